@@ -1,0 +1,1 @@
+"""Speed and fault measurements. Run them on a quiet machine."""

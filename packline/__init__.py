@@ -1,0 +1,1 @@
+"""Pack images into verified training stores, and read them back."""

@@ -1,0 +1,1 @@
+"""Adapters for the scripts and modules that packline replaces."""

@@ -1,0 +1,68 @@
+"""What can go wrong, sorted by who can put it right."""
+
+import enum
+import importlib
+from types import ModuleType
+from typing import Any, ClassVar
+
+
+class PacklineError(Exception):
+    """A failure that one sentence explains. The command line prints it with no traceback."""
+
+    exit_status: ClassVar[int] = 2
+
+
+class UsageError(PacklineError, ValueError):
+    """A wrong call, config or environment. Trying again cannot help."""
+
+
+class DataError(PacklineError, ValueError):
+    """A problem with the data. `report` holds the run's report, where there is one."""
+
+    exit_status = 1
+    report: dict[str, Any] | None = None
+
+
+class TransientError(PacklineError):
+    """A passing fault: I/O, the network, a dead worker. The only kind that is retried."""
+
+
+class Reason(enum.StrEnum):
+    """Why an item was left out. The values appear in reports."""
+
+    EMPTY = "empty"
+    TRUNCATED = "truncated"
+    NOT_AN_IMAGE = "not_an_image"
+    CORRUPT = "corrupt"
+    MALFORMED = "malformed"
+    DUPLICATE_ID = "duplicate_id"
+    TOO_LARGE = "too_large"
+    UNSUPPORTED = "unsupported"
+    MISSING = "missing"
+    UNREADABLE = "unreadable"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+
+
+class Rejected(Exception):
+    """One item is bad. The run counts it and goes on."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        raise UsageError(
+            f"This needs the {extra} extra: run `pip install '.[{extra}]'` in a clone of packline."
+        ) from None

@@ -1,0 +1,1 @@
+"""Decode, resize and encode: pure functions of bytes and settings."""

@@ -1,0 +1,26 @@
+"""Everything that decides a record's pixels. Light to import."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# Part of every pixel key: raise it when the same settings start to give other pixels.
+PIXEL_VERSION = 1
+
+Mode = Literal["cover", "crop", "short_edge", "long_edge", "stretch", "pad", "none"]
+Filter = Literal["lanczos", "bicubic", "bilinear", "box", "hamming", "nearest"]
+Codec = Literal["jpeg", "png", "webp", "raw", "keep", "copy"]
+Orientation = Literal["apply", "ignore"]
+Alpha = Literal["white", "black", "drop", "keep"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PixelSettings:
+    mode: Mode = "none"
+    sizes: tuple[int, ...] = ()  # ascending; empty exactly when the mode is "none"
+    filter: Filter | Literal["albumentations"] = "lanczos"
+    exact: bool = False
+    orientation: Orientation = "apply"
+    alpha: Alpha = "white"
+    codec: Codec = "keep"
+    quality: int = 95
+    max_pixels: int = 500_000_000

@@ -1,0 +1,1 @@
+"""Recipes: what to pack, how, and where to."""

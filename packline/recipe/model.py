@@ -1,0 +1,133 @@
+"""The keys of a recipe and the values they take."""
+
+import math
+import re
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from packline.imaging.settings import Alpha, Codec, Filter, Mode, Orientation
+from packline.splits import split_named
+
+
+def _no_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return [value] if isinstance(value, int) else value
+
+
+Positive = Annotated[int, BeforeValidator(_no_bool), Field(gt=0)]
+Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
+# JPEG cannot hold a longer edge.
+Edge = Annotated[int, BeforeValidator(_no_bool), Field(gt=0, le=65500)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class SourceSettings(Section):
+    path: str | None = None
+    kind: str = "auto"
+    recursive: bool = True
+    year: Positive | None = None
+    column: str | None = None
+    size: Positive | None = None
+    max_bytes: Positive = 1 << 30
+
+
+class SplitSettings(Section):
+    train: Count | None = None
+    valid: int | float | None = None
+    seed: int = 0
+    limit: Positive | None = None
+    only: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+
+    @field_validator("valid", mode="before")
+    @classmethod
+    def _count_or_fraction(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, str):
+            try:
+                value = int(value) if value.isdecimal() else float(value)
+            except ValueError:
+                value = -1
+        if (type(value) is int and value >= 0) or (isinstance(value, float) and 0 <= value < 1):
+            return value or 0
+        raise ValueError("should be a whole count, or a fraction between 0 and 1")
+
+    @field_validator("only")
+    @classmethod
+    def _usual_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(split_named(name) or name for name in names)
+
+
+class ResizeSettings(Section):
+    mode: Mode | None = None
+    size: Annotated[tuple[Edge, ...], BeforeValidator(_as_list)] = ()
+    filter: Filter = "lanczos"
+    exact: bool = False
+
+    @field_validator("size")
+    @classmethod
+    def _ascending(cls, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(sizes)))
+
+
+class ImageSettings(Section):
+    orientation: Orientation = "apply"
+    alpha: Alpha = "white"
+    max_pixels: Positive = 500_000_000
+
+
+class OutputSettings(Section):
+    path: str | None = None
+    roots: dict[str, str | list[str]] = {}
+    single: bool = False
+    format: str = "lmdb"
+    codec: Codec | None = None
+    quality: Annotated[Positive, Field(le=100)] | None = None
+    digits: Annotated[Positive, Field(le=20)] | None = None
+    prefix: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
+    index: Literal["order", "filename"] = "order"
+    shard_records: Positive | None = None
+
+
+class RunSettings(Section):
+    workers: Positive | None = None
+    max_rejects: str = "1%"
+    image_seconds: Annotated[float, Field(gt=0, le=1e6)] = 120
+
+    @field_validator("workers", mode="before")
+    @classmethod
+    def _auto(cls, value: Any) -> Any:
+        return None if value == "auto" else value
+
+    @field_validator("max_rejects")
+    @classmethod
+    def _count_or_share(cls, value: str) -> str:
+        if not re.fullmatch(r"[0-9]{1,18}|[0-9]{1,3}(\.[0-9]{1,18})?%", value):
+            raise ValueError("should be a count such as 10, or a share such as 1%")
+        return value
+
+    def rejects_allowed(self, found: int) -> int:
+        if self.max_rejects.endswith("%"):
+            return math.ceil(Fraction(self.max_rejects[:-1]) * found / 100)
+        return int(self.max_rejects)
+
+
+class Recipe(Section):
+    source: SourceSettings = SourceSettings()
+    split: SplitSettings = SplitSettings()
+    resize: ResizeSettings = ResizeSettings()
+    image: ImageSettings = ImageSettings()
+    output: OutputSettings = OutputSettings()
+    run: RunSettings = RunSettings()

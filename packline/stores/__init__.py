@@ -1,0 +1,1 @@
+"""Containers that hold bytes safely: LMDB, TFRecord shards, plain files."""
