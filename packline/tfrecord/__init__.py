@@ -1,0 +1,1 @@
+"""Write TFRecords, and read them with tf.data. TensorFlow is imported only by the functions that need it."""
