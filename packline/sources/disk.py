@@ -1,0 +1,189 @@
+"""A tree of files on disk."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from packline.errors import Reason, Rejected, UsageError
+from packline.sources.base import Ignored
+from packline.sources.trees import File, is_junk, too_large
+
+_ABSENT = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EISDIR})
+_MANIFEST_START = re.compile(rb'\s*\{\s*"packline"\s*:')
+
+_Identity = tuple[int, int]
+
+
+def require(path: Path) -> None:
+    """Refuse a source that isn't there, can't be read, or is a pipe or a device."""
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISDIR(mode):
+            os.scandir(path).close()
+        elif stat.S_ISREG(mode):
+            path.open("rb").close()
+        else:
+            raise UsageError(f"{path} is a pipe or a device: give a file or a folder.")
+    except PermissionError:
+        raise UsageError(f"There is no permission to read {path}.") from None
+    except OSError as error:
+        if error.errno not in _ABSENT:
+            raise
+        raise UsageError(f"The source {path} does not exist: check the path.") from None
+
+
+def _rejection(error: OSError | ValueError, path: str) -> Rejected:
+    """Why the file is at fault. Any other error may pass, so it is raised again."""
+    if isinstance(error, PermissionError):
+        return Rejected(Reason.UNREADABLE, f"no permission to read {path}")
+    if isinstance(error, ValueError):
+        return Rejected(Reason.MISSING, f"no file can be named {path!r}")
+    if error.errno in _ABSENT:
+        return Rejected(Reason.MISSING, f"there is no file {path}")
+    raise error
+
+
+def _identity(status: os.stat_result) -> _Identity:
+    return status.st_dev, status.st_ino
+
+
+def _described(path: str, status: os.stat_result) -> File:
+    return File(path, status.st_size, f"{status.st_size}:{status.st_mtime_ns}")
+
+
+def _decoded(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")
+
+
+class DiskTree:
+    """Names cross to the system as UTF-8 bytes, so that ids don't depend on the locale."""
+
+    def __init__(self, root: Path, skip: frozenset[Path] = frozenset()) -> None:
+        self._root = os.path.join(os.fsencode(root), b"")
+        self._skip = skip
+
+    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
+        skip = set()
+        for path in self._skip:
+            with suppress(OSError):
+                skip.add(_identity(path.stat()))
+        start = Path(os.fsdecode(self._full(under))).resolve()
+        # Each folder comes with those that it lies in: a link to one of them is a loop.
+        waiting = [(under, frozenset(_identity(folder.stat()) for folder in (start, *start.parents)))]
+        while waiting:
+            folder, above = waiting.pop()
+            for found in self._entries(folder):
+                if not isinstance(found, tuple):
+                    yield found
+                    continue
+                name, status = found
+                if _identity(status) in skip:
+                    yield Ignored()
+                elif stat.S_ISREG(status.st_mode):
+                    yield _described(name, status)
+                elif (
+                    recursive
+                    and stat.S_ISDIR(status.st_mode)
+                    and _identity(status) not in above
+                    and not self._is_output(name)
+                ):
+                    waiting.append((f"{name}/", above | {_identity(status)}))
+                else:
+                    yield Ignored()
+
+    def names(self, under: str = "") -> list[str]:
+        try:
+            return sorted(map(_decoded, os.listdir(self._full(under))))
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return []
+
+    def has_folder(self, path: str) -> bool:
+        return os.path.isdir(self._full(path))
+
+    def file(self, path: str) -> File:
+        try:
+            status = os.stat(self._full(path))
+        except (OSError, ValueError) as error:
+            return File(path, problem=_rejection(error, path))
+        if not stat.S_ISREG(status.st_mode):
+            return File(path, problem=Rejected(Reason.MISSING, f"{path} is not a regular file"))
+        return _described(path, status)
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[IO[bytes]]:
+        try:
+            # Without O_NONBLOCK, a pipe that has taken a file's place would never open.
+            descriptor = os.open(self._full(path), os.O_RDONLY | os.O_NONBLOCK)
+        except (OSError, ValueError) as error:
+            raise _rejection(error, path) from None
+        try:
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                raise Rejected(Reason.MISSING, f"{path} is not a regular file")
+            with open(descriptor, "rb", closefd=False) as file:
+                yield file
+        finally:
+            os.close(descriptor)
+
+    def read(self, path: str, max_bytes: int) -> bytes:
+        with self.open(path) as file:
+            size = os.fstat(file.fileno()).st_size
+            if size > max_bytes:
+                raise too_large(path, max_bytes)
+            blocks = [file.read(size)]
+            # A file can hold more than its size says: it may be growing.
+            while block := file.read(min(1 << 16, max_bytes + 1 - size)):
+                blocks.append(block)
+                size += len(block)
+            if size > max_bytes:
+                raise too_large(path, max_bytes)
+            return b"".join(blocks)
+
+    def _full(self, path: str) -> bytes:
+        name = path.encode("utf-8", "surrogateescape")
+        return name if path.startswith("/") else self._root + name
+
+    def _entries(self, folder: str) -> Iterator[tuple[str, os.stat_result] | File | Ignored]:
+        try:
+            entries = os.scandir(self._full(folder))
+        except OSError as error:
+            problem = _rejection(error, folder)
+            yield File(
+                folder, problem=Rejected(problem.reason, f"{folder} can't be listed: {error.strerror}")
+            )
+            return
+        with entries:
+            for entry in entries:
+                name = _decoded(entry.name)
+                if is_junk(name):
+                    yield Ignored(self._count(entry))
+                    continue
+                try:
+                    yield folder + name, entry.stat()
+                except OSError as error:
+                    if error.errno == errno.ELOOP:
+                        yield Ignored()
+                        continue
+                    problem = _rejection(error, folder + name)
+                    if error.errno == errno.ENOENT and entry.is_symlink():
+                        problem = Rejected(Reason.MISSING, f"{folder}{name} is a broken link")
+                    yield File(folder + name, problem=problem)
+
+    @staticmethod
+    def _count(junk: os.DirEntry[bytes]) -> int:
+        if junk.is_dir(follow_symlinks=False):
+            return sum(len(names) for _, _, names in os.walk(junk.path))
+        return 1
+
+    def _is_output(self, folder: str) -> bool:
+        if folder.endswith(".packline") or os.path.exists(self._full(f"{folder}/.work/packline.lock")):
+            return True
+        try:
+            with self.open(f"{folder}/manifest.json") as file:
+                return bool(_MANIFEST_START.match(file.read(256)))
+        except Rejected:
+            return False
