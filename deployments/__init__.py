@@ -1,0 +1,1 @@
+"""The deployments of packline's flows, for `packline serve` and for work pools."""

@@ -1,0 +1,1 @@
+"""Prefect servers: finding one for a run, starting one, and `packline serve`."""

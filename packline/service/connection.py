@@ -1,0 +1,99 @@
+"""Gives a flow a Prefect server to talk to: the user's, or else a private one."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from packline.errors import PacklineError, UsageError
+from packline.service import private_server
+from packline.service.configured import (
+    check_answers,
+    configured_url,
+    probably_configured,
+    without_credentials,
+)
+from packline.service.quiet import flush_logs_and_events, quiet_console, quiet_environment
+from packline.service.server_process import ServerProcess, listen, server_process
+
+
+@contextlib.contextmanager
+def connected() -> Iterator[None]:
+    """Inside this, a flow can be called and Prefect prints nothing.
+
+    Import the flow inside it too: a private server starts up while that import runs.
+    """
+    with quiet_environment(), contextlib.ExitStack() as private:
+        server = None
+        if "prefect" not in sys.modules and not probably_configured():
+            server = private.enter_context(_private_server())
+        url = configured_url()
+
+        from prefect.context import FlowRunContext, TaskRunContext
+
+        if FlowRunContext.get() or TaskRunContext.get():
+            with quiet_console():
+                yield
+        elif url:
+            private.close()
+            with _using_configured(url):
+                yield
+        else:
+            with _using_private(server or private.enter_context(_private_server())):
+                yield
+
+
+def _private_server() -> contextlib.AbstractContextManager[ServerProcess]:
+    return server_process(private_server.__name__, listen(), private_server.environment())
+
+
+@contextlib.contextmanager
+def _using_configured(url: str) -> Iterator[None]:
+    import httpx
+
+    with _client_settings({}):
+        check_answers(url)
+        try:
+            yield
+        except httpx.TransportError as error:
+            raise UsageError(
+                f"The Prefect server at {without_credentials(url)} stopped answering: "
+                "when it is back, run the same command to go on."
+            ) from error
+
+
+@contextlib.contextmanager
+def _using_private(server: ServerProcess) -> Iterator[None]:
+    settings = {
+        "api.url": server.api_url,
+        "api.key": None,
+        "api.auth_string": None,
+        "api.request_timeout": 600,  # the first request waits for the server to start
+        "client.max_retries": 1,
+        "client.csrf_support_enabled": False,
+        "client.server_version_check_enabled": False,
+        "logging.to_api.enabled": False,
+        "results.default_storage_block": None,  # the user's blocks live in the user's database
+    }
+    with _client_settings(settings):
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, PacklineError):
+                server.check_alive()
+            raise
+
+
+@contextlib.contextmanager
+def _client_settings(settings: dict[Any, Any]) -> Iterator[None]:
+    from prefect.settings import temporary_settings
+
+    no_telemetry = {"cloud.enable_orchestration_telemetry": False, "telemetry.enable_resource_metrics": False}
+    with quiet_console():
+        # Prefect keeps one event connection per process, whichever server it was opened to.
+        flush_logs_and_events()
+        with temporary_settings(no_telemetry | settings):
+            try:
+                yield
+            finally:
+                flush_logs_and_events()
