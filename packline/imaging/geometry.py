@@ -1,0 +1,106 @@
+"""Where each resize mode puts the picture. Arithmetic only."""
+
+from dataclasses import dataclass
+
+from packline.imaging.settings import PixelSettings
+
+Size = tuple[int, int]  # width, height
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Placement:
+    """Turn the file's pixels by `orientation`, resize them to `scaled`, and put them at `offset`.
+
+    A point (x, y) of the upright original lands at (x * scale[0] + offset[0], y * scale[1] + offset[1]).
+    """
+
+    orientation: int  # the EXIF orientation that was applied; 1 is none
+    original: Size  # upright
+    scaled: Size
+    offset: tuple[int, int]  # negative where cropped, positive where padded
+    size: Size  # of the stored image
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        return self.scaled[0] / self.original[0], self.scaled[1] / self.original[1]
+
+    @property
+    def resized(self) -> bool:
+        return self.scaled != self.original
+
+    @property
+    def unchanged(self) -> bool:
+        return self.orientation == 1 and self.original == self.scaled == self.size
+
+    @property
+    def enlarged(self) -> bool:
+        return max(self.scale) > 1
+
+    @property
+    def padded(self) -> bool:
+        return self.visible != self.size
+
+    @property
+    def visible(self) -> Size:
+        """The size of the part of the scaled picture that is stored."""
+        return min(self.scaled[0], self.size[0]), min(self.scaled[1], self.size[1])
+
+    @property
+    def kept(self) -> Box:
+        """That part, in the upright original's pixels."""
+        (width, height), (across, down) = self.original, self.scaled
+        left, top = max(0, -self.offset[0]), max(0, -self.offset[1])
+        right, bottom = left + self.visible[0], top + self.visible[1]
+        return left * width / across, top * height / down, right * width / across, bottom * height / down
+
+    @property
+    def kept_in_file(self) -> Box:
+        """That part, in the pixels of the file before they are turned."""
+        left, top, right, bottom = self.kept
+        width, height = self.original
+        if self.orientation in (2, 3, 6, 7):
+            left, right = width - right, width - left
+        if self.orientation in (3, 4, 7, 8):
+            top, bottom = height - bottom, height - top
+        return (top, left, bottom, right) if self.orientation > 4 else (left, top, right, bottom)
+
+
+def turned(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation > 4 else size
+
+
+def place(in_file: Size, orientation: int, settings: PixelSettings) -> tuple[Placement, ...]:
+    """Return one placement for each size, or a single one where there are no sizes."""
+    if settings.orientation == "ignore":
+        orientation = 1
+    original = turned(in_file, orientation)
+    placements = []
+    for edge in settings.sizes or (0,):
+        scaled = _scaled(original, edge, settings)
+        size = (edge, edge) if settings.mode in ("cover", "crop", "pad") else scaled
+        offset = _centred(scaled[0], size[0]), _centred(scaled[1], size[1])
+        placements.append(
+            Placement(orientation=orientation, original=original, scaled=scaled, offset=offset, size=size)
+        )
+    return tuple(placements)
+
+
+def _centred(length: int, room: int) -> int:
+    return (room - length) // 2 if length < room else -round((length - room) / 2)
+
+
+def _scaled(original: Size, edge: int, settings: PixelSettings) -> Size:
+    short, long = sorted(original)
+    match settings.mode:
+        case "stretch":
+            return edge, edge
+        case "cover":
+            short, long = edge, int(edge * long / short)
+        case "short_edge" if short > edge and settings.filter == "albumentations":
+            short, long = edge, round(long * (edge / short))  # its order of operations decides ties
+        case "short_edge" if short > edge:
+            short, long = edge, round(long * edge / short)
+        case "long_edge" | "pad" if long > edge or settings.mode == "pad":
+            short, long = max(1, round(short * edge / long)), edge
+    return (short, long) if original[0] <= original[1] else (long, short)

@@ -1,0 +1,106 @@
+"""Read a JPEG's header, and decode it with libjpeg-turbo, which reports damage that Pillow pads over."""
+
+import re
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from packline.errors import Reason, Rejected
+
+try:
+    import simplejpeg
+except ImportError:
+    simplejpeg = None  # type: ignore[assignment, unused-ignore]
+
+# Markers that a length follows. Searching for them steps over padding and junk, as libjpeg does.
+_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SCAN, _JFIF, _EXIF_OR_XMP, _ADOBE = 0xDA, 0xE0, 0xE1, 0xEE
+_PLAIN_JFIF = b"\xff\xe0\0\x10JFIF\0\x01\x01\0\0\x01\0\x01\0\0"
+_LOST_PIXELS = re.compile("bad Huffman code|bad arithmetic code|instead of RST")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    width: int
+    height: int
+    channels: int
+    lossless: bool
+    metadata: dict[str, bytes]  # "exif" and "xmp", as in a Pillow image's info
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Yield the marker, start and end of each segment, through the first scan's header."""
+    end = 2
+    while found := _SEGMENT.search(data, end):
+        marker = found[1][0]
+        end = found.start() + 2 + max(2, int.from_bytes(found[2]))
+        if end > len(data):
+            break
+        yield marker, found.start(), end
+        if marker == _SCAN:
+            return
+    raise Rejected(Reason.TRUNCATED, "the JPEG ends before its pixels begin")
+
+
+def read_header(data: bytes) -> Header:
+    frame = None
+    metadata: dict[str, bytes] = {}
+    for marker, start, end in _segments(data):
+        if marker in _FRAMES and end - start >= 10:
+            if frame:
+                raise Rejected(Reason.CORRUPT, "the JPEG gives its size twice")
+            frame = (marker, *struct.unpack_from(">BHHB", data, start + 4))
+        elif marker == _EXIF_OR_XMP:
+            name = "exif" if data.startswith(b"Exif\0\0", start + 4) else "xmp"
+            metadata.setdefault(name, data[start + 4 : end])
+    if frame is None or 0 in frame:
+        raise Rejected(Reason.CORRUPT, "the JPEG does not give its size")
+    marker, bits, height, width, channels = frame
+    if bits != 8:
+        raise Rejected(Reason.UNSUPPORTED, f"a JPEG with {bits} bits a sample: convert it to PNG")
+    return Header(width, height, channels, marker & 3 == 3, metadata)
+
+
+def without_metadata(data: bytes) -> bytes:
+    """Return the same picture with only the segments that decide its pixels."""
+    parts = [data[:2]]
+    for marker, start, end in _segments(data):
+        if marker == _SCAN:
+            parts.append(data[start:])
+        elif marker == _JFIF and data.startswith(b"JFIF\0", start + 4):
+            parts.append(_PLAIN_JFIF)
+        elif marker < _JFIF or marker == _ADOBE:
+            parts.append(data[start:end])
+    return b"".join(parts)
+
+
+def decode(data: bytes, header: Header, colours: str, shrink: int = 1) -> NDArray[np.uint8] | None:
+    """Decode at 1/shrink of the size (1, 2, 4 or 8). None leaves the verdict to Pillow."""
+    if simplejpeg is None or header.lossless:
+        return None
+    for tidy in (False, True):
+        try:
+            pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(
+                # Only the first warning is reported, so one about the header could hide a worse one.
+                without_metadata(data) if tidy else data,
+                colours,
+                min_width=-(-header.width // shrink) if shrink > 1 else 0,
+                min_height=-(-header.height // shrink) if shrink > 1 else 0,
+            )
+        except (ValueError, KeyError) as error:  # KeyError: a subsampling that it has no name for
+            if "premature end of data segment" in str(error):
+                raise Rejected(Reason.TRUNCATED, "the JPEG's data ends before its last row") from None
+            if _LOST_PIXELS.search(str(error)):
+                raise Rejected(Reason.CORRUPT, str(error)) from None
+        else:
+            return pixels
+    return None
+
+
+def is_whole(data: bytes, header: Header) -> bool:
+    """Decode as cheaply as can be. Raises for lost pixels; False leaves the verdict to Pillow."""
+    return decode(data, header, "CMYK" if header.channels == 4 else "GRAY", 8) is not None

@@ -1,0 +1,44 @@
+"""Tell an image's format from its first bytes. Only the formats named here are ever decoded."""
+
+import re
+
+from packline.errors import Reason, Rejected
+
+# Pillow's name for the format, its suffix, and how its files begin.
+_FORMATS = (
+    ("JPEG", ".jpg", rb"\xff\xd8\xff"),
+    ("PNG", ".png", rb"\x89PNG\r\n\x1a\n"),
+    ("WEBP", ".webp", rb"RIFF....WEBP"),
+    ("PPM", ".ppm", rb"P[1-6]\s"),
+    ("TIFF", ".tif", rb"II[*+]\0|MM\0[*+]"),
+    ("GIF", ".gif", rb"GIF8[79]a"),
+    ("BMP", ".bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    ("AVIF", ".avif", rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,8}?avi[fs])"),
+    ("HEIF", ".heic", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),
+    ("JPEG2000", ".jp2", rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
+    ("QOI", ".qoi", rb"qoif"),
+    ("ICO", ".ico", rb"\0\0\x01\0[^\0]\0"),
+)
+_PATTERNS = tuple((name, re.compile(start, re.DOTALL)) for name, _, start in _FORMATS)
+SUFFIXES = {name: suffix for name, suffix, _ in _FORMATS}
+
+_IMPOSTORS = (
+    (rb"version https://git-lfs", "a Git LFS pointer, not an image: run `git lfs pull`"),
+    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", "an HTML page, not an image"),
+)
+
+
+def format_of(data: bytes) -> str | None:
+    return next((name for name, pattern in _PATTERNS if pattern.match(data)), None)
+
+
+def identify(data: bytes) -> str:
+    """Return Pillow's name for the format, or say what the bytes are instead."""
+    if name := format_of(data):
+        return name
+    if not data:
+        raise Rejected(Reason.EMPTY, "it has no bytes")
+    for start, detail in _IMPOSTORS:
+        if re.match(start, data[:1024]):
+            raise Rejected(Reason.NOT_AN_IMAGE, detail)
+    raise Rejected(Reason.NOT_AN_IMAGE, "it does not begin like any image format that packline reads")

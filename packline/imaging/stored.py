@@ -1,0 +1,52 @@
+"""Read the values of a store, whoever wrote it. Readers import this, so it stays light."""
+
+import io
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from packline.imaging import jpeg
+from packline.imaging.decode import decode
+from packline.imaging.guards import check_pixels, rejecting
+from packline.imaging.settings import PixelSettings
+from packline.imaging.signatures import SUFFIXES, format_of, identify
+
+_RAW_HEADER = re.compile(rb"P6\n([1-9]\d{0,9}) ([1-9]\d{0,9})\n255\n")
+_MAX_PIXELS = PixelSettings().max_pixels
+
+
+def decode_stored(value: bytes, *, alpha: bool = False) -> NDArray[np.uint8]:
+    """Return writable, contiguous HxWx3 pixels, or HxWx4 with `alpha`. EXIF is ignored. Raises Rejected."""
+    kind = identify(value)
+    mode = "RGBA" if alpha else "RGB"
+    with rejecting():
+        if kind == "JPEG":
+            header = jpeg.read_header(value)
+            check_pixels(header.width, header.height, _MAX_PIXELS)
+            if header.channels == 4:
+                jpeg.is_whole(value, header)
+            elif (pixels := jpeg.decode(value, header, mode)) is not None:
+                return pixels
+        elif not alpha and (raw := _RAW_HEADER.match(value)):
+            width, height = int(raw[1]), int(raw[2])
+            if len(value) - raw.end() == width * height * 3:
+                return np.frombuffer(value, np.uint8, offset=raw.end()).reshape(height, width, 3).copy()
+        image = decode(value, kind, _MAX_PIXELS).image
+        return np.array(image if image.mode == mode else image.convert(mode))
+
+
+def to_raw(pixels: NDArray[np.uint8]) -> bytes:
+    """Return the `raw` codec's value: binary PPM, or uncompressed TIFF where there is alpha."""
+    height, width, channels = pixels.shape
+    if channels == 3:
+        return b"P6\n%d %d\n255\n" % (width, height) + pixels.tobytes()
+    out = io.BytesIO()
+    Image.fromarray(pixels).save(out, "TIFF")
+    return out.getvalue()
+
+
+def suffix_of(value: bytes) -> str:
+    """Return the file suffix for a value's format, such as ".jpg"; ".bin" if it is no image."""
+    return SUFFIXES.get(format_of(value) or "", ".bin")
