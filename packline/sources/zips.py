@@ -17,7 +17,7 @@ from packline.splits import split_named
 
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError, OverflowError)
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError, OverflowError)
 
 
 def is_zip(path: Path) -> bool:
@@ -26,6 +26,15 @@ def is_zip(path: Path) -> bool:
 
 def open_tree(path: Path, skip: frozenset[Path] = frozenset()) -> Tree:
     return ZipTree(path) if is_zip(path) else DiskTree(path, skip)
+
+
+def unsupported(member: zipfile.ZipInfo) -> str | None:
+    if member.flag_bits & _ENCRYPTED:
+        return "needs a password"
+    # For other methods zipfile puts no bound on the memory that unpacking takes.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return "is compressed by a method other than deflate"
+    return None
 
 
 def _name_of(member: zipfile.ZipInfo) -> str:
@@ -53,7 +62,7 @@ class ZipTree:
     def _zip(self) -> zipfile.ZipFile:
         try:
             return zipfile.ZipFile(self._path)
-        except (*_DAMAGE, ValueError):
+        except (*DAMAGE, ValueError):
             raise DataError(f"{self._path} is cut off or is no zip: download or make it again.") from None
 
     @cached_property
@@ -86,12 +95,8 @@ class ZipTree:
         if member is None:
             return File(path, problem=Rejected(Reason.MISSING, f"{self._path.name} holds no {path}"))
         file = File(path, member.file_size, f"{member.file_size}:{member.CRC:08x}")
-        if member.flag_bits & _ENCRYPTED:
-            file.problem = Rejected(Reason.UNSUPPORTED, f"{path} needs a password: unpack {self._path.name}")
-        # For other methods zipfile puts no bound on the memory that unpacking takes.
-        elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            detail = f"{path} is compressed by a method other than deflate: unpack {self._path.name}"
-            file.problem = Rejected(Reason.UNSUPPORTED, detail)
+        if fault := unsupported(member):
+            file.problem = Rejected(Reason.UNSUPPORTED, f"{path} {fault}: unpack {self._path.name}")
         return file
 
     @contextmanager
@@ -105,7 +110,7 @@ class ZipTree:
             raise Rejected(Reason.MISSING, f"{self._path.name} is gone") from None
         except PermissionError:
             raise Rejected(Reason.UNREADABLE, f"no permission to read {self._path.name}") from None
-        except (*_DAMAGE, OSError) as error:
+        except (*DAMAGE, OSError) as error:
             # EINVAL comes from seeking to a garbled offset.
             if isinstance(error, OSError) and error.errno != errno.EINVAL:
                 raise

@@ -1,0 +1,99 @@
+"""A folder of `.npz` files, one record each."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from packline.errors import Reason, Rejected, UsageError
+from packline.recipe.model import SourceSettings
+from packline.sources.base import ArrayLayout, Finding, Ignored
+from packline.sources.disk import DiskTree, require
+from packline.sources.npz import Layout, difference, layout_of
+from packline.sources.scratch import packed, scratch, unpacked
+from packline.sources.sniffing import has_image_suffix
+from packline.sources.sorting import sorted_files
+from packline.sources.trees import File, suffix_of, too_large
+
+_SCHEMA = "CREATE TABLE layouts (layout TEXT, reason TEXT, detail BLOB)"
+_NAMES_TO_LOOK_AT = 2000
+
+
+def _is_npz(file: File) -> bool:
+    return suffix_of(file.path) == "npz"
+
+
+def _loaded(text: str) -> Layout:
+    layout: Layout = json.loads(text)
+    for entry in layout.values():
+        if "shape" in entry:
+            entry["shape"] = tuple(entry["shape"])
+    return layout
+
+
+class ArraysSource:
+    fills_folder: ClassVar[bool] = True
+
+    def __init__(self, path: Path, settings: SourceSettings) -> None:
+        self._path = path
+        self._settings = settings
+
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        """`.npz` files and no images: beside images they are more likely masks or features."""
+        if not path.is_dir():
+            return False
+        found = False
+        for count, file in enumerate(DiskTree(path).files()):
+            if isinstance(file, Ignored):
+                continue
+            if has_image_suffix(file.path):
+                return False
+            found = found or _is_npz(file)
+            if count >= _NAMES_TO_LOOK_AT:
+                break
+        return found
+
+    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+        require(self._path)
+        if not self._path.is_dir():
+            raise UsageError(f"{self._path} is no folder: give the folder of the .npz files.")
+        tree = DiskTree(self._path, skip)
+        with (
+            sorted_files(tree.files(recursive=self._settings.recursive), _is_npz) as files,
+            scratch(_SCHEMA) as database,
+        ):
+            rows = (self._examined(tree, file) for file, _ in files)
+            if not database.executemany("INSERT INTO layouts VALUES (?, ?, ?)", rows).rowcount:
+                raise UsageError(
+                    f"{self._path} holds no .npz files: check the path, or try source.kind auto."
+                )
+            commonest = database.execute(
+                "SELECT layout FROM layouts WHERE layout != '' GROUP BY layout ORDER BY count(*) DESC, min(rowid)"
+            ).fetchone()
+            usual = commonest[0] if commonest else "{}"
+            yield ArrayLayout(_loaded(usual))
+            examined = database.execute("SELECT * FROM layouts ORDER BY rowid")
+            for (file, split), (layout, reason, detail) in zip(files, examined, strict=True):
+                if reason:
+                    file.problem = Rejected(Reason(reason), unpacked(detail))
+                elif layout != usual:
+                    file.problem = Rejected(Reason.MALFORMED, difference(_loaded(layout), _loaded(usual)))
+                yield file.as_item(file.path, split, {})
+            yield from files.left_out()
+
+    def read(self, location: Any, fingerprint: str) -> bytes:
+        return DiskTree(self._path).read(location, self._settings.max_bytes)
+
+    def _examined(self, tree: DiskTree, file: File) -> tuple[str, str, bytes]:
+        try:
+            if file.problem:
+                raise file.problem
+            if not file.size:
+                raise Rejected(Reason.EMPTY, "the file is empty")
+            if file.size > self._settings.max_bytes:
+                raise too_large(file.path, self._settings.max_bytes)
+            with tree.open(file.path) as stream:
+                return json.dumps(layout_of(stream, self._settings.max_bytes)), "", b""
+        except Rejected as problem:
+            return "", problem.reason.value, packed(problem.detail)
