@@ -44,7 +44,6 @@ def without_credentials(url: str) -> str:
 def check_answers(url: str) -> None:
     """Fail within seconds where Prefect's own client would retry for minutes."""
     import httpx
-
     from prefect.client.orchestration import get_client
     from prefect.settings import temporary_settings
 

@@ -16,6 +16,11 @@ from packline.service.configured import (
 from packline.service.quiet import flush_logs_and_events, quiet_console, quiet_environment
 from packline.service.server_process import ServerProcess, listen, server_process
 
+_NO_TELEMETRY: dict[Any, bool] = {
+    "cloud.enable_orchestration_telemetry": False,
+    "telemetry.enable_resource_metrics": False,
+}
+
 
 @contextlib.contextmanager
 def connected() -> Iterator[None]:
@@ -80,7 +85,7 @@ def _using_private(server: ServerProcess) -> Iterator[None]:
             yield
         except Exception as error:
             if not isinstance(error, PacklineError):
-                server.check_alive()
+                server.child.check_alive()
             raise
 
 
@@ -88,11 +93,10 @@ def _using_private(server: ServerProcess) -> Iterator[None]:
 def _client_settings(settings: dict[Any, Any]) -> Iterator[None]:
     from prefect.settings import temporary_settings
 
-    no_telemetry = {"cloud.enable_orchestration_telemetry": False, "telemetry.enable_resource_metrics": False}
     with quiet_console():
         # Prefect keeps one event connection per process, whichever server it was opened to.
         flush_logs_and_events()
-        with temporary_settings(no_telemetry | settings):
+        with temporary_settings(settings | _NO_TELEMETRY):
             try:
                 yield
             finally:

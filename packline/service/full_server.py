@@ -2,20 +2,18 @@
 
 import asyncio
 import gc
+import signal
 import socket
-import sys
 
 from packline.lifeline import die_with_parent
+from packline.service.child import inherited_socket, last_words
 
 
 def main() -> None:
     die_with_parent()
     gc.disable()  # imports make many objects and little garbage
-    try:
-        asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1]))))
-    except Exception as error:
-        # The parent quotes the last line.
-        sys.exit(str(error).strip().partition("\n")[0] or type(error).__name__)
+    with last_words():
+        asyncio.run(_serve(inherited_socket()))
 
 
 async def _serve(listener: socket.socket) -> None:
@@ -28,4 +26,6 @@ async def _serve(listener: socket.socket) -> None:
     gc.enable()
     # Entered here because uvicorn would swallow the reason for a failed start.
     async with app.router.lifespan_context(app):
+        # uvicorn raises SIGTERM again once it has stopped, but the services have yet to save their work.
+        signal.signal(signal.SIGTERM, lambda *_: None)
         await uvicorn.Server(config).serve([listener])

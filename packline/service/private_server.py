@@ -10,9 +10,9 @@ import gc
 import importlib
 import os
 import socket
-import sys
 
 from packline.lifeline import die_with_parent
+from packline.service.child import inherited_socket, last_words
 
 _ROUTERS = ("flow_runs", "flows", "artifacts", "task_runs", "logs", "concurrency_limits_v2", "admin")
 
@@ -30,7 +30,8 @@ def environment() -> dict[str, str]:
 def main() -> None:
     die_with_parent()
     gc.disable()  # imports make many objects and little garbage
-    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1]))))
+    with last_words():
+        asyncio.run(_serve(inherited_socket()))
 
 
 async def create_tables() -> None:
