@@ -129,7 +129,7 @@ class _Machine:
             "builtins.bytearray": self._buffer,
             "builtins.set": self._set,
             "builtins.frozenset": lambda *args: frozenset(self._set(*args)),
-            "collections.OrderedDict": lambda: {},
+            "collections.OrderedDict": self._dict,
             "_codecs.encode": lambda *args: bytes(self._buffer(*args)),
             "numpy.dtype": lambda spec, *_: _Pending(_dtype(spec), []),
             "numpy.ndarray": self._array,
@@ -218,6 +218,10 @@ class _Machine:
         self._bytes_left -= size
         if self._bytes_left < 0:
             raise DataError("The pickle is refused: it would take far more memory than its own size.")
+
+    def _dict(self) -> dict[Any, Any]:
+        """Takes no items, which would skip the check on keys. Pickle sets them afterwards."""
+        return {}
 
     def _set(self, items: Any = ()) -> set[Any]:
         self._spend(len(_typed(items, list, tuple)))

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import google_crc32c
+import numpy as np
 
 from packline.errors import DataError
 
 OVERHEAD = 16
 _HEADER_BYTES = 12
+_TAIL_BYTES = 256 << 10
 _MAX_READ = 1 << 30  # One system call returns at most 2 GB.
 
 
@@ -35,7 +37,7 @@ def frame(payload: bytes) -> bytes:
 
 
 def frame_offsets(fd: int) -> "array[int]":
-    """Where each whole frame starts, and where the last one ends: short of the file's size if it is damaged."""
+    """Where each whole frame starts, and where the last one ends: short of the size of a damaged file."""
     size = os.fstat(fd).st_size
     offsets = array("Q", [0])
     while (length := _payload_length(fd, offsets[-1])) is not None:
@@ -70,6 +72,20 @@ def read_file(path: Path) -> Iterator[bytes]:
                 raise DataError(f"{path} is not a whole, uncompressed TFRecord file. {error}") from None
             yield payload
             offset += len(payload) + OVERHEAD
+
+
+def ends_whole(fd: int) -> bool:
+    """Whether the file ends where a frame does. The tail usually tells, which spares reading every header."""
+    size = os.fstat(fd).st_size
+    start = max(size - _TAIL_BYTES, 0)
+    tail = os.pread(fd, _TAIL_BYTES, start)
+    # Look for a length, at any byte, that reaches exactly to the end.
+    places = max(len(tail) - OVERHEAD + 1, 0)
+    lengths = np.ndarray((places,), "<i8", tail, strides=(1,))
+    for at in np.flatnonzero(lengths == np.arange(places)[::-1]):
+        if _payload_length(fd, start + int(at)) is not None:
+            return True
+    return frame_offsets(fd)[-1] == size
 
 
 def is_tfrecord(path: Path) -> bool:

@@ -1,0 +1,34 @@
+"""A torch DataLoader for evaluation."""
+
+from typing import Any
+
+from packline.errors import import_extra
+from packline.tfrecord.checks import at_least
+
+
+def loader(dataset: Any, batch_size: int, workers: int = 0) -> Any:
+    """A sequential DataLoader with `num_samples` and `num_batches`, pinned when there is a GPU."""
+    torch = import_extra("torch", "clip")
+    batches = torch.utils.data.DataLoader(
+        dataset,
+        batch_size=at_least(1, "batch_size", batch_size),
+        num_workers=at_least(0, "workers", workers),
+        pin_memory=torch.cuda.is_available(),
+        collate_fn=_collate,
+    )
+    batches.num_samples = len(dataset)
+    batches.num_batches = len(batches)
+    return batches
+
+
+def _collate(samples: list[Any]) -> Any:
+    """torch's own, but ids that no tensor holds (text among numbers, or over 64 bits) stay a tuple."""
+    collate = import_extra("torch", "clip").utils.data.default_collate
+    if type(samples[0]) is not tuple:
+        return collate(samples)
+    columns = zip(*samples, strict=True)
+    return [column if any(map(_fits_no_tensor, column)) else collate(column) for column in columns]
+
+
+def _fits_no_tensor(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, int) and not -(1 << 63) <= value < 1 << 63)
