@@ -12,15 +12,27 @@ from packline.imaging.geometry import Box, Placement, Size, turned
 from packline.imaging.settings import PixelSettings
 
 try:
-    import cykooz_resizer as simd
+    import cykooz_resizer as simd  # type: ignore[import-untyped, unused-ignore]
 except ImportError:
-    simd = None  # type: ignore[assignment, unused-ignore]
+    simd = None
 
 Pixels = NDArray[np.uint8]
 
 _FILTERS = {"lanczos": "lanczos3", "bicubic": "catmull_rom", "bilinear": "bilinear"}
-# Scaled decoding blurs a little. With this much shrinking left to the filter, that stays out of sight.
-_HEADROOM = 2.0
+# Scaled decoding blurs and aliases a little. With this much shrinking left to the filter, that stays
+# within the PSNR bounds. Small files were mostly shrunk once already, so they are sharper and need more.
+_HEADROOM_LARGE, _HEADROOM_SMALL = 2.9, 4.0
+_LARGE_PIXELS = 2_000_000
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """Stop glibc from returning each image's buffers to the kernel, which costs a quarter of the time.
+
+    It holds on to blocks up to the size of the largest that was ever freed, to a limit of 32 MiB.
+    This one is never touched, so it takes no memory, and other allocators don't mind.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def handles(settings: PixelSettings) -> bool:
@@ -30,7 +42,8 @@ def handles(settings: PixelSettings) -> bool:
 def decode_shrink(placements: Sequence[Placement]) -> int:
     """How many times smaller a JPEG may be decoded for all of these."""
     scale = max(max(placement.scale) for placement in placements)
-    return next((shrink for shrink in (8, 4, 2) if shrink * scale * _HEADROOM <= 1), 1)
+    headroom = _HEADROOM_LARGE if math.prod(placements[0].original) >= _LARGE_PIXELS else _HEADROOM_SMALL
+    return next((shrink for shrink in (8, 4, 2) if shrink * scale * headroom <= 1), 1)
 
 
 def resize(pixels: Pixels, placement: Placement, name: str, shrink: int = 1) -> Pixels:
@@ -62,10 +75,11 @@ def _resizer() -> "simd.Resizer":
 
 
 def _resample(pixels: Pixels, box: Box, size: Size, name: str) -> Pixels:
-    if simd is None:
-        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[name.upper()], box))
     height, width, _ = pixels.shape
     left, top, right, bottom = box
+    # The resizer goes down the columns first, which would blow a long flat strip up before shrinking it.
+    if simd is None or (size[1] > height and right - left > size[0]):
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[name.upper()], box))
     options = simd.ResizeOptions(
         simd.ResizeAlg.convolution(simd.FilterType[_FILTERS[name]]),
         crop_box=simd.CropBox(left, top, _span(left, right), _span(top, bottom)),

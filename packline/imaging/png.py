@@ -13,7 +13,10 @@ except ImportError:
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _NEEDED = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
-_AVERAGE_FILTER = 3
+_PAETH_FILTER = 4
+_BAND_BYTES = 1 << 16  # filtered at a time, so that the temporary arrays stay in the cache
+# Photos shrink less than this. Drawings shrink more, and gain much from zlib's longer search.
+_PHOTO_RATIO = 4
 
 
 def _chunk(name: bytes, body: bytes) -> bytes:
@@ -33,17 +36,36 @@ def without_metadata(data: bytes) -> bytes:
 
 
 def encode_photo(pixels: NDArray[np.uint8]) -> bytes | None:
-    """Encode RGB with one cheap filter and ISA-L. None where Pillow would do clearly better."""
+    """Encode RGB with one filter and ISA-L. None where Pillow would do clearly better."""
     if isal_zlib is None:
         return None
     height, width, _ = pixels.shape
     framed = np.zeros((height + 1, (width + 1) * 3), np.uint8)
     framed[1:, 3:] = pixels.reshape(height, -1)
-    left, above = framed[1:, :-3], framed[:-1, 3:]
-    rows = np.empty((height, 1 + width * 3), np.uint8)
-    rows[:, 0] = _AVERAGE_FILTER
-    # The mean of two bytes, rounded down, without leaving 8 bits.
-    np.subtract(framed[1:, 3:], (left & above) + ((left ^ above) >> 1), out=rows[:, 1:])
-    packed = isal_zlib.compress(rows.data, 1)
+    rows = np.full((height, 1 + width * 3), _PAETH_FILTER, np.uint8)
+    band = 1 + _BAND_BYTES // (width * 3)
+    for top in range(0, height, band):
+        rows[top : top + band, 1:] = _paeth_residuals(framed[top : top + band + 1])
+    packed = isal_zlib.compress(rows.data, 1, _window_bits(rows))
+    if len(packed) * _PHOTO_RATIO < rows.size:
+        return None
     header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
     return b"".join((_SIGNATURE, _chunk(b"IHDR", header), _chunk(b"IDAT", packed), _chunk(b"IEND", b"")))
+
+
+def _paeth_residuals(framed: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Subtract from each byte whichever of its three neighbours is nearest to left + above - corner."""
+    left, above, corner = framed[1:, :-3], framed[:-1, 3:], framed[:-1, :-3]
+    low, high = np.minimum(left, above), np.maximum(left, above)
+    pivot = corner.astype(np.int16) * 3 - low - high
+    # Multiplying by a mask is several times as fast as np.where, and bytes wrap round as PNG wants.
+    to_low = (low - corner) * (pivot >= high).view(np.uint8)
+    to_high = (high - corner) * (pivot <= low).view(np.uint8)
+    residuals: NDArray[np.uint8] = framed[1:, 3:] - corner - to_low - to_high
+    return residuals
+
+
+def _window_bits(rows: NDArray[np.uint8]) -> int:
+    """Distant matches cost a colour photo more than they save. A nearly grey one repeats itself enough."""
+    red, green, blue = (rows[::16, channel::3] for channel in (1, 2, 3))
+    return 15 if np.count_nonzero((red == green) & (green == blue)) > 0.6 * red.size else 9

@@ -39,6 +39,7 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
     """Decode once, and make a value for each size. A bad image raises Rejected."""
     kind = identify(data)
     with rejecting(), strict_and_quiet(kind, settings.max_pixels):
+        fast.reuse_freed_memory()
         picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
         placements = picture.placements
         values = tuple(_value(data, kind, picture, placement, settings) for placement in placements)
