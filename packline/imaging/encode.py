@@ -13,9 +13,9 @@ from packline.imaging.geometry import Size
 from packline.imaging.stored import to_raw
 
 _LONGEST_EDGE = {"jpeg": 65500, "webp": 16383}
-# Twice as fast as Pillow's default; the half point of quality makes up for the shorter search.
-# At other qualities every quick method is over 6% larger or 0.3 dB worse on some kind of photo.
-_QUICK_WEBP = {90: {"method": 1, "quality": 90.5}}
+# Twice as fast as Pillow's default; the extra quality makes up for the shorter search.
+# The margin is thin, so other qualities keep the default. Check a change with benchmarks.fidelity.
+_QUICK_WEBP = {90: {"method": 2, "quality": 90.62}}
 
 
 def check_fits(size: Size, codec: str) -> None:
