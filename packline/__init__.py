@@ -1,1 +1,45 @@
 """Pack images into verified training stores, and read them back."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from packline.errors import DataError, PacklineError, UsageError
+
+if TYPE_CHECKING:
+    from packline.reading import Reader
+
+__all__ = ["DataError", "PacklineError", "UsageError", "open", "pack"]
+
+
+def pack(
+    recipe: str | os.PathLike[str] | None = None,
+    source: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Run the pack flow, and return its report.
+
+    `recipe` is a YAML file, the name of a shipped recipe, or a source. `overrides` maps dotted recipe keys
+    to values. Raises UsageError for a wrong call, and DataError, with its `report`, for a problem with the data.
+    """
+    from packline.launching import launch_pack
+
+    return launch_pack(recipe, source, output, overrides or {}, overwrite)
+
+
+def open(
+    path: str | os.PathLike[str],
+    split: str | None = None,
+    size: int | None = None,
+    transform: Callable[[dict[str, Any]], Any] | None = None,
+) -> "Reader":
+    """Open an output folder, or a store that anyone wrote, as a map-style dataset of dicts.
+
+    `split` defaults to train, or the only one there is, and `size` to the largest.
+    `transform` is given each record, and what it returns is handed out.
+    """
+    from packline.reading import Reader
+
+    return Reader(path, split, size, transform)

@@ -124,6 +124,11 @@ class RunSettings(Section):
         return int(self.max_rejects)
 
 
+class ScheduleSettings(Section):
+    cron: str
+    timezone: str | None = None
+
+
 class Recipe(Section):
     source: SourceSettings = SourceSettings()
     split: SplitSettings = SplitSettings()
@@ -131,3 +136,4 @@ class Recipe(Section):
     image: ImageSettings = ImageSettings()
     output: OutputSettings = OutputSettings()
     run: RunSettings = RunSettings()
+    schedule: ScheduleSettings | None = None

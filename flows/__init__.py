@@ -1,0 +1,1 @@
+"""The Prefect flows. Each reads top to bottom as its list of stages."""

@@ -1,0 +1,37 @@
+"""The repair flow."""
+
+from prefect import flow
+
+from packline.flows.building import build
+from packline.flows.running import failing_with_reason, running
+from packline.packing.repairing import find_repairable
+from packline.recipe.model import RunSettings
+from packline.report import Report
+from packline.tasks.diagnose import diagnose
+from packline.tasks.publish import publish
+from packline.tasks.scan import scan
+
+
+def repair_output(output: str, indices: list[int], splits: list[str], source: str | None) -> Report:
+    folder, names = find_repairable(output, splits, source)
+    with running(folder, RunSettings()) as job:
+        diagnose(job, names, indices, source)
+        build(job)  # resize, serialize, verify
+        publish(job)
+        return scan(job)
+
+
+@flow(name="repair")
+@failing_with_reason
+def repair(
+    output: str, indices: list[int] | None = None, splits: list[str] | None = None, source: str | None = None
+) -> Report:
+    """Remake the records that are missing, damaged or named, from the source.
+
+    Args:
+        output: A folder that packline wrote.
+        indices: Records to remake in each split even if they are whole.
+        splits: The splits to repair. All, if empty.
+        source: Where the source is now, if it has moved.
+    """
+    return repair_output(output, indices or [], splits or [], source)

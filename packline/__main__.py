@@ -1,0 +1,3 @@
+from packline.cli import main
+
+raise SystemExit(main())

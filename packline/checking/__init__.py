@@ -1,0 +1,1 @@
+"""Prove a store whole, or name what is not."""

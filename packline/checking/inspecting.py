@@ -1,0 +1,63 @@
+"""`inspect`: what a store holds."""
+
+import json
+import os
+from contextlib import closing, suppress
+from typing import Any
+
+from packline.checking.keys import locate_safely
+from packline.checking.outputs import PENDING
+from packline.checking.stores import has_whole_index
+from packline.errors import DataError
+from packline.faults import explained
+from packline.output.locating import Located
+from packline.reading import Records
+from packline.report import Report, verdict
+from packline.workers.pool import Pool
+from packline.workers.steps import Steps
+
+_SAMPLE = 50
+
+
+@explained()
+def inspect_output(path: str | os.PathLike[str]) -> Report:
+    path = os.path.abspath(os.path.expanduser(path))
+    with closing(Pool(1)) as worker:
+        found = worker.run(locate_safely, path)
+        splits = {
+            title: worker.run(_describe, store)
+            for title, store in zip(found.titles(), found.stores, strict=True)
+        }
+    report = {
+        "ok": True,
+        "output": path,
+        "format": found.stores[0].format if found.stores else None,
+        "splits": splits,
+        "problems": [PENDING] if found.manifest and found.manifest.pending else [],
+        "warnings": [warning for split in splits.values() for warning in split.pop("warnings")],
+    }
+    return verdict(report)
+
+
+def _describe(steps: Steps, store: Located) -> dict[str, Any]:
+    if steps.failed:
+        raise DataError(f"{store.path} is garbled: reading it crashes.")
+    steps.begin(0, timed=False)
+    records = Records(store if has_whole_index(store) else store.without_index())
+    form, arrays = records.format, records.format.array_layout()
+    fields = dict.fromkeys(["id", *(["image"] if arrays is None else arrays)])
+    for position in range(0, records.count, max(1, records.count // _SAMPLE)):
+        with suppress(DataError):
+            fields |= (
+                json.loads(records.index.at(position).fields) if records.index else form.details(position)
+            )
+    lacks_count = form.count_key and form.declared_count() is None
+    return {
+        "records": records.count,
+        "path": str(store.path),
+        "format": store.format,
+        "sizes": [int(label) for label in form.labels if label.isdecimal()],
+        "fields": list(fields),
+        "warnings": [f"{store.path} has no `{form.key_text(form.count_key or '')}`: it may be unfinished."]
+        * bool(lacks_count),
+    }

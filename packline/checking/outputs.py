@@ -1,0 +1,55 @@
+"""`scan` and `verify`: check every store at a path, and report."""
+
+import os
+import time
+from contextlib import closing
+from typing import Any
+
+from packline.checking.keys import locate_safely
+from packline.checking.stores import Depth, check_store
+from packline.faults import explained
+from packline.output.locating import Found
+from packline.progress import current_watcher
+from packline.report import Report, capped, verdict
+from packline.workers.cores import usable_cores
+from packline.workers.pool import Pool, Workers
+
+PENDING = "Publishing is under way or was interrupted: the next pack finishes it."
+
+
+@explained()
+def check_output(path: str | os.PathLike[str], depth: Depth) -> Report:
+    started, path = time.monotonic(), os.path.abspath(os.path.expanduser(path))
+    with closing(Pool(usable_cores())) as workers:
+        found = workers.run(locate_safely, path)
+        while True:
+            report = check_found(workers, found, depth)
+            # A pack that published meanwhile would look like damage.
+            if report["ok"] or found == (found := workers.run(locate_safely, path)):
+                return {**report, "output": path, "seconds": round(time.monotonic() - started, 2)}
+
+
+def check_found(workers: Workers, found: Found, depth: Depth) -> Report:
+    watcher = current_watcher()
+    total = sum(store.entry.records for store in found.stores if store.entry)
+    watcher.begin("scan" if depth == Depth.SCAN else "verify", total or None)
+    splits: dict[str, dict[str, Any]] = {}
+    problems = [PENDING] if found.manifest and found.manifest.pending else []
+    warnings = []
+    for title, store in zip(found.titles(), found.stores, strict=True):
+        findings = check_store(workers, store, depth, watcher.advance)
+        lists = {**capped("missing", findings.missing), **capped("damaged", findings.damaged)}
+        splits[title] = {"records": findings.records, **lists}
+        problems += findings.problems
+        warnings += findings.warnings
+    if not found.stores and not problems:
+        problems.append("Nothing is published there yet: run the pack again to finish it.")
+    report = {
+        "ok": True,
+        "output": None,
+        "format": found.stores[0].format if found.stores else None,
+        "splits": splits,
+        "problems": problems,
+        "warnings": warnings,
+    }
+    return verdict(report)

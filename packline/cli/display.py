@@ -1,0 +1,124 @@
+"""What the terminal shows, all on standard error: one progress bar, then a short summary."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from packline.progress import Watcher, watched_by
+from packline.report import Report, total_of
+from packline.wording import counted, printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_MOST_LINES = 10
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+class _Bar(Watcher):
+    def __init__(self) -> None:
+        self.bar: Progress | None = None
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        if self.bar is None:
+            self.bar = _new_bar()
+            self.bar.add_task(stage, rate="")
+            self.bar.start()
+        self.bar.remove_task(self.bar.task_ids[0])
+        self.bar.add_task(stage, total=total, rate="")
+
+    def advance(self, items: int) -> None:
+        if self.bar:
+            task = self.bar.tasks[0]
+            rate = (task.completed + items) / max(task.elapsed or 0, 1e-3)
+            done, left = task.completed + items, ""
+            if task.total and rate:
+                minutes, seconds = divmod(round((task.total - done) / rate), 60)
+                left = f"/{task.total:,.0f}, {rate:,.0f} a second, {minutes}:{seconds:02} left"
+            self.bar.update(task.id, advance=items, rate=f"{done:,.0f}{left}")
+
+
+def _new_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    return Progress(
+        TextColumn("{task.description:<14}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[rate]}"),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+    )
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    watcher = _Bar()
+    try:
+        with watched_by(watcher if sys.stderr.isatty() else Watcher()):
+            yield
+    finally:
+        if watcher.bar:
+            watcher.bar.stop()
+
+
+def show(report: Report) -> None:
+    for line in _lines(report):
+        say(line)
+
+
+def _short(path: str) -> str:
+    relative = os.path.relpath(path)
+    return path if relative.startswith("..") else relative
+
+
+def _lines(report: Report) -> Iterator[str]:
+    if "kind" in report:
+        strays = f", and ignored {counted(report['ignored'], 'stray file')}" if report["ignored"] else ""
+        yield f"Found {counted(report['found'], 'item')} in {_short(report['source'])} ({report['kind']}){strays}."
+    if "processed" in report:
+        counts = {**report, "rejected": report["rejected_total"]}
+        rare = [
+            f"{counts[name]:,} {name}"
+            for name in ("rejected", "dropped", "enlarged", "padded")
+            if counts[name]
+        ]
+        usual = [f"{counts[name]:,} {name}" for name in ("processed", "reused")]
+        yield f"{', '.join(usual + rare)} in {report['seconds']:.1f} s."
+        for reject in report["rejected"][:_MOST_LINES]:
+            yield f"  rejected {reject['source']}: {reject['reason']}, {reject['detail']}"
+        if report["rejected_total"] > _MOST_LINES:
+            yield f"  and more: see {report.get('rejected_file', 'report.json')}"
+    if report.get("splits"):
+        yield f"{_short(report['output'])} ({report['format']})"
+        for title, split in report["splits"].items():
+            yield from _split_lines(title, split)
+    yield from (f"Warning: {warning}" for warning in report.get("warnings", []))
+    yield from (f"Problem: {problem}" for problem in report.get("problems", [])[3 : 3 + _MOST_LINES])
+    if not report["ok"]:
+        yield f"Error: {report['error']}"
+    elif "processed" in report:
+        title = next(iter(report["splits"]))
+        yield f"Verified. Read it with: data = packline.open({_short(report['output'])!r}, split={title!r})"
+    elif "seconds" in report:
+        yield "Nothing is missing or damaged."
+
+
+def _split_lines(title: str, split: Report) -> Iterator[str]:
+    line = f"  {title}: {counted(split['records'], 'record')}"
+    if split.get("sizes"):
+        line += f" at {', '.join(map(str, split['sizes']))} px"
+    yield line + (f", with {', '.join(split['fields'])}" if "fields" in split else "")
+    for kind in ("missing", "damaged"):
+        if keys := split.get(kind):
+            shown = keys[: 2 * _MOST_LINES]
+            rest = total_of(split, kind) - len(shown)
+            more = f", and {rest:,} more: see {split.get(f'{kind}_file', '--json')}" if rest else ""
+            yield f"    {kind}: {', '.join(shown)}{more}"

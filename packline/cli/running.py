@@ -1,0 +1,62 @@
+"""Run one command, and turn its outcome into output and an exit status."""
+
+import json
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from cyclopts import CycloptsError
+
+from packline.cli.commands import app
+from packline.cli.display import progress_bar, say, show
+from packline.errors import DataError, PacklineError, UsageError
+from packline.faults import explained
+from packline.report import Report
+
+INTERRUPTED = 130
+
+
+def run(arguments: list[str]) -> int:
+    report: Report | None
+    try:
+        with _sigterm_as_interrupt(), progress_bar(), explained():
+            report = _call(arguments)
+        status = 0 if report is None or report["ok"] else DataError.exit_status
+    except PacklineError as error:
+        report = getattr(error, "report", None) or {"ok": False, "error": str(error)}
+        status = error.exit_status
+    except KeyboardInterrupt:
+        say("Interrupted. Finished work is kept: run the same command again to go on.")
+        report, status = {"ok": False, "error": "Interrupted."}, INTERRUPTED
+    if report is not None:
+        if status != INTERRUPTED:
+            show(report)
+        if "--json" in arguments:
+            print(json.dumps(report, indent=2))
+    return status
+
+
+def _call(arguments: list[str]) -> Report | None:
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise UsageError(f"{' '.join(str(error).split())} See --help.") from None
+    report: Report | None = command(*bound.args, **bound.kwargs)
+    return report
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,41 @@
+"""LSUN's LMDB of image files under 40 hex digits. packline reads it and does not write it."""
+
+import itertools
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packline.formats.base import FULL, Format, Options
+from packline.stores.base import Store
+from packline.stores.lmdb import is_lmdb, open_lmdb
+
+_KEY_LENGTH = 40
+
+
+def _is_key(key: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-fA-F]{40}", key))
+
+
+class Lsun(Format):
+    def open_store(self) -> Store:
+        return open_lmdb(self.path)
+
+    @classmethod
+    def detect(cls, path: Path) -> list[Options]:
+        found = is_lmdb(path) and any(map(_is_key, itertools.islice(open_lmdb(path), 4)))
+        return [{"labels": [FULL]}] if found else []
+
+    @cached_property
+    def _keys(self) -> str:
+        # One string, because forked readers would each copy a list of millions as they touch it.
+        return "".join(filter(_is_key, self.store))
+
+    def count(self) -> int:
+        return len(self._keys) // _KEY_LENGTH
+
+    def keys_at(self, position: int) -> list[str]:
+        return [self._keys[position * _KEY_LENGTH : (position + 1) * _KEY_LENGTH]]
+
+    def details(self, position: int) -> dict[str, Any]:
+        return {"id": self.keys_at(position)[0]}

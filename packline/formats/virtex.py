@@ -1,0 +1,87 @@
+"""VirTex's single-file LMDB of pickled `(image id, pixels, captions)`."""
+
+from __future__ import annotations
+
+import itertools
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from packline.errors import DataError
+from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, labels_of
+from packline.stores.base import Entry, Store, StoreWriter
+from packline.stores.lmdb import LmdbWriter, is_lmdb, open_lmdb
+
+if TYPE_CHECKING:
+    from packline.recipe.model import Recipe
+
+
+def _is_number(key: str) -> bool:
+    return key.isascii() and key.isdecimal() and len(key) < 10
+
+
+class Virtex(Format):
+    rules = Rules(mode="short_edge", codec="raw", fixed_codec=True, fixed_resize=True, holds_alpha=False)
+
+    def open_store(self) -> Store:
+        return open_lmdb(self.path)
+
+    def image(self, value: bytes) -> bytes:
+        from packline.imaging.stored import to_raw
+
+        return to_raw(self._parts(value)[1])
+
+    def _parts(self, value: bytes) -> tuple[Any, Any, list[Any]]:
+        from packline import pickles
+
+        match pickles.loads(value):
+            case (image_id, pixels, [*captions]) if getattr(
+                pixels, "dtype", None
+            ) == "uint8" and pixels.shape[2:] == (3,):
+                return image_id.item() if hasattr(image_id, "item") else image_id, pixels, captions
+        raise DataError(f"A record in {self.path} is not (image id, RGB pixels, captions).")
+
+    @classmethod
+    def detect(cls, path: Path) -> list[Options]:
+        if not is_lmdb(path):
+            return []
+        store = open_lmdb(path)
+        numbered = all(map(_is_number, itertools.islice(store, 16)))
+        return [{"labels": [FULL]}] if numbered and "num_samples" not in store else []
+
+    def count(self) -> int:
+        return self._count
+
+    @cached_property
+    def _count(self) -> int:
+        return 1 + max((int(key) for key in self.store if _is_number(key)), default=-1)
+
+    def keys_at(self, position: int) -> list[str]:
+        return [str(position)]
+
+    def details(self, position: int) -> dict[str, Any]:
+        image_id, _, captions = self._parts(self.fetch(str(position)))
+        return {"id": image_id, "captions": captions}
+
+    @classmethod
+    def store_name(cls, split: str) -> str:
+        return f"serialized_{'val' if split == 'valid' else split}.lmdb"
+
+    @classmethod
+    def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
+        own_ids = all(isinstance(image_id, int) for image_id in contents.ids())
+        if not own_ids:
+            contents.warn("virtex holds whole-number ids only, so each record's number stands in for its id.")
+        if not contents.source_has_captions():
+            contents.warn("The source has no captions, which VirTex needs to train.")
+        return {"labels": labels_of(recipe), "own_ids": own_ids}
+
+    def open_writer(self, last_key: str | None) -> StoreWriter:
+        return LmdbWriter(self.path, single_file=True)
+
+    def entries(self, position: int, record: Record) -> list[Entry]:
+        from packline import pickles
+
+        image_id = record.id if self.options["own_ids"] else position
+        pixels = self.unpack(record.images[0])["image"]
+        return [(str(position), pickles.dumps((image_id, pixels, record.fields.get("captions", []))))]

@@ -1,0 +1,106 @@
+"""Give verified stores their final names. A kill at any point leaves each store old and whole, or new and whole."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from packline.checking.stores import Depth, check_store
+from packline.disk import exchange, file_checksum, link_or_copy, sync
+from packline.output.folder import Output, StageFolder
+from packline.output.locating import Located, from_entry, published
+from packline.output.manifest import Manifest, StoreEntry
+from packline.workers.pool import Workers
+
+DISPLACED = "displaced"
+
+
+def publish(output: Output, staged: Mapping[str, StoreEntry]) -> list[str]:
+    """Return warnings."""
+    manifest, warnings = output.manifest(), []
+    replaced = published(output, manifest)
+    for name, entry in staged.items():
+        stage = output.stage(entry.token)
+        if name in replaced:
+            warnings += _carry_over(output, replaced[name], from_entry(name, entry, stage.store, stage.index))
+        link_or_copy(stage.index, output.index(entry.token))
+        manifest.pending[name] = dataclasses.replace(
+            entry, index_checksum=file_checksum(stage.index), inode=stage.store.stat().st_ino
+        )
+    # From here on the manifest proves whose files they are, and the next run can finish the job.
+    manifest.write(output.home)
+    for name, entry in manifest.pending.items():
+        _swap_in(output.stage(entry.token), output.store(name))
+    _commit(output, manifest)
+    return warnings
+
+
+def finish_pending(output: Output, workers: Workers) -> None:
+    """Judge by content, since the folder may have been copied, or `.work` deleted, since the kill."""
+    manifest = output.manifest()
+    if not manifest.pending:
+        return
+    for name, entry in list(manifest.pending.items()):
+        stage, final = output.stage(entry.token), output.store(name)
+
+        def is_new(path: Path, name: str = name, entry: StoreEntry = entry) -> bool:
+            store = from_entry(name, entry, path, output.index(entry.token))
+            return path.exists() and check_store(workers, store, Depth.VERIFY).ok
+
+        stage.note.unlink(missing_ok=True)
+        if is_new(final):
+            continue
+        if is_new(stage.store):
+            _swap_in(stage, final)
+        elif name in manifest.stores or not final.exists():
+            del manifest.pending[name]
+    _commit(output, manifest)
+
+
+def _swap_in(stage: StageFolder, final: Path) -> None:
+    # The old store is about to lie in the stage, where no later run may take it for a half-built one.
+    stage.note.unlink(missing_ok=True)
+    sync(stage.path)
+    if not os.path.lexists(final):
+        stage.store.rename(final)
+    elif not exchange(stage.store, final):
+        final.rename(stage.path / "replaced")
+        stage.store.rename(final)
+    # A reader that met the new file under the old one's lock table could miss records.
+    if final.is_file():
+        final.with_name(f"{final.name}-lock").unlink(missing_ok=True)
+    sync(final.parent)
+    sync(stage.path)
+
+
+def _commit(output: Output, manifest: Manifest) -> None:
+    manifest.stores |= {name: dataclasses.replace(entry, inode=0) for name, entry in manifest.pending.items()}
+    manifest.pending = {}
+    manifest.write(output.home)
+    remove_old_indexes(output, manifest)
+
+
+def remove_old_indexes(output: Output, manifest: Manifest) -> None:
+    in_use = {entry.token for entry in manifest.stores.values()}
+    for path in output.index("*").parent.glob("*.sqlite"):
+        if re.fullmatch(r"[0-9a-f]{16}", path.stem) and path.stem not in in_use:
+            path.unlink()
+
+
+def _carry_over(output: Output, old: Located, new: Located) -> list[str]:
+    """Keep what someone else put in the old store's folder: in place, unless a reader would take it for data."""
+    form, warnings = old.open(), []
+    for folder, inner, files in os.walk(old.path):
+        links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
+        within = Path(folder).relative_to(old.path)
+        for name in (file if not within.parts else f"{within}/{file}" for file in [*files, *links]):
+            if form.owns(name):
+                continue
+            if new.path.is_dir() and not new.open().would_read(name):
+                link_or_copy(old.path / name, new.path / name)
+            else:
+                target = output.home / DISPLACED / f"{old.name}-{new.path.parent.name}" / name
+                link_or_copy(old.path / name, target)
+                warnings.append(f"{old.path / name} is no part of the store, and was moved to {target}.")
+    return warnings[:10]

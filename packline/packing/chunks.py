@@ -1,0 +1,54 @@
+"""Cut a store's items into chunks: large at first to keep tasks few, small at the end to keep workers busy."""
+
+from dataclasses import dataclass
+
+from packline.imaging.settings import PixelSettings
+from packline.packing.stage import Stage
+from packline.recipe.content import pixel_settings
+
+# Cost is counted in bytes of JPEG to decode, of which a core does some 50 to 100 million a second.
+_ITEM_COST = 20_000
+_LEAST_COST = 8_000_000
+_USUAL_MOST_COST = 500_000_000
+_MOST_OUTPUT_BYTES = 64 << 20
+_MOST_ITEMS = 50_000
+_WANTED_MOST_CHUNKS = 2000
+_BYTES_A_PIXEL = {"jpeg": 0.7, "webp": 0.5}
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The items from rank `start` up to `stop`."""
+
+    start: int
+    stop: int
+
+    def __str__(self) -> str:
+        return f"{self.start}-{self.stop - 1}"
+
+
+def output_bytes(source_bytes: int, settings: PixelSettings) -> float:
+    """A generous guess, made without opening the image."""
+    if settings.codec in ("keep", "copy") and not settings.sizes:
+        return source_bytes
+    oblong = 1.5 if settings.mode == "short_edge" else 1
+    pixels = sum(size * size * oblong for size in settings.sizes) or source_bytes * 4
+    return pixels * _BYTES_A_PIXEL.get(settings.codec, 3)
+
+
+def cut(stage: Stage) -> list[Chunk]:
+    settings, listing = pixel_settings(stage.recipe), stage.listing
+    each = _ITEM_COST + sum(size * size for size in settings.sizes) // 2
+    left = stage.items * each + listing.value("SELECT total(size) FROM chosen WHERE store = ?", stage.name)
+    most = max(_USUAL_MOST_COST, left / _WANTED_MOST_CHUNKS)
+    chunks, start, cost, output = [], 0, 0, 0.0
+    for rank, size in listing.query(
+        "SELECT rank, size FROM chosen WHERE store = ? ORDER BY rank", stage.name
+    ):
+        more = output_bytes(size, settings)
+        full = cost >= min(most, max(_LEAST_COST, left / (4 * stage.note.workers)))
+        if rank > start and (full or output + more > _MOST_OUTPUT_BYTES or rank - start == _MOST_ITEMS):
+            chunks.append(Chunk(start, rank))
+            left, start, cost, output = left - cost, rank, 0, 0
+        cost, output = cost + each + size, output + more
+    return [*chunks, Chunk(start, stage.items)] if stage.items else []

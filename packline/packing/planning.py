@@ -1,0 +1,232 @@
+"""The split stage: decide which stores to build, and what each may reuse."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import xxhash
+
+from packline.checking.stores import Depth, check_store, has_whole_index
+from packline.errors import DataError, UsageError
+from packline.formats import format_class
+from packline.output.index import Index
+from packline.output.locating import Located
+from packline.output.manifest import StoreEntry
+from packline.packing import guards
+from packline.packing.job import Job
+from packline.packing.listing import Listing
+from packline.packing.rejects import passing_rejects
+from packline.packing.rendering import Order, any_passes
+from packline.packing.splitting import choose
+from packline.packing.stage import Note, Stage, left_behind
+from packline.recipe.content import digest_of, for_manifest, pixel_digest
+from packline.recipe.model import Recipe
+
+_SINGLE = "store"
+
+
+class _Contents:
+    def __init__(self, job: Job, listing: Listing, name: str) -> None:
+        self._listing = listing
+        self._name = name
+        self.array_layout = listing.array_layout
+        self.warn = job.warn
+
+    def _column(self, column: str) -> Iterator[Any]:
+        sql = f"SELECT {column} FROM chosen WHERE store = ? AND reason IS NULL ORDER BY rank"
+        return (json.loads(value) for (value,) in self._listing.query(sql, self._name))
+
+    def ids(self) -> Iterator[Any]:
+        return self._column("id")
+
+    def fields(self) -> Iterator[dict[str, Any]]:
+        return self._column("fields")
+
+    def source_has_captions(self) -> bool:
+        sql = """SELECT EXISTS (SELECT 1 FROM texts)
+            OR EXISTS (SELECT 1 FROM items WHERE instr(fields, '"captions": ["'))"""
+        return bool(self._listing.value(sql))
+
+
+def store_name(recipe: Recipe, split: str) -> str:
+    return _SINGLE if recipe.output.single else format_class(recipe.output.format).store_name(split)
+
+
+def split_listing(listing: Listing, recipe: Recipe) -> dict[str, int]:
+    """Choose the items, and return how many each split got."""
+    source, rules = recipe.source.path, format_class(recipe.output.format).rules
+    assert rules
+    if not listing.value("SELECT count(*) FROM items"):
+        raise UsageError(f"There are no images in {source}: check the path, and that its disk is mounted.")
+    if listing.array_layout is not None and (not rules.holds_arrays or recipe.resize.size):
+        raise UsageError(f"{source} holds arrays and no images: pack it with --format tfrecord and no size.")
+    named: list[str] = []
+
+    def store_of(split: str) -> str:
+        named.append(split)
+        if recipe.output.single and len(named) > 1:
+            raise UsageError(f"{recipe.output.path} can hold one split: choose it with --splits.")
+        return store_name(recipe, split)
+
+    counts = choose(listing, recipe, store_of)
+    if not any(counts.values()):
+        raise UsageError(f"The split leaves no item of {source} to pack: ask for more.")
+    return counts
+
+
+def plan_pack(job: Job, recipe: Recipe, listing: Listing) -> None:
+    counts = split_listing(listing, recipe)
+    stores = job.published()
+    counts |= _vanished_splits(stores, recipe, counts)
+    job.warnings = list(dict.fromkeys(listing.notices))
+    job.found, job.ignored = sum(counts.values()), listing.ignored
+    job.rejects_allowed = 0 if recipe.output.index == "filename" else recipe.run.rejects_allowed(job.found)
+    job.standing_rejects = 0
+    # Test, valid, then train: where one image is in two of them, the first to have it is the one held out.
+    splits = sorted(counts, key=lambda split: (split != "test", split == "train", split))
+    stages = [describe_stage(job, recipe, listing, split, counts[split]) for split in splits]
+    _guard(job, recipe, listing, stages, stores)
+    stale = [stage for stage in stages if not _is_current(job, stage, stores.get(stage.name))]
+    open_stages(job, stale)
+    job.names = [stage.name for stage in stages]
+
+
+def _vanished_splits(stores: dict[str, Located], recipe: Recipe, counts: dict[str, int]) -> dict[str, int]:
+    """Splits that this very recipe once found in the source. They are now empty, not out of the run."""
+    now = for_manifest(recipe)
+    return {
+        store.entry.split: 0
+        for store in stores.values()
+        if store.entry and store.entry.recipe == now and store.entry.split not in counts
+        if not recipe.output.single
+    }
+
+
+def describe_stage(job: Job, recipe: Recipe, listing: Listing, split: str, items: int) -> Stage:
+    name, form = store_name(recipe, split), format_class(recipe.output.format)
+    if not items:
+        job.warn(f"No item falls in {split}, so that store is empty.")
+    entry = StoreEntry(
+        split=split,
+        format=recipe.output.format,
+        records=0,
+        options=json.loads(json.dumps(form.choose_options(recipe, split, _Contents(job, listing, name)))),
+        recipe=for_manifest(recipe),
+        token="",
+        index_checksum="",
+        pixels=pixel_digest(recipe),
+        inputs="",
+    )
+    stage = Stage(
+        job.output, Note(name=name, entry=entry, workers=job.workers.size, remake=[]), recipe, listing, items
+    )
+    stage.update(inputs=inputs_digest(stage))
+    return stage
+
+
+def inputs_digest(stage: Stage) -> str:
+    """Changes whenever anything changes that could change the store."""
+    entry, digest = stage.note.entry, xxhash.xxh3_128()
+    items = (
+        "SELECT id || char(0) || fingerprint || char(0) || fields FROM chosen WHERE store = ? ORDER BY rank"
+    )
+    for (item,) in stage.listing.query(items, stage.name):
+        digest.update(item.encode() + b"\n")
+    for text in stage.listing.query(
+        "SELECT * FROM texts WHERE split IN (?, 'train') ORDER BY rowid", entry.split
+    ):
+        digest.update("\0".join(text).encode() + b"\n")
+    return digest_of(
+        [digest.hexdigest(), entry.format, entry.options, entry.pixels, stage.recipe.image.max_pixels]
+    )
+
+
+def _guard(
+    job: Job, recipe: Recipe, listing: Listing, stages: list[Stage], stores: dict[str, Located]
+) -> None:
+    for stage in stages:
+        if stage.name not in stores:
+            guards.check_name_is_free(job.output, stage.name)
+        rivals = [
+            store for store in stores.values() if guards.is_rival(store, stage.note.entry.split, recipe)
+        ]
+        if not job.overwrite:
+            for store in [stores[stage.name]] if stage.name in stores else rivals:
+                guards.check_content(store, recipe)
+
+    items = {stage.name: stage.items for stage in stages}
+    for name, store in stores.items():
+        assert store.entry
+        is_written, whole_index = name in items, has_whole_index(store)
+        is_sibling = name == store_name(recipe, store.entry.split) and store.format == recipe.output.format
+        moved = whole_index and (is_written or is_sibling) and guards.moved_items(listing, store)
+        if (
+            moved
+            and not is_written
+            and (job.overwrite or store.entry.recipe["source"]["path"] != recipe.source.path)
+        ):
+            job.warn(f"{moved} have ids that are now in another split too. That store is left as it was.")
+        elif moved and not job.overwrite:
+            raise UsageError(
+                f"{moved} would change split: use --overwrite, or split by a fraction, which moves nothing."
+            )
+        if is_written and not job.overwrite:
+            guards.check_loss(store, guards.kept_records(listing, store) if whole_index else items[name])
+
+
+def _is_current(job: Job, stage: Stage, store: Located | None) -> bool:
+    """Whether the published store is just what building the stage would give."""
+    if not (store and store.entry and store.index) or store.entry.inputs != stage.note.entry.inputs:
+        return False
+    if not check_store(job.workers, store, Depth.SCAN).ok:
+        return False
+    if rows := passing_rejects(Index(store.index)):
+        rejects = [
+            (next(stage.listing.chosen(stage.name, row.rank, row.rank + 1)), row.reason) for row in rows
+        ]
+        order = Order(recipe=stage.recipe, target=store, arrays=stage.listing.array_layout is not None)
+        if job.workers.run(any_passes, order, rejects):
+            return False
+    job.standing_rejects += stage.items - store.entry.records
+    return True
+
+
+def open_stages(job: Job, stages: list[Stage]) -> None:
+    """Go on with an earlier run's stage where it was building the same thing, or else begin one."""
+    stores, earlier = job.published(), list(left_behind(job.output))
+    fresh = []
+    for stage in stages:
+        same = [note for note in earlier if _can_resume(job, stage, note)]
+        if same:
+            earlier.remove(same[0])
+            stage.note = dataclasses.replace(stage.note, workers=same[0].workers)
+            stage.update(token=same[0].entry.token)
+        else:
+            fresh.append(stage)
+    rebuilt = [(stores[stage.name], stage) for stage in fresh if stage.name in stores]
+    alike = [(old, new) for old, new in rebuilt if old.entry and old.entry.pixels == new.note.entry.pixels]
+    guards.check_room(job.output, sum(guards.room_to_rebuild(old, new.items) for old, new in alike))
+    for stage in fresh:
+        stage.begin()
+    donors = [*filter(has_whole_index, stores.values()), *(note.located(job.output) for note in earlier)]
+    for stage in stages:
+        usable = [donor for donor in donors if donor.entry and donor.entry.pixels == stage.note.entry.pixels]
+        stage.donors = sorted(usable, key=lambda donor: donor.name != stage.name)
+    job.stages = stages
+
+
+def _can_resume(job: Job, stage: Stage, note: Note) -> bool:
+    if (note.name, note.entry.inputs, note.remake) != (
+        stage.name,
+        stage.note.entry.inputs,
+        stage.note.remake,
+    ):
+        return False
+    index = note.located(job.output).index
+    assert index
+    try:
+        # A reject that now passes would move every later record.
+        return not index.exists() or not index.stat().st_size or not passing_rejects(Index(index))
+    except DataError:
+        return False

@@ -1,0 +1,56 @@
+"""The parts of a resolved recipe that decide what a store holds."""
+
+import dataclasses
+import json
+from typing import Any
+
+import xxhash
+
+from packline.formats import format_class
+from packline.imaging.settings import PIXEL_VERSION, PixelSettings
+from packline.recipe.model import Recipe
+
+
+def pixel_settings(recipe: Recipe) -> PixelSettings:
+    resize, output, rules = recipe.resize, recipe.output, format_class(recipe.output.format).rules
+    assert resize.mode and output.codec and output.quality and rules
+    by_albumentations = rules.fixed_resize and resize.size
+    return PixelSettings(
+        mode=resize.mode,
+        sizes=resize.size,
+        filter="albumentations" if by_albumentations else resize.filter,
+        exact=resize.exact,
+        codec=output.codec,
+        quality=output.quality,
+        **recipe.image.model_dump(),
+    )
+
+
+def digest_of(value: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def pixel_digest(recipe: Recipe) -> str:
+    """With a source's fingerprint, this is a record's pixel key: equal keys mean equal images."""
+    settings = dataclasses.asdict(pixel_settings(recipe))
+    del settings["max_pixels"]
+    return digest_of([PIXEL_VERSION, settings])
+
+
+def content_settings(recipe: Recipe) -> dict[str, Any]:
+    """What a later pack into the same store may not change without being told to overwrite."""
+    fraction = recipe.split.valid if isinstance(recipe.split.valid, float) else None
+    sections = {
+        "output": recipe.output.model_dump(mode="json", exclude={"path", "roots", "single"}),
+        "resize": recipe.resize.model_dump(mode="json"),
+        "image": recipe.image.model_dump(mode="json", exclude={"max_pixels"}),
+        "split": {"valid": fraction, "seed": recipe.split.seed if fraction else None},
+    }
+    return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+
+
+def for_manifest(recipe: Recipe) -> dict[str, Any]:
+    """The recipe without what ties it to one place or one run, so that the output can be moved."""
+    return recipe.model_dump(
+        mode="json", exclude={"run": True, "schedule": True, "output": {"path", "roots"}}
+    )

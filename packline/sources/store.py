@@ -1,0 +1,103 @@
+"""A store as a source, whoever wrote it, so that any format converts to another."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packline.errors import DataError, Reason, Rejected
+from packline.output.index import checksum
+from packline.output.locating import Located, is_store, locate
+from packline.reading import Records, label_number
+from packline.recipe.model import SourceSettings
+from packline.sources.base import ArrayLayout, Finding, Item, Text
+
+
+class StoreSource:
+    fills_folder = True
+
+    def __init__(self, path: Path, settings: SourceSettings) -> None:
+        self._path = path
+        self._size = settings.size
+        self._open: dict[str, Records] = {}
+
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        return is_store(path)
+
+    @cached_property
+    def _stores(self) -> dict[str, Located]:
+        """One store for each split."""
+        by_split: dict[str | None, Located] = {}
+        for store in locate(self._path).stores:
+            by_split.setdefault(store.split or store.name, store)
+        return {store.name: store for store in by_split.values()}
+
+    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+        for store in self._stores.values():
+            split = store.split or (store.name if len(self._stores) > 1 else None)
+            if split is not None:
+                split = re.sub(r"[^a-z0-9_-]", "_", split.lower()).lstrip("_-") or None
+            records = Records(store)
+            layout = records.format.array_layout()
+            if layout is not None:
+                yield ArrayLayout(layout)
+            if records.index is None:
+                yield from self._from_store(records, split, with_fields=layout is None)
+                yield from (
+                    Text(split, text.id, text.text, text.image_ids) for text in records.format.texts()
+                )
+            else:
+                yield from self._from_index(records, split)
+
+    def _from_index(self, records: Records, split: str | None) -> Iterator[Finding]:
+        assert records.index
+        label = label_number(records.located, self._size)
+        for row in records.index.between(0, records.count):
+            yield Item(
+                id=json.loads(row.id),
+                location=[records.located.name, row.position],
+                fingerprint=row.entries()[label][1].hex(),
+                size=row.width * row.height // 4,
+                split=split,
+                fields=json.loads(row.fields),
+            )
+        for text in records.index.query("SELECT * FROM texts"):
+            text_id, words, image_ids = map(json.loads, text)
+            yield Text(split, text_id, words, tuple(image_ids))
+
+    def _from_store(self, records: Records, split: str | None, *, with_fields: bool) -> Iterator[Item]:
+        label = label_number(records.located, self._size)
+        for position in range(records.count):
+            item = Item(id=position, location=[records.located.name, position], split=split)
+            try:
+                fields = json.loads(json.dumps(records.format.details(position), default=_plain))
+                item.id = fields.pop("id") if isinstance(fields["id"], str | int) else position
+                image = records.image(position, label)
+                item.fingerprint, item.size = checksum(image).hex(), len(image)
+                item.fields = {name: value for name, value in fields.items() if with_fields and name != "id"}
+            except DataError as error:
+                item.problem = Rejected(Reason.CORRUPT, str(error))
+            yield item
+
+    def read(self, location: Any, fingerprint: str) -> bytes:
+        name, position = location
+        try:
+            if name not in self._open:
+                self._open[name] = Records(self._stores[name])
+            records = self._open[name]
+            label = label_number(records.located, self._size)
+            image = records.image(position, label)
+            found = records.index.at(position).entries()[label][1] if records.index else checksum(image)
+        except DataError as error:
+            raise Rejected(Reason.UNREADABLE, str(error)) from None
+        if found.hex() != fingerprint:
+            raise Rejected(Reason.MISSING, "the store changed after it was listed")
+        return image
+
+
+def _plain(value: Any) -> Any:
+    """Fields are JSON, so an array becomes a list, and bytes become text that encodes back to them."""
+    return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else value.tolist()

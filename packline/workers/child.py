@@ -1,0 +1,39 @@
+"""The worker's side: run calls until the pipe closes."""
+
+import mmap
+import pickle
+import resource
+import signal
+import sys
+import traceback
+from multiprocessing.connection import Connection
+
+from packline.lifeline import die_with_parent
+from packline.workers.steps import MARK, Steps
+
+
+def serve(pipe_descriptor: int, mark_descriptor: int) -> None:
+    die_with_parent()
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # albumentations would load torch for transforms that no worker uses, at 2 s and 200 MB each.
+    sys.modules["albumentations.pytorch"] = None  # type: ignore[assignment]
+    pipe, mark = Connection(pipe_descriptor), mmap.mmap(mark_descriptor, MARK.size)
+    while True:
+        try:
+            call = pipe.recv_bytes()
+        except EOFError:
+            return
+        pipe.send_bytes(_answer(call, mark))
+
+
+def _answer(call: bytes, mark: mmap.mmap) -> bytes:
+    function, history, arguments = pickle.loads(call)
+    steps = Steps(history, mark)
+    try:
+        return pickle.dumps((function(steps, *arguments), None))
+    except Exception as error:
+        error.add_note(f"In a worker:\n{traceback.format_exc()}")
+        return pickle.dumps((None, error))
+    finally:
+        steps.end()

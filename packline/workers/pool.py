@@ -1,0 +1,148 @@
+"""A pool of light processes on this machine. One that dies is replaced, and the others go on.
+
+They are plain subprocesses: `multiprocessing` would import the caller's main module, and Prefect, in each.
+"""
+
+import mmap
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from packline.errors import PacklineError, Reason, TransientError
+from packline.lifeline import spawn
+from packline.workers.steps import MARK, NO_STEP, History, Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_START = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from packline.workers.child import serve; serve(*map(int, sys.argv[2:]))"
+)
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Keeps pixel buffers on the heap, where they are not mapped and zeroed anew for each image.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
+
+class Workers(Protocol):
+    size: int
+
+    def run(self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call the function in a worker and wait for it. Safe from many threads."""
+
+    def close(self) -> None:
+        """End all work now."""
+
+
+class Stopped(PacklineError):
+    """The run ended while this call was under way."""
+
+
+class _Worker:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs, tempfile.TemporaryFile() as marks:
+            # The mark comes first, and whatever the worker prints follows it.
+            marks.write(MARK.pack(NO_STEP))
+            marks.flush()
+            self._mark = mmap.mmap(marks.fileno(), MARK.size)
+            self._log = os.dup(marks.fileno())
+            shared = (theirs.fileno(), marks.fileno())
+            self.process = spawn(
+                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), *map(str, shared)],
+                env={**_ENVIRONMENT, **os.environ},
+                pass_fds=shared,
+                stdin=subprocess.DEVNULL,
+                stdout=marks,
+                stderr=marks,
+            )
+        self.pipe = Connection(ours.detach())
+
+    def step(self) -> int:
+        return int(MARK.unpack_from(self._mark)[0])
+
+    def last_words(self) -> str:
+        start = max(MARK.size, os.fstat(self._log).st_size - 300)
+        return "".join(os.pread(self._log, 300, start).decode(errors="replace").strip().splitlines()[-1:])
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_log"):
+            os.close(self._log)
+
+
+class Pool:
+    def __init__(self, size: int, step_seconds: float = 120) -> None:
+        self.size = size
+        self._step_seconds = step_seconds
+        self._lock = threading.Lock()
+        self._alive: set[_Worker] = set()
+        self._closed = False
+        # None is a place with no process yet. Calls get their turn in the order they came.
+        self._idle: queue.LifoQueue[_Worker | None] = queue.LifoQueue()
+        for _ in range(size):
+            self._idle.put(None)
+
+    def run(self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        assert not kwargs
+        history = History(self._step_seconds)
+        worker = self._idle.get()
+        try:
+            while True:
+                if worker is None or worker.process.poll() is not None:
+                    worker = self._start()
+                try:
+                    worker.pipe.send((function, history, args))
+                    reply: tuple[Any, Exception | None] = worker.pipe.recv()
+                    break
+                except (EOFError, OSError):
+                    self._learn_from_death(worker, history)
+        finally:
+            self._idle.put(worker)
+        if reply[1] is not None:
+            raise reply[1]
+        result: T = reply[0]
+        return result
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for worker in self._alive:
+                worker.end()
+            self._alive.clear()
+
+    def _start(self) -> _Worker:
+        with self._lock:
+            if self._closed:
+                raise Stopped("The run has stopped.")
+            self._alive.add(worker := _Worker())
+        return worker
+
+    def _learn_from_death(self, worker: _Worker, history: History) -> None:
+        worker.end()
+        with self._lock:
+            self._alive.discard(worker)
+            if self._closed:
+                raise Stopped("The run has stopped.")
+        step, status = worker.step(), worker.process.returncode
+        if step == NO_STEP or step in history.failed:
+            raise TransientError(f"A worker died with status {status}. {worker.last_words()}".strip())
+        if step in history.suspect:
+            history.failed[step] = Reason.TIMEOUT if status == -signal.SIGALRM else Reason.CRASHED
+        history.suspect.add(step)

@@ -1,0 +1,15 @@
+"""Find what a repair has to remake, and where the source has it."""
+
+from prefect import task
+
+from packline.faults import explained
+from packline.packing.job import Job
+from packline.packing.repairing import plan_repair
+from packline.tasks.policy import UNCACHED
+
+
+@task(task_run_name="diagnose", **UNCACHED)
+@explained()
+def diagnose(job: Job, names: list[str], indices: list[int], source: str | None) -> None:
+    job.watcher.begin("diagnose")
+    plan_repair(job, names, indices, source)

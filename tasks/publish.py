@@ -1,0 +1,16 @@
+"""Give the verified stores their final names."""
+
+from prefect import task
+
+from packline.faults import explained
+from packline.packing.finishing import publish_stages
+from packline.packing.job import Job
+from packline.tasks.policy import UNCACHED
+
+
+# Not retried: publishing that stopped halfway is finished by the next run, which looks at what is there first.
+@task(task_run_name="publish", **{**UNCACHED, "retries": 0})
+@explained()
+def publish(job: Job) -> None:
+    job.watcher.begin("publish")
+    publish_stages(job)

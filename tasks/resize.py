@@ -1,0 +1,32 @@
+"""Turn one chunk's items into images, on a worker."""
+
+from typing import Any
+
+from prefect import task
+
+from packline.faults import explained
+from packline.packing.chunks import Chunk
+from packline.packing.job import Job
+from packline.packing.rendering import Order, Resized, render_chunk
+from packline.packing.stage import Stage
+from packline.tasks.policy import CACHED
+
+
+def _key(context: Any, parameters: dict[str, Any]) -> str:
+    """The digest covers the items and the recipe. The token ties the result to the stage that has its file."""
+    entry, chunk = parameters["stage"].note.entry, parameters["chunk"]
+    return f"resize-{entry.inputs}-{entry.token}-{chunk.start}-{chunk.stop}"
+
+
+@task(task_run_name="resize {stage.name} {chunk}", cache_key_fn=_key, **CACHED)
+@explained()
+def resize(job: Job, stage: Stage, chunk: Chunk) -> Resized:
+    order = Order(
+        recipe=stage.recipe,
+        target=stage.located,
+        arrays=stage.listing.array_layout is not None,
+        donors=stage.donors,
+        remake=frozenset(rank for rank in stage.note.remake if chunk.start <= rank < chunk.stop),
+    )
+    items = list(stage.listing.chosen(stage.name, chunk.start, chunk.stop))
+    return job.workers.run(render_chunk, order, items, stage.folder.chunk(chunk.start))
