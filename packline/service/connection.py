@@ -74,7 +74,7 @@ def _using_private(server: ServerProcess) -> Iterator[None]:
         "api.key": None,
         "api.auth_string": None,
         "api.request_timeout": 600,  # the first request waits for the server to start
-        "client.max_retries": 1,
+        "client.max_retries": 0,  # once gone, this server never comes back
         "client.csrf_support_enabled": False,
         "client.server_version_check_enabled": False,
         "logging.to_api.enabled": False,

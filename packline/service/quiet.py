@@ -1,18 +1,19 @@
 """Keeping Prefect's client quiet: off the console, off the proxy for loopback, and prompt at exit."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import logging
 import os
 import threading
-import time
 import urllib.request
 from collections.abc import Callable, Iterator
 
 from packline.service.server_process import LOOPBACK
 
 _LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
-_STALLED_SECONDS = 3
+# A queue shrinks even when its server is gone, as items run out of retries, but slower than this.
+_STALLED_ITEMS, _STALLED_SECONDS = 30, 3
 
 
 def _shared(
@@ -70,9 +71,12 @@ def quiet_console() -> Iterator[None]:
     before = [(logger.handlers, logger.propagate) for logger in loggers]
     for logger in loggers:
         logger.handlers, logger.propagate = [logging.NullHandler()], False
+    # While this is on, Prefect writes a failed upload of logs straight to standard error.
+    raising, logging.raiseExceptions = logging.raiseExceptions, False
     try:
         yield
     finally:
+        logging.raiseExceptions = raising
         for logger, state in zip(loggers, before, strict=True):
             logger.handlers, logger.propagate = state
 
@@ -91,11 +95,11 @@ def flush_logs_and_events() -> None:
         if not isinstance(worker, EventsWorker | APILogWorker) or not worker._handed_out:
             continue
         drained = worker._drain()
-        waiting, deadline = worker._queue.qsize(), time.monotonic() + _STALLED_SECONDS
-        while not drained.done() and time.monotonic() < deadline:
-            time.sleep(0.005)
-            if worker._queue.qsize() < waiting:
-                waiting, deadline = worker._queue.qsize(), time.monotonic() + _STALLED_SECONDS
+        while True:
+            waiting = worker._queue.qsize()
+            concurrent.futures.wait([drained], _STALLED_SECONDS)
+            if drained.done() or waiting - worker._queue.qsize() < _STALLED_ITEMS:
+                break
         if not drained.done() and worker._loop is not None:
             worker._loop.call_soon_threadsafe(_cancel_task_of, worker)
             with contextlib.suppress(TimeoutError):
