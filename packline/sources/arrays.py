@@ -69,7 +69,8 @@ class ArraysSource:
                     f"{self._path} holds no .npz files: check the path, or try source.kind auto."
                 )
             commonest = database.execute(
-                "SELECT layout FROM layouts WHERE layout != '' GROUP BY layout ORDER BY count(*) DESC, min(rowid)"
+                "SELECT layout FROM layouts WHERE layout != '' "
+                "GROUP BY layout ORDER BY count(*) DESC, min(rowid)"
             ).fetchone()
             usual = commonest[0] if commonest else "{}"
             yield ArrayLayout(_loaded(usual))

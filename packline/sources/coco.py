@@ -15,6 +15,7 @@ from packline.sources.coco_layout import Annotations, CocoLayout, Place
 from packline.sources.disk import require
 from packline.sources.naming import id_from_json, id_from_text
 from packline.sources.scratch import packed, scratch, unpacked
+from packline.sources.trees import find
 from packline.text.decoding import as_utf8
 
 _SCHEMA = """
@@ -110,7 +111,7 @@ class _Split:
         named = list(self._layout.image_folders(self._file))
         for place in (*named, *self._layout.other_folders()):
             tree = self._layout.tree(place.archive)
-            if any(tree.file(place.path + name).fingerprint for name in names):
+            if any(find(tree, place.path + name).fingerprint for name in names):
                 return place
         return named[0] if named else None
 
@@ -165,7 +166,7 @@ class _Split:
                 yield self._malformed(f"image {number}", 'an "id" and a "file_name"')
                 continue
             captions = [unpacked(caption) for (caption,) in self._database.execute(query, (key,))]
-            file = tree.file(folder.path + unpacked(name))
+            file = find(tree, folder.path + unpacked(name))
             item = file.as_item(id_from_text(unpacked(key)), self._file.split, {"captions": captions})
             item.location = [folder.archive, file.path]
             yield item

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -52,6 +52,14 @@ def _identity(status: os.stat_result) -> _Identity:
     return status.st_dev, status.st_ino
 
 
+def _identities(paths: Iterable[Path]) -> frozenset[_Identity]:
+    found = set()
+    for path in paths:
+        with suppress(OSError):
+            found.add(_identity(path.stat()))
+    return frozenset(found)
+
+
 def _described(path: str, status: os.stat_result) -> File:
     return File(path, status.st_size, f"{status.st_size}:{status.st_mtime_ns}")
 
@@ -68,13 +76,10 @@ class DiskTree:
         self._skip = skip
 
     def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
-        skip = set()
-        for path in self._skip:
-            with suppress(OSError):
-                skip.add(_identity(path.stat()))
+        skip = _identities(self._skip)
         start = Path(os.fsdecode(self._full(under))).resolve()
         # Each folder comes with those that it lies in: a link to one of them is a loop.
-        waiting = [(under, frozenset(_identity(folder.stat()) for folder in (start, *start.parents)))]
+        waiting = [(under, _identities((start, *start.parents)))]
         while waiting:
             folder, above = waiting.pop()
             for found in self._entries(folder):

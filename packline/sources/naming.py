@@ -1,6 +1,7 @@
 """Ids and split names, from the text that a file gives for them."""
 
 import re
+import unicodedata
 from typing import Any
 
 from packline.sources.base import Id
@@ -30,4 +31,5 @@ def id_from_json(value: Any) -> Id | None:
 
 def split_from(name: str) -> str | None:
     """A split's name in the form that a file name can hold, if anything of it is left."""
+    name = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return split_named(name) or re.sub(r"[^a-z0-9_-]+", "_", name.lower()).strip("_-")[:100] or None

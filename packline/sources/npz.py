@@ -20,7 +20,7 @@ _HEADER_BYTES = 1 << 14
 
 
 def layout_of(file: IO[bytes], max_bytes: int) -> Layout:
-    """Raises Rejected for a file that `numpy.load` would fail on, need pickle for, or swell past the limit."""
+    """Raises Rejected for a file that is damaged, needs pickle, or would swell past the limit."""
     try:
         with zipfile.ZipFile(file) as archive:
             members = sorted(archive.infolist(), key=lambda member: member.filename.removesuffix(".npy"))

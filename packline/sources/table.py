@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 
 from packline.errors import Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Ignored, Item
+from packline.sources.base import Finding, Ignored, Item, Notice
 from packline.sources.disk import DiskTree, require
 from packline.sources.naming import id_from_json, split_from
 from packline.sources.scratch import packed, scratch
 from packline.sources.table_rows import CAPTION_COLUMNS, Table, read_csv, read_json_lines
+from packline.sources.trees import find
 from packline.text.lines import bad_line
 
 _READERS = {".csv": read_csv, ".tsv": read_csv, ".jsonl": read_json_lines, ".ndjson": read_json_lines}
@@ -48,7 +49,7 @@ class TableSource:
             insert, query = "INSERT OR IGNORE INTO listed VALUES (?)", "SELECT 1 FROM listed WHERE path = ?"
             database.execute(insert, (packed(table.name),))
             for item in self._items(table):
-                if item.location:
+                if isinstance(item, Item) and item.location:
                     database.execute(insert, (packed(posixpath.normpath(item.location)),))
                 yield item
             unlisted = sum(
@@ -78,10 +79,13 @@ class TableSource:
         require(found[0])
         return found[0]
 
-    def _items(self, path: Path) -> Iterator[Item]:
+    def _items(self, path: Path) -> Iterator[Item | Notice]:
+        if not path.stat().st_size:
+            raise UsageError(f"{path} is empty: write the table again.")
         read = _READERS.get(path.suffix.lower(), read_csv)
         with path.open("rb") as file:
             table = read(file, path.name, self._settings.column, self._settings.max_bytes)
+            yield from map(Notice, table.doubts)
             for number, row in table.rows:
                 found = row if isinstance(row, Rejected) else self._item(table, row, path.name, number)
                 yield found if isinstance(found, Item) else Item(id=f"{path.name}:{number}", problem=found)
@@ -90,10 +94,7 @@ class TableSource:
         path = row.pop(table.path_column, None)
         if not (isinstance(path, str) and path.strip()):
             return bad_line(name, number, f"has no path in its {table.path_column} column")
-        path = path.replace("\\", "/")
-        file = self._tree.file(path)
-        if file.problem and path != path.strip():
-            file = self._tree.file(path.strip())
+        file = find(self._tree, path.replace("\\", "/"))
         if file.problem and file.problem.reason is Reason.MISSING:
             file.problem = Rejected(Reason.MISSING, f"{file.problem.detail} (line {number} of {name})")
 

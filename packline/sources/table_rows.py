@@ -21,6 +21,7 @@ _PATH_COLUMNS = ("filename", "path", "image", "filepath", "imagepath")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]+)?|[eE][+-][0-9]+)")
 # `1,234` may be a thousand or so.
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_NO_NUMBER = frozenset({"nan", "na", "n/a", "#n/a", "null"})
 
 Row = tuple[int, dict[str, Any] | Rejected]
 
@@ -31,6 +32,7 @@ class Table:
     # Which of `id`, `split` and the caption columns have a value in some row.
     filled: set[str]
     rows: Iterator[Row]
+    doubts: tuple[str, ...] = ()
 
 
 def _lowered(names: Iterable[str]) -> list[str]:
@@ -81,22 +83,47 @@ class _Column:
     def __init__(self, readings: list[Callable[[str], Any]]) -> None:
         self._readings = readings
         self._may_be_thousands = True
+        # Cells that read as numbers, less those that don't.
+        self._numbers_ahead = 0
+        self._first_text: tuple[int, str] | None = None
+        self._holds_numbers = _as_float in readings
+        self._has_values = False
         self.is_filled = False
 
-    def see(self, cell: str) -> None:
-        if cell := cell.strip():
-            self.is_filled = True
-            self._readings = [reading for reading in self._readings if reading(cell) is not None]
-            if self._readings and "," in cell and not _THOUSANDS.fullmatch(cell):
-                self._may_be_thousands = False
+    def see(self, cell: str, line: int) -> None:
+        cell = cell.strip()
+        self.is_filled = self.is_filled or bool(cell)
+        if not cell or (self._holds_numbers and cell.lower() in _NO_NUMBER):
+            return
+        self._has_values = True
+        self._readings = [reading for reading in self._readings if reading(cell) is not None]
+        if "," in cell and not _THOUSANDS.fullmatch(cell):
+            self._may_be_thousands = False
+        if not self._holds_numbers:
+            return
+        # Zero-padded digits are codes, and being text is no surprise.
+        if self._readings or cell.isdecimal() or _DECIMAL.fullmatch(cell):
+            self._numbers_ahead += 1
+        else:
+            self._numbers_ahead -= 1
+            self._first_text = self._first_text or (line, cell[:40])
+
+    def doubt(self) -> str | None:
+        """Why a column that looks like numbers is text."""
+        if self._is_ambiguous():
+            return "its commas may mark decimals or thousands"
+        if self._first_text and self._numbers_ahead > 0:
+            return "line {} has '{}'".format(*self._first_text)
+        return None
 
     def value(self, cell: str) -> Any:
-        """None for an empty cell among numbers."""
-        if not (self._readings and self.is_filled):
-            return cell
-        if self._readings[0] is _as_comma_float and self._may_be_thousands:
-            return cell
-        return self._readings[0](cell.strip())
+        """None for a gap among numbers."""
+        if self._readings and self._has_values and not self._is_ambiguous():
+            return self._readings[0](cell.strip())
+        return cell
+
+    def _is_ambiguous(self) -> bool:
+        return self._readings == [_as_comma_float] and self._may_be_thousands
 
 
 def read_csv(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> Table:
@@ -108,15 +135,15 @@ def read_csv(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> 
         raise UsageError(f"{name} has two columns named '{twice[0]}': rename one.")
 
     numbers: list[Callable[[str], Any]] = [plain_int, _as_float]
-    if header.separator == ";":
+    if header.separator != ",":
         numbers.append(_as_comma_float)
     readings: dict[str, list[Callable[[str], Any]]] = {"id": [plain_int], "captions": [_as_texts]}
     readings |= {key: [] for key in (path_column, "split", "caption", "text")}
     columns = [_Column(readings.get(key, numbers)) for key in names]
-    for _, cells in rows(file, name, header, max_bytes):
+    for number, cells in rows(file, name, header, max_bytes):
         if not isinstance(cells, Rejected):
             for each, cell in zip(columns, cells, strict=True):
-                each.see(cell)
+                each.see(cell, number)
 
     def typed() -> Iterator[Row]:
         for number, cells in rows(file, name, header, max_bytes):
@@ -126,9 +153,13 @@ def read_csv(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> 
             values = ((key, each.value(cell)) for key, each, cell in zip(names, columns, cells, strict=True))
             yield number, {key: value for key, value in values if key and value is not None}
 
-    return Table(
-        path_column, {key for key, each in zip(names, columns, strict=True) if each.is_filled}, typed()
+    named = {key: each for key, each in zip(names, columns, strict=True) if key}
+    doubts = tuple(
+        f"The column '{key}' of {name} is read as text, not as numbers: {doubt}."
+        for key, each in named.items()
+        if (doubt := each.doubt())
     )
+    return Table(path_column, {key for key, each in named.items() if each.is_filled}, typed(), doubts)
 
 
 def read_json_lines(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> Table:

@@ -1,5 +1,6 @@
 """Named files under one root, on disk or in a zip, behind one interface."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -48,6 +49,17 @@ class Tree(Protocol):
         """Open a file. Faults of the file itself, then or while it is read, raise Rejected."""
 
     def read(self, path: str, max_bytes: int) -> bytes: ...
+
+
+def find(tree: Tree, path: str) -> File:
+    """The file that a table or an annotation names, though padded or with its accents composed otherwise."""
+    file = tree.file(path)
+    if file.problem and file.problem.reason is Reason.MISSING:
+        bare = path.strip()
+        for spelling in (bare, unicodedata.normalize("NFC", bare), unicodedata.normalize("NFD", bare)):
+            if spelling != path and not (found := tree.file(spelling)).problem:
+                return found
+    return file
 
 
 def is_junk(name: str) -> bool:

@@ -5,7 +5,8 @@ import os
 import re
 import sqlite3
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -33,6 +34,7 @@ _SCHEMA = """
 _ALPHABETS = f"{string.ascii_letters}{string.digits}+/-_".encode()
 _TO_STANDARD = bytes.maketrans(b"-_", b"+/")
 _ID_BYTES = 4096
+_SHORTEST_IMAGE = 32
 # Base64 has no comma or semicolon, so a spreadsheet's separator is as clear as a tab.
 _SEPARATORS = (re.compile(rb"\t"), re.compile(rb"[,;]"))
 
@@ -46,8 +48,19 @@ def _cells(line: bytes) -> tuple[bytes, bytes] | None:
     return None
 
 
+def _header_line(first_lines: Iterable[Line]) -> int:
+    """The number of the line that names the columns, or 0: most of these files have none."""
+    for line in first_lines:
+        cells = None if line.data is None else _cells(line.data)
+        if cells and plain_name(cells[0].decode("latin-1")) in ("id", "imageid", "imgid"):
+            return line.number if len(cells[1]) < _SHORTEST_IMAGE else 0
+        if line.data is None or (cells and len(cells[1]) >= _SHORTEST_IMAGE and b" " not in cells[1]):
+            break
+    return 0
+
+
 def _image_row(name: str, line: Line) -> tuple[Any, ...] | None:
-    """A row of the images table, or None for an empty row or a header."""
+    """A row of the images table, or None for an empty row."""
     id, encoded, problem = f"{name}:{line.number}", b"", None
     if line.data is None:
         problem = long_line(name, line.number)
@@ -55,8 +68,6 @@ def _image_row(name: str, line: Line) -> tuple[Any, ...] | None:
         return None
     elif not (cells := _cells(line.data)) or not cells[0]:
         problem = bad_line(name, line.number, "is not an id, a tab and base64")
-    elif len(cells[1]) < 32 and plain_name(cells[0].decode("latin-1")) in ("id", "imageid", "imgid"):
-        return None
     else:
         id, encoded = cells[0].decode("utf-8", "surrogateescape"), cells[1]
         if not encoded:
@@ -128,7 +139,9 @@ class TsvSource:
     ) -> Iterator[Finding]:
         tree, texts = DiskTree(self._folder), Texts(database, split)
         with tree.open(name) as file:
-            rows = filter(None, (_image_row(name, line) for line in lines(file, self._max_bytes)))
+            header = _header_line(islice(lines(file, self._max_bytes), 20))
+            below = islice(lines(file, self._max_bytes), header, None)
+            rows = filter(None, (_image_row(name, line) for line in below))
             database.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         if texts_name:
             with tree.open(texts_name) as file:

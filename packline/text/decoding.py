@@ -26,6 +26,9 @@ def encoding_of(head: bytes) -> tuple[str, int]:
             return encoding, len(mark)
     # UTF-8 text has no zero bytes. In UTF-16 they are the upper halves of ASCII characters.
     even, odd = head[:HEAD_BYTES:2].count(0), head[1:HEAD_BYTES:2].count(0)
+    # A stray zero or two is damage, not an encoding.
+    if 32 * max(even, odd) < len(head[:HEAD_BYTES]):
+        return "utf-8", 0
     if odd > 4 * even:
         return "utf-16-le", 0
     if even > 4 * odd:

@@ -36,7 +36,7 @@ def read_span(file: IO[bytes], offset: int, length: int) -> bytes:
 
 
 def lines(file: IO[bytes], max_bytes: int) -> Iterator[Line]:
-    """Every line of a seekable file. A long one is measured first, and read only if it is within the limit."""
+    """Every line of a seekable file. A long one is measured first, and read only if within the limit."""
     encoding, offset = _encoding(file)
     is_wide = encoding != "utf-8"
     file.seek(offset)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -124,4 +125,4 @@ def rows(
 
 def plain_name(name: str) -> str:
     """A column's name with case, spaces and punctuation dropped: `File Name` and `file_name` agree."""
-    return re.sub(r"[\s_-]+", "", name).lower()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).lower()

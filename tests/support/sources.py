@@ -1,0 +1,72 @@
+"""Make small sources, and sort what they yield."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+
+from packline.recipe.model import SourceSettings
+from packline.sources import source_class
+from packline.sources.base import Ignored, Item, Notice
+
+# Sources never decode, so the first bytes of a JPEG stand for one.
+JPEG = b"\xff\xd8\xff\xe0 stands for a photo"
+
+
+def write(root, files):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
+def write_zip(path, files, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, compression)
+    return path
+
+
+def json_lines(*objects):
+    return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in objects)
+
+
+@dataclass
+class Listing:
+    source: object
+    findings: list
+
+    def of(self, kind):
+        return [finding for finding in self.findings if isinstance(finding, kind)]
+
+    @property
+    def good(self):
+        return {item.id: item for item in self.of(Item) if not item.problem}
+
+    @property
+    def fields(self):
+        return {id: item.fields for id, item in self.good.items()}
+
+    @property
+    def bad(self):
+        return {item.id: str(item.problem) for item in self.of(Item) if item.problem}
+
+    @property
+    def ignored(self):
+        return sum(finding.count for finding in self.of(Ignored))
+
+    @property
+    def notices(self):
+        return " ".join(notice.message for notice in self.of(Notice))
+
+    def read(self, id):
+        """As a worker does, with a location that went through JSON."""
+        item = self.good[id]
+        return self.source.read(json.loads(json.dumps(item.location)), item.fingerprint)
+
+
+def listed(kind, path, skip=(), **settings):
+    def build():
+        return source_class(kind)(path, SourceSettings(**settings))
+
+    return Listing(build(), list(build().findings(frozenset(skip))))
