@@ -1,0 +1,1 @@
+"""Object storage. Importing this package loads no client."""
