@@ -1,16 +1,19 @@
 """The middle of a pack or a repair: resize, serialize and verify each staged store."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from prefect.futures import PrefectFuture
 
 from packline.errors import DataError
-from packline.packing.chunk_file import ChunkLost
+from packline.flows.shard_writes import ShardWrites
+from packline.packing.chunk_file import ChunkLost, remove_chunk
 from packline.packing.chunks import Chunk, cut
 from packline.packing.finishing import stopped, too_many_rejects
 from packline.packing.job import Job
 from packline.packing.rendering import Resized
-from packline.packing.serializing import Serialized
+from packline.packing.serializing import first_receipt
 from packline.packing.stage import Stage, StageBroken
 from packline.tasks.policy import drop_unsafe_results
 from packline.tasks.resize import resize
@@ -23,11 +26,12 @@ class _Build:
 
     def __init__(self, job: Job, stage: Stage) -> None:
         self.job, self.stage = job, stage
-        self.receipt = Serialized(position=0, nonce=stage.note.entry.token)
+        self.receipt = first_receipt(stage)
         self.broken: DataError | None = None
         drop_unsafe_results(stage.folder.cache)
         self._resize = resize.with_options(result_storage=stage.folder.cache)
         self._serialize = serialize.with_options(result_storage=stage.folder.cache)
+        self._shards = ShardWrites(job, stage) if stage.is_sharded else None
         job.rejected[stage.name] = 0
 
     def start(self, chunk: Chunk) -> PrefectFuture[Resized]:
@@ -41,15 +45,16 @@ class _Build:
             resized = self._resize_again(chunk)
         if self.broken:
             return
-        try:
+        with self._noting_breakage():
             try:
                 self.receipt = self._serialize(self.job, self.stage, chunk, resized, self.receipt)
             except ChunkLost:
                 resized = self._resize_again(chunk)
                 self.receipt = self._serialize(self.job, self.stage, chunk, resized, self.receipt)
-        except (ChunkLost, StageBroken) as error:
-            self.broken = error
-        self.stage.folder.chunk(chunk.start).unlink(missing_ok=True)
+            if self._shards:
+                self._shards.add(chunk, resized["checksum"], self.receipt)
+            else:
+                remove_chunk(self.job.chunk_place(self.stage, chunk.start))
         self.job.rejected[self.stage.name] += resized["rejected"]
         self.job.watcher.advance(chunk.stop - chunk.start)
 
@@ -58,12 +63,23 @@ class _Build:
         self.job.decoded[self.stage.name] += resized["decoded"]
         return resized
 
+    @contextmanager
+    def _noting_breakage(self) -> Iterator[None]:
+        try:
+            yield
+        except (ChunkLost, StageBroken) as error:
+            self.broken = self.broken or error
+
+    def write_rest(self) -> None:
+        """Also before a stop, so that the next run finds all finished records in the stage."""
+        if self._shards:
+            with self._noting_breakage():
+                self._shards.finish(self.receipt)
+
     def verify(self) -> None:
         if not self.broken:
-            try:
+            with self._noting_breakage():
                 verify(self.job, self.stage, self.receipt["position"])
-            except StageBroken as error:
-                self.broken = error
 
 
 def build(job: Job) -> None:
@@ -71,6 +87,7 @@ def build(job: Job) -> None:
     broken = _build(job, job.stages)
     if broken:
         for one in broken:
+            job.destination.gather_shards(one.stage.note.entry.token)
             one.stage.begin_again()
         if broken := _build(job, [one.stage for one in broken]):
             raise stopped(job, str(broken[0].broken))
@@ -91,10 +108,12 @@ def _build(job: Job, stages: list[Stage]) -> list[_Build]:
             if one.broken or job.has_too_many_rejects():
                 break
             in_flight.append((one, chunk, one.start(chunk)))
-            if len(in_flight) > 2 * job.workers.size:
+            if len(in_flight) > 2 * job.width:
                 finish_oldest()
     while in_flight:
         finish_oldest()
+    for one in builds:
+        one.write_rest()
     if job.has_too_many_rejects():
         raise too_many_rejects(job)
     for one in builds:

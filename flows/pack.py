@@ -11,8 +11,9 @@ from typing import Any
 from prefect import flow, get_run_logger
 
 from packline.flows.building import build
-from packline.flows.running import failing_with_reason, running
-from packline.packing.job import output_of
+from packline.flows.running import failing_with_reason, recorded_as_text, running
+from packline.flows.telling_text import shown
+from packline.packing.destinations import destination_of
 from packline.recipe.loading import load_request
 from packline.recipe.resolving import resolve
 from packline.report import Report
@@ -20,16 +21,17 @@ from packline.tasks.discover import discover
 from packline.tasks.publish import publish
 from packline.tasks.scan import scan
 from packline.tasks.split import split
-from packline.wording import printable
 
 
+# No parameter is optional with None: a schedule made in the UI would set it to None, and so drop the recipe.
+@recorded_as_text
 @flow(name="pack")
 @failing_with_reason
 def pack(
-    recipe: str | None = None,
-    source: str | None = None,
-    output: str | None = None,
-    overrides: dict[str, Any] | None = None,
+    recipe: str = "",
+    source: str = "",
+    output: str = "",
+    overrides: dict[str, Any] = {},  # noqa: B006  (only read)
     overwrite: bool = False,
 ) -> Report:
     """Pack images into verified training stores.
@@ -42,9 +44,9 @@ def pack(
         overwrite: Replace stores that were packed with other settings, or that would lose most records.
     """
     settings = resolve(load_request(recipe, source, output, overrides))
-    get_run_logger().info("Source: %s (%s)", printable(str(settings.source.path)), settings.source.kind)
-    with running(output_of(settings), settings.run) as job:
-        job.recipe, job.overwrite = settings, overwrite
+    get_run_logger().info("Source: %s (%s)", shown(settings.source.path), settings.source.kind)
+    with running(destination_of(settings), settings) as job:
+        job.overwrite = overwrite
         listing = discover(job)
         split(job, listing)
         build(job)  # resize, serialize, verify

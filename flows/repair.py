@@ -3,9 +3,8 @@
 from prefect import flow
 
 from packline.flows.building import build
-from packline.flows.running import failing_with_reason, running
-from packline.packing.repairing import find_repairable
-from packline.recipe.model import RunSettings
+from packline.flows.running import failing_with_reason, recorded_as_text, running
+from packline.packing.destinations import destination_to_repair
 from packline.report import Report
 from packline.tasks.diagnose import diagnose
 from packline.tasks.publish import publish
@@ -13,14 +12,15 @@ from packline.tasks.scan import scan
 
 
 def repair_output(output: str, indices: list[int], splits: list[str], source: str | None) -> Report:
-    folder, names = find_repairable(output, splits, source)
-    with running(folder, RunSettings()) as job:
+    destination, names = destination_to_repair(output, splits, source)
+    with running(destination) as job:
         diagnose(job, names, indices, source)
         build(job)  # resize, serialize, verify
         publish(job)
         return scan(job)
 
 
+@recorded_as_text
 @flow(name="repair")
 @failing_with_reason
 def repair(

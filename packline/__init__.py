@@ -40,6 +40,7 @@ def open(
     `split` defaults to train, or the only one there is, and `size` to the largest.
     `transform` is given each record, and what it returns is handed out.
     """
+    from packline.output.locating import on_disk
     from packline.reading import Reader
 
-    return Reader(path, split, size, transform)
+    return Reader(on_disk(path), split, size, transform)

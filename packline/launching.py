@@ -21,7 +21,7 @@ def launch_pack(
     overrides: Mapping[str, Any],
     overwrite: bool,
 ) -> Report:
-    paths = [None if path is None else os.fspath(path) for path in (recipe, source, output)]
+    paths = ["" if path is None else os.fspath(path) for path in (recipe, source, output)]
     with explained():
         resolve(load_request(paths[0], paths[1], paths[2], overrides))
     plain_overrides = json.loads(json.dumps(dict(overrides), default=os.fspath))
@@ -32,10 +32,10 @@ def launch_pack(
 
 
 def launch_repair(output: str, indices: Sequence[int], splits: Sequence[str], source: str | None) -> Report:
-    from packline.packing.repairing import find_repairable
+    from packline.packing.destinations import destination_to_repair
 
     with explained():
-        find_repairable(output, splits, source)
+        destination_to_repair(output, splits, source)
     with connected():
         from packline.flows.repair import repair
 

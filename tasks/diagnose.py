@@ -12,4 +12,7 @@ from packline.tasks.policy import UNCACHED
 @explained()
 def diagnose(job: Job, names: list[str], indices: list[int], source: str | None) -> None:
     job.watcher.begin("diagnose")
+    for name, store in job.published().items():
+        if name in names:
+            job.destination.fetched(store)
     plan_repair(job, names, indices, source)

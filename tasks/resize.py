@@ -1,5 +1,6 @@
 """Turn one chunk's items into images, on a worker."""
 
+import secrets
 from typing import Any
 
 from prefect import task
@@ -29,4 +30,5 @@ def resize(job: Job, stage: Stage, chunk: Chunk) -> Resized:
         remake=frozenset(rank for rank in stage.note.remake if chunk.start <= rank < chunk.stop),
     )
     items = list(stage.listing.chosen(stage.name, chunk.start, chunk.stop))
-    return job.workers.run(render_chunk, order, items, stage.folder.chunk(chunk.start))
+    place = job.chunk_place(stage, chunk.start)
+    return job.workers_for(stage, items).run(render_chunk, order, items, place, secrets.token_hex(8))

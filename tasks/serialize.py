@@ -1,5 +1,6 @@
-"""Add one chunk to its staged store."""
+"""Add chunks to their staged store."""
 
+import secrets
 from typing import Any
 
 from prefect import task
@@ -9,6 +10,7 @@ from packline.packing.chunks import Chunk
 from packline.packing.job import Job
 from packline.packing.rendering import Resized
 from packline.packing.serializing import Serialized, add_chunk
+from packline.packing.sharding import write_shards
 from packline.packing.stage import Stage
 from packline.recipe.content import digest_of
 from packline.tasks.policy import CACHED
@@ -22,7 +24,28 @@ def _key(context: Any, parameters: dict[str, Any]) -> str:
 @task(task_run_name="serialize {stage.name} {chunk}", cache_key_fn=_key, **CACHED)
 @explained()
 def serialize(job: Job, stage: Stage, chunk: Chunk, resized: Resized, before: Serialized) -> Serialized:
-    path = stage.folder.chunk(chunk.start)
-    return job.writer.run(
-        add_chunk, stage.located, path, resized["checksum"], chunk.start, before["position"]
-    )
+    place = job.chunk_place(stage, chunk.start)
+    return job.writer.run(add_chunk, stage.located, place, resized["checksum"], before)
+
+
+def _shards_key(context: Any, parameters: dict[str, Any]) -> str:
+    return f"shards-{digest_of([parameters['receipt'], parameters['ranks']])}"
+
+
+@task(task_run_name="write {stage.name} shards from {first_shard}", cache_key_fn=_shards_key, **CACHED)
+@explained()
+def write(
+    job: Job,
+    stage: Stage,
+    checksums: dict[int, str],
+    ranks: tuple[int, int],
+    first_shard: int,
+    receipt: Serialized,
+) -> dict[str, int]:
+    """Write the shards that `serialize` has filled. `checksums` has those of their chunks, by first rank."""
+    chunks = [(job.chunk_place(stage, start), checksum) for start, checksum in checksums.items()]
+    folder, nonce = f"{job.shared(stage)}/store", secrets.token_hex(8)
+    workers = job.cluster or job.workers
+    return {
+        "shards": workers.run(write_shards, stage.located, chunks, range(*ranks), first_shard, folder, nonce)
+    }

@@ -12,6 +12,7 @@ from packline.errors import DataError
 from packline.faults import explained
 from packline.output.locating import Located
 from packline.reading import Records
+from packline.remote.urls import is_url
 from packline.report import Report, verdict
 from packline.workers.pool import Pool
 from packline.workers.steps import Steps
@@ -21,7 +22,7 @@ _SAMPLE = 50
 
 @explained()
 def inspect_output(path: str | os.PathLike[str]) -> Report:
-    path = os.path.abspath(os.path.expanduser(path))
+    path = os.fspath(path) if is_url(os.fspath(path)) else os.path.abspath(os.path.expanduser(path))
     with closing(Pool(1)) as worker:
         found = worker.run(locate_safely, path)
         splits = {

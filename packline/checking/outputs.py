@@ -2,14 +2,16 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
 from packline.checking.keys import locate_safely
-from packline.checking.stores import Depth, check_store
+from packline.checking.stores import Depth, Findings, check_store
 from packline.faults import explained
-from packline.output.locating import Found
+from packline.output.locating import Found, Located
 from packline.progress import current_watcher
+from packline.remote.urls import is_url
 from packline.report import Report, capped, verdict
 from packline.workers.cores import usable_cores
 from packline.workers.pool import Pool, Workers
@@ -19,25 +21,34 @@ PENDING = "Publishing is under way or was interrupted: the next pack finishes it
 
 @explained()
 def check_output(path: str | os.PathLike[str], depth: Depth) -> Report:
-    started, path = time.monotonic(), os.path.abspath(os.path.expanduser(path))
+    started = time.monotonic()
     with closing(Pool(usable_cores())) as workers:
-        found = workers.run(locate_safely, path)
-        while True:
-            report = check_found(workers, found, depth)
-            # A pack that published meanwhile would look like damage.
-            if report["ok"] or found == (found := workers.run(locate_safely, path)):
-                return {**report, "output": path, "seconds": round(time.monotonic() - started, 2)}
+        if is_url(os.fspath(path)):
+            from packline.checking.remote import check_url
+
+            report = check_url(os.fspath(path), depth, lambda copy: _check_path(workers, str(copy), depth))
+        else:
+            report = _check_path(workers, os.path.abspath(os.path.expanduser(path)), depth)
+    return {**report, "seconds": round(time.monotonic() - started, 2)}
 
 
-def check_found(workers: Workers, found: Found, depth: Depth) -> Report:
-    watcher = current_watcher()
-    total = sum(store.entry.records for store in found.stores if store.entry)
-    watcher.begin("scan" if depth == Depth.SCAN else "verify", total or None)
+def _check_path(workers: Workers, path: str, depth: Depth) -> Report:
+    watcher, found = current_watcher(), workers.run(locate_safely, path)
+    while True:
+        total = sum(store.entry.records for store in found.stores if store.entry)
+        watcher.begin("scan" if depth == Depth.SCAN else "verify", total or None)
+        report = check_found(found, lambda store: check_store(workers, store, depth, watcher.advance))
+        # A pack that published meanwhile would look like damage.
+        if report["ok"] or found == (found := workers.run(locate_safely, path)):
+            return {**report, "output": path}
+
+
+def check_found(found: Found, check: Callable[[Located], Findings]) -> Report:
     splits: dict[str, dict[str, Any]] = {}
     problems = [PENDING] if found.manifest and found.manifest.pending else []
     warnings = []
     for title, store in zip(found.titles(), found.stores, strict=True):
-        findings = check_store(workers, store, depth, watcher.advance)
+        findings = check(store)
         lists = {**capped("missing", findings.missing), **capped("damaged", findings.damaged)}
         splits[title] = {"records": findings.records, **lists}
         problems += findings.problems

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from packline.cli import compat
 from packline.cli.options import (
     Json,
     MaxRejects,
@@ -42,6 +43,7 @@ def pack(
     splits: str | None = None,
     workers: str | None = None,
     max_rejects: MaxRejects = None,
+    cluster: str | None = None,
     overwrite: Overwrite = False,
     settings: Settings = None,
     json: Json = False,
@@ -63,6 +65,7 @@ def pack(
         limit: Take only the first so many of each split.
         splits: Pack only these splits, with commas between.
         workers: Worker processes. By default one for each usable core.
+        cluster: The address of a Dask scheduler, whose workers then do the work.
     """
     from packline.launching import launch_pack
 
@@ -78,6 +81,7 @@ def pack(
         "split.limit": limit,
         "split.only": splits,
         "run.workers": workers,
+        "run.cluster": cluster,
         "run.max_rejects": max_rejects,
     }
     overrides = {key: value for key, value in flags.items() if value is not None} | parse_settings(settings)
@@ -163,3 +167,6 @@ def serve(*recipes: Path, port: int = 4200) -> None:
     from packline.service import serving
 
     serving.serve(recipes, port)
+
+
+app.command(compat.app)

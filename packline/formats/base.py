@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from packline.recipe.model import Recipe
     from packline.sources.base import Id, Text
     from packline.stores.base import Entry, Store, StoreWriter
+    from packline.stores.shards import ShardCutter, ShardPlace
 
 # Plain JSON data that says how one store is laid out. "labels" names its images: sizes as text, or "full".
 Options = dict[str, Any]
@@ -36,6 +37,7 @@ class Rules:
     several_sizes: bool = False
     holds_alpha: bool = True
     holds_arrays: bool = False
+    sharded: bool = False  # workers write its files in parallel
     output_keys: frozenset[str] = frozenset()  # the recipe's `output` keys that only some formats take
     companion: bool = False  # lies beside another format's stores, and does not stand in for them
 
@@ -77,6 +79,10 @@ class Format(ABC):
         self.path = path
         self.options = options
         self.labels: list[str] = options["labels"]
+
+    @classmethod
+    def is_sharded(cls) -> bool:
+        return bool(cls.rules and cls.rules.sharded)
 
     # Reading
 
@@ -161,6 +167,10 @@ class Format(ABC):
 
     def open_writer(self, last_key: str | None) -> StoreWriter:
         """A writer that goes on after the record whose first key is given."""
+        raise NotImplementedError
+
+    def shard_cutter(self, at: ShardPlace) -> ShardCutter:
+        """For a sharded format, whose record is one value that does not depend on its position."""
         raise NotImplementedError
 
     def from_arrays(self, data: bytes) -> bytes:

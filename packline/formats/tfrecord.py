@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, labels_of
 from packline.splits import split_named
 from packline.stores.base import Entry, StoreWriter
-from packline.stores.shards import NEXT_RECORD, ShardStore, ShardWriter, split_key
+from packline.stores.shards import ShardCutter, ShardFolderWriter, ShardPlace, ShardStore, split_key
 from packline.stores.tfrecord_frames import is_tfrecord
 from packline.wording import counted
 
@@ -40,7 +40,9 @@ def _name_of(file: str) -> str | None:
 
 
 class TfRecord(Format):
-    rules = Rules(keeps_unsized=True, holds_arrays=True, output_keys=frozenset({"shard_records"}))
+    rules = Rules(
+        keeps_unsized=True, holds_arrays=True, sharded=True, output_keys=frozenset({"shard_records"})
+    )
     store: ShardStore
 
     def open_store(self) -> ShardStore:
@@ -158,7 +160,10 @@ class TfRecord(Format):
         }
 
     def open_writer(self, last_key: str | None) -> StoreWriter:
-        return ShardWriter(self.path, self.options["name"], self.options["shard_records"], last_key)
+        return ShardFolderWriter(self.path)
+
+    def shard_cutter(self, at: ShardPlace) -> ShardCutter:
+        return ShardCutter(self.options["name"], self.options["shard_records"], at)
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         given = {**record.fields, "id": record.id}
@@ -166,7 +171,7 @@ class TfRecord(Format):
         for name in self.options["json"]:
             text = json.dumps(listed[name], ensure_ascii=False)
             listed[name] = text.encode("utf-8", "backslashreplace")
-        return [(NEXT_RECORD, self.examples.serialize(record.images[0], listed))]
+        return [(str(position), self.examples.serialize(record.images[0], listed))]
 
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterator[Entry]:
         from packline.tfrecord.layout import dump_layout

@@ -2,14 +2,15 @@
 
 import fcntl
 import os
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from packline.errors import UsageError
-from packline.output.manifest import Manifest, read_manifest
+from packline.output.manifest import Manifest, StoreEntry, read_manifest
 
 SIDECAR = ".packline"
 
@@ -34,9 +35,6 @@ class StageFolder:
     @property
     def cache(self) -> Path:
         return self.path / "cache"
-
-    def chunk(self, start: int) -> Path:
-        return self.path / "chunks" / f"{start}.chunk"
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,11 @@ class Output:
 
     def index(self, token: str) -> Path:
         return self.home / "index" / f"{token}.sqlite"
+
+    @staticmethod
+    def is_old_index(name: str, in_use: Iterable[StoreEntry]) -> bool:
+        token = re.fullmatch(r"([0-9a-f]{16})\.sqlite", name)
+        return token is not None and all(entry.token != token[1] for entry in in_use)
 
     def manifest(self) -> Manifest:
         return read_manifest(self.home) or Manifest()

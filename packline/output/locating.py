@@ -10,6 +10,7 @@ from packline.formats import FORMATS, format_class
 from packline.formats.base import Format, Options
 from packline.output.folder import SIDECAR, Output
 from packline.output.manifest import Manifest, StoreEntry, read_manifest
+from packline.remote.urls import is_url
 from packline.splits import split_named
 
 
@@ -79,8 +80,17 @@ def published(output: Output, manifest: Manifest) -> dict[str, Located]:
     }
 
 
+def on_disk(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """The path itself, or a cached copy of what is at a URL."""
+    if not is_url(os.fspath(given)):
+        return given
+    from packline.output.fetching import local_copy
+
+    return local_copy(os.fspath(given))
+
+
 def locate(given: str | os.PathLike[str]) -> Found:
-    path = Path(os.path.abspath(os.path.expanduser(given)))
+    path = Path(os.path.abspath(os.path.expanduser(on_disk(given))))
     if path.name == "data.mdb":
         path = path.parent
     if found := find_published(path):

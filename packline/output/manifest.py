@@ -28,6 +28,9 @@ class StoreEntry:
     inputs: str
     # While pending, this tells whether the store under the final name is already the new one.
     inode: int = 0
+    # In object storage: where the store lies under the output, and a digest of its objects' names and ETags.
+    prefix: str = ""
+    objects: str = ""
 
 
 @dataclass
@@ -75,6 +78,8 @@ def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
     for name, entry in entries.items():
         # These become paths, which must not lead out of the folder.
         if "/" in name or name in ("", ".", "..") or not entry.token.isalnum():
+            raise ValueError(name)
+        if entry.prefix not in ("", name, f"{entry.token}/{name}"):
             raise ValueError(name)
         if not isinstance(entry.records, int) or not entry.options["labels"]:
             raise ValueError(name)

@@ -1,46 +1,113 @@
-"""The file in which a chunk's results go from the worker to the store's writer."""
+"""How a chunk's results leave its worker: a file of values, and a small file of rows that describes them."""
 
 import json
-import struct
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
 
+import xxhash
+
+from packline import places
 from packline.errors import DataError
-from packline.output.index import Origin
+from packline.output.index import Origin, checksum
 
-_LENGTH = struct.Struct("<I")
+_ROWS, _VALUES = ".rows", ".values"
 
 
 class ChunkLost(DataError):
-    """A chunk's file is gone, or is not what its receipt says."""
+    """A chunk's files are gone, or are not what its receipt says."""
 
 
 class Result(NamedTuple):
-    """What became of one item: images, or a reason."""
+    """What became of one item: values, or a reason."""
 
     rank: int
     id: str
     fingerprint: str
     fields: str
-    images: Sequence[bytes] = ()
-    origin: Origin = Origin()
     reason: str | None = None
     detail: str | None = None
+    origin: Origin = Origin()
     decoded: bool = False
-
-    def as_bytes(self) -> bytes:
-        header = json.dumps(self._replace(images=[len(image) for image in self.images])).encode()  # type: ignore[misc]
-        return b"".join([_LENGTH.pack(len(header)), header, *self.images])
+    # The length and the checksum of each value.
+    values: Sequence[tuple[int, str]] = ()
 
 
-def read_results(file: BinaryIO) -> Iterator[Result]:
-    """Stop at the end, or at a result that a crash cut short."""
-    while len(prefix := file.read(_LENGTH.size)) == _LENGTH.size:
-        (length,) = _LENGTH.unpack(prefix)
-        if len(header := file.read(length)) < length:
-            return
-        rank, item_id, fingerprint, fields, lengths, origin, *rest = json.loads(header)
-        images = [file.read(length) for length in lengths]
-        if sum(map(len, images)) < sum(lengths):
-            return
-        yield Result(rank, item_id, fingerprint, fields, images, Origin(*origin), *rest)
+def _parsed(line: bytes) -> Result:
+    result = Result(*json.loads(line))
+    return result._replace(origin=Origin(*result.origin))
+
+
+class ChunkWriter:
+    """Writes each result at once, so that a worker that takes over from a dead one goes on from there."""
+
+    def __init__(self, rows: Path, values: Path) -> None:
+        self._rows, self._values = rows.open("a+b"), values.open("ab")
+        self._rows.seek(0)
+        lines = [line for line in self._rows if line.endswith(b"\n")]
+        self.results = list(map(_parsed, lines))
+        self._digest = xxhash.xxh3_128(b"".join(lines))
+        self._rows.truncate(sum(map(len, lines)))
+        self._values.truncate(sum(length for result in self.results for length, _ in result.values))
+
+    def add(self, result: Result, values: Sequence[bytes]) -> None:
+        self._values.writelines(values)
+        self._values.flush()
+        result = result._replace(values=[(len(value), checksum(value).hex()) for value in values])
+        self._digest.update(line := json.dumps(result).encode() + b"\n")
+        self._rows.write(line)
+        self._rows.flush()
+        self.results.append(result)
+
+    def checksum(self) -> str:
+        return self._digest.hexdigest()
+
+    def close(self) -> None:
+        with self._rows, self._values:
+            pass
+
+
+@contextmanager
+def writing_chunk(place: str, nonce: str) -> Iterator[ChunkWriter]:
+    rows, values = (places.draft_for(place + suffix, nonce) for suffix in (_ROWS, _VALUES))
+    try:
+        with closing(ChunkWriter(rows, values)) as writer:
+            yield writer
+        places.put(values, place + _VALUES)
+        places.put(rows, place + _ROWS)
+    finally:
+        rows.unlink(missing_ok=True)
+        values.unlink(missing_ok=True)
+
+
+def _read(place: str) -> bytes:
+    try:
+        return places.read(place)
+    except FileNotFoundError:
+        raise ChunkLost(f"The chunk {place} is gone.") from None
+
+
+def read_results(place: str, expected: str) -> list[Result]:
+    rows = _read(place + _ROWS)
+    if xxhash.xxh3_128_hexdigest(rows) != expected:
+        raise ChunkLost(f"The chunk {place} is damaged.")
+    return list(map(_parsed, rows.splitlines()))
+
+
+def read_values(place: str, results: Sequence[Result]) -> list[list[bytes]]:
+    """The values of each of the chunk's results."""
+    data, end, found = _read(place + _VALUES), 0, []
+    for result in results:
+        values = []
+        for length, expected in result.values:
+            values.append(data[end : (end := end + length)])
+            if checksum(values[-1]).hex() != expected:
+                raise ChunkLost(f"The chunk {place} is damaged.")
+        found.append(values)
+    return found
+
+
+def remove_chunk(place: str) -> None:
+    for suffix in (_ROWS, _VALUES):
+        places.remove(place + suffix)

@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from packline.checking.outputs import check_found
-from packline.checking.stores import Depth, check_store, has_whole_index
-from packline.disk import write_atomically
+from packline.checking.stores import Depth, Findings, check_store, has_whole_index
 from packline.errors import DataError
-from packline.output import publishing
 from packline.output.index import ENLARGED, PADDED, Index
 from packline.output.locating import Found, Located, usual_order
 from packline.packing import guards
@@ -25,6 +23,7 @@ _REJECTED_FILE = "report.rejected.jsonl"
 
 
 def verify_stage(job: Job, stage: Stage, records: int) -> None:
+    job.destination.gather_shards(stage.note.entry.token)
     job.writer.run(seal, stage, records)
     stage.update(records=records)
     found = check_store(job.workers, stage.located, Depth.SAMPLE, job.watcher.advance)
@@ -43,7 +42,7 @@ def publish_stages(job: Job) -> None:
         for name in staged.keys() & stores.keys():
             guards.check_loss(stores[name], staged[name].records)
     if staged:
-        job.warnings += publishing.publish(job.output, staged)
+        job.warnings += job.destination.publish(staged)
     manifest = job.output.manifest()
     # A source that moved, say, changes no record, but a repair has to know.
     if job.recipe and any(manifest.stores[name].recipe != for_manifest(job.recipe) for name in job.names):
@@ -51,16 +50,25 @@ def publish_stages(job: Job) -> None:
             manifest.stores[name] = dataclasses.replace(
                 manifest.stores[name], recipe=for_manifest(job.recipe)
             )
-        manifest.write(job.output.home)
-    publishing.remove_old_indexes(job.output, manifest)
+        job.destination.write_manifest(manifest)
     sweep(job.output, set(job.names))
+    job.destination.tidy()
 
 
 def scan_published(job: Job) -> Report:
     """Write the report, and return it if all is whole."""
     stores = sorted((store for name, store in job.published().items() if name in job.names), key=usual_order)
     # A store that could not be repaired has damage that a scan would not show.
-    checked = check_found(job.workers, Found(stores), Depth.VERIFY if job.problems else Depth.SCAN)
+    depth = Depth.VERIFY if job.problems else Depth.SCAN
+
+    def check(store: Located) -> Findings:
+        assert store.entry
+        if job.destination.is_untouched(store):
+            return Findings(records=store.entry.records)
+        return check_store(job.workers, job.destination.fetched(store), depth)
+
+    job.watcher.begin("scan")
+    checked = check_found(Found(stores), check)
     report = _report(job, stores, checked)
     split = job.recipe.split if job.recipe else None
     if split and report["rejected_total"] and (split.limit or split.train or isinstance(split.valid, int)):
@@ -116,10 +124,13 @@ def _report(job: Job, stores: list[Located], checked: Report) -> Report:
     processed = sum(min(job.decoded[name], row[0]) for name, row in counts.items())
     (job.output.home / _REJECTED_FILE).unlink(missing_ok=True)
     rejected = capped("rejected", _rejects(list(indexes.values())), job.output.home / _REJECTED_FILE)
+    if job.destination.is_remote and "rejected_file" in rejected:
+        job.destination.write_file(_REJECTED_FILE, (job.output.home / _REJECTED_FILE).read_bytes())
+        rejected["rejected_file"] = job.destination.reworded(rejected["rejected_file"])
     rejected["rejected_total"] = total_of(rejected, "rejected")
     report = {
         "ok": True,
-        "output": str(job.output.path),
+        "output": job.destination.name,
         "format": stores[0].format if stores else None,
         **({"source": job.recipe.source.path, "kind": job.recipe.source.kind} if job.recipe else {}),
         "found": job.found or records + rejected["rejected_total"],
@@ -131,12 +142,12 @@ def _report(job: Job, stores: list[Located], checked: Report) -> Report:
         "padded": padded,
         "splits": checked["splits"],
         **rejected,
-        "problems": job.problems + checked["problems"],
-        "warnings": job.warnings + checked["warnings"],
+        "problems": list(map(job.destination.reworded, job.problems + checked["problems"])),
+        "warnings": list(map(job.destination.reworded, job.warnings + checked["warnings"])),
         "seconds": round(time.monotonic() - job.started, 2),
     }
     return verdict(report)
 
 
 def _save(job: Job, report: Report) -> None:
-    write_atomically(job.output.home / REPORT, json.dumps(report, indent=2).encode() + b"\n")
+    job.destination.write_file(REPORT, json.dumps(report, indent=2).encode() + b"\n")

@@ -1,7 +1,6 @@
 """Refuse a pack that would harm what is already in the output."""
 
 import json
-import os
 import shutil
 
 from packline.disk import bytes_under
@@ -9,35 +8,11 @@ from packline.errors import UsageError
 from packline.formats import format_class
 from packline.output.folder import Output
 from packline.output.locating import Located
-from packline.output.manifest import MANIFEST, StoreEntry, is_manifest
+from packline.output.manifest import StoreEntry
 from packline.packing.listing import Listing
 from packline.recipe.content import content_settings
 from packline.recipe.model import Recipe
-from packline.report import REPORT, is_report
 from packline.wording import counted
-
-
-def check_names(output: Output) -> None:
-    if os.path.lexists(output.home) and not output.home.is_dir():
-        raise UsageError(f"{output.home} is a file: choose a folder for the output.")
-    for name, is_ours in ((MANIFEST, is_manifest), (REPORT, is_report)):
-        if os.path.lexists(output.home / name) and not is_ours(output.home / name):
-            raise _taken(output.home / name)
-    if not output.single and os.path.lexists(Output(output.path, single=True).home):
-        raise UsageError(f"{output.path} is a store of its own: set output.single, or choose another output.")
-
-
-def _taken(path: os.PathLike[str]) -> UsageError:
-    return UsageError(
-        f"{path} exists and packline did not write it, so even --overwrite leaves it: "
-        "move it, or choose another output."
-    )
-
-
-def check_name_is_free(output: Output, name: str) -> None:
-    path = output.store(name)
-    if os.path.lexists(path) and (path.is_symlink() or not path.is_dir() or any(path.iterdir())):
-        raise _taken(path)
 
 
 def changed_settings(entry: StoreEntry, recipe: Recipe) -> list[str]:

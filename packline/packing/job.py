@@ -4,14 +4,15 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
-from packline.output.folder import Output
+from packline.errors import PacklineError
+from packline.output.destination import Destination
 from packline.output.locating import Located, published
-from packline.output.publishing import finish_pending
-from packline.packing.guards import check_names
-from packline.packing.listing import Listing
+from packline.packing.donors import Donors
+from packline.packing.listing import Chosen, Listing
 from packline.packing.stage import Stage, sweep
 from packline.progress import current_watcher
 from packline.recipe.model import Recipe, RunSettings
@@ -21,9 +22,12 @@ from packline.workers.pool import Pool, Workers
 
 
 class Job:
-    def __init__(self, output: Output, workers: Workers, writer: Workers) -> None:
-        self.output = output
+    def __init__(self, destination: Destination, workers: Workers, writer: Workers) -> None:
+        self.destination = destination
+        self.output = destination.output
+        # These see the local output. A cluster that shares only a bucket with us does not.
         self.workers = workers
+        self.cluster: Workers | None = None
         # A process of its own, so that writing never waits for a free worker.
         self.writer = writer
         self.watcher = current_watcher()
@@ -47,6 +51,25 @@ class Job:
     def listings(self) -> Path:
         return self.output.work / "listings"
 
+    @property
+    def width(self) -> int:
+        """How many chunks can be worked on at once."""
+        return (self.cluster or self.workers).size
+
+    def shared(self, stage: Stage) -> str:
+        """Where workers put a stage's chunks and shards."""
+        return self.destination.shared_stage(stage.note.entry.token, on_cluster=self.cluster is not None)
+
+    def chunk_place(self, stage: Stage, start: int) -> str:
+        return f"{self.shared(stage)}/chunks/{start}"
+
+    def workers_for(self, stage: Stage, items: list[Chosen]) -> Workers:
+        """A chunk with records to reuse has to be done where the donors can be read."""
+        if self.cluster in (None, self.workers):
+            return self.workers
+        donors = Donors(stage.donors, stage.recipe.image.max_pixels)
+        return self.workers if any(map(donors.list_item, items)) else self.cluster or self.workers
+
     def published(self) -> dict[str, Located]:
         return published(self.output, self.output.manifest())
 
@@ -59,29 +82,48 @@ class Job:
 
     def list_source(self, recipe: Recipe, name: str) -> Listing:
         listing = Listing(self.listings / f"{name}.sqlite")
-        own = frozenset(path.resolve() for path in (self.output.path, self.output.home))
+        own: Any = frozenset([self.output.path.resolve(), self.output.home.resolve()])
+        if self.destination.is_remote:
+            own |= {self.destination.name}
         listing.write(open_source(recipe.source).findings(own), recipe.source)
         return listing
 
 
-def output_of(recipe: Recipe) -> Output:
-    assert recipe.output.path
-    return Output(Path(recipe.output.path), recipe.output.single)
-
-
 @contextmanager
-def open_job(output: Output, run: RunSettings, on_wait: Callable[[], None] | None = None) -> Iterator[Job]:
-    """Take the output, and finish any publishing that an earlier run began."""
-    check_names(output)
-    with (
-        output.locked(on_wait),
-        closing(Pool(run.workers or usable_cores(), run.image_seconds)) as workers,
-        closing(Pool(1)) as writer,
-    ):
-        job = Job(output, workers, writer)
+def open_job(
+    destination: Destination, recipe: Recipe | None, on_wait: Callable[[], None] | None = None
+) -> Iterator[Job]:
+    """Take the output for a pack of the recipe, or with none, for a repair."""
+    run = recipe.run if recipe else RunSettings()
+    with ExitStack() as stack:
+        pool, writer = Pool(run.workers or usable_cores(), run.image_seconds), Pool(1)
+        job = Job(destination, pool, writer)
+        job.recipe = recipe
         try:
-            finish_pending(output, workers)
-            sweep(output, set())
+            stack.callback(pool.close)
+            stack.enter_context(destination.taken(pool, on_wait))
+            stack.callback(shutil.rmtree, job.listings, ignore_errors=True)
+            # Workers end before the lock is given up.
+            stack.callback(pool.close)
+            stack.callback(writer.close)
+            if recipe and run.cluster:
+                _join_cluster(job, recipe, stack)
+            sweep(job.output, set())
+            job.started = time.monotonic()
             yield job
-        finally:
-            shutil.rmtree(job.listings, ignore_errors=True)
+        except PacklineError as error:
+            error.args = (destination.reworded(str(error)),)
+            raise
+
+
+def _join_cluster(job: Job, recipe: Recipe, stack: ExitStack) -> None:
+    from packline.workers.cluster import Cluster
+
+    assert recipe.run.cluster and recipe.source.path
+    job.cluster = cluster = stack.enter_context(
+        closing(Cluster(recipe.run.cluster, recipe.run.image_seconds))
+    )
+    home = job.destination.name if job.destination.is_remote else job.output.home
+    cluster.check_shared(recipe.source.path, f"{home}/.work")
+    if not job.destination.is_remote:
+        job.workers = cluster

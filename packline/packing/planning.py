@@ -7,12 +7,13 @@ from typing import Any
 
 import xxhash
 
-from packline.checking.stores import Depth, check_store, has_whole_index
+from packline.checking.stores import has_whole_index
 from packline.errors import DataError, UsageError
 from packline.formats import format_class
 from packline.output.index import Index
 from packline.output.locating import Located
 from packline.output.manifest import StoreEntry
+from packline.output.ownership import name_taken
 from packline.packing import guards
 from packline.packing.job import Job
 from packline.packing.listing import Listing
@@ -119,7 +120,7 @@ def describe_stage(job: Job, recipe: Recipe, listing: Listing, split: str, items
         inputs="",
     )
     stage = Stage(
-        job.output, Note(name=name, entry=entry, workers=job.workers.size, remake=[]), recipe, listing, items
+        job.output, Note(name=name, entry=entry, workers=job.width, remake=[]), recipe, listing, items
     )
     stage.update(inputs=inputs_digest(stage))
     return stage
@@ -146,8 +147,8 @@ def _guard(
     job: Job, recipe: Recipe, listing: Listing, stages: list[Stage], stores: dict[str, Located]
 ) -> None:
     for stage in stages:
-        if stage.name not in stores:
-            guards.check_name_is_free(job.output, stage.name)
+        if stage.name not in stores and job.destination.is_occupied(stage.name):
+            raise name_taken(job.output.store(stage.name))
         rivals = [
             store for store in stores.values() if guards.is_rival(store, stage.note.entry.split, recipe)
         ]
@@ -179,7 +180,7 @@ def _is_current(job: Job, stage: Stage, store: Located | None) -> bool:
     """Whether the published store is just what building the stage would give."""
     if not (store and store.entry and store.index) or store.entry.inputs != stage.note.entry.inputs:
         return False
-    if not check_store(job.workers, store, Depth.SCAN).ok:
+    if not job.destination.has_every_key(store, job.workers):
         return False
     if rows := passing_rejects(Index(store.index)):
         rejects = [
@@ -210,9 +211,15 @@ def open_stages(job: Job, stages: list[Stage]) -> None:
     for stage in fresh:
         stage.begin()
     donors = [*filter(has_whole_index, stores.values()), *(note.located(job.output) for note in earlier)]
-    for stage in stages:
-        usable = [donor for donor in donors if donor.entry and donor.entry.pixels == stage.note.entry.pixels]
-        stage.donors = sorted(usable, key=lambda donor: donor.name != stage.name)
+    for donor in donors:
+        assert donor.entry
+        takers = [stage for stage in stages if stage.note.entry.pixels == donor.entry.pixels]
+        if takers and donor in stores.values():
+            job.destination.fetched(donor)
+        elif takers:
+            job.destination.gather_shards(donor.entry.token)
+        for stage in takers:
+            stage.donors.insert(0 if donor.name == stage.name else len(stage.donors), donor)
     job.stages = stages
 
 

@@ -2,23 +2,23 @@
 
 import functools
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypedDict
 
-import xxhash
-
-from packline.errors import DataError, Reason, Rejected
+from packline.errors import Reason, Rejected
+from packline.formats.base import Record
 from packline.output.index import ENLARGED, PADDED, Origin, content_hash
 from packline.output.locating import Located
-from packline.packing.chunk_file import Result, read_results
+from packline.packing.chunk_file import Result, writing_chunk
+from packline.packing.donors import Donors
 from packline.packing.listing import Chosen
+from packline.packing.read_ahead import ReadAhead
 from packline.packing.rejects import UNREAD, may_pass
-from packline.reading import Records
 from packline.recipe.content import pixel_settings
 from packline.recipe.model import Recipe, SourceSettings
+from packline.remote.urls import is_url
 from packline.sources import open_source
 from packline.sources.base import Source
 from packline.workers.steps import Steps
@@ -51,66 +51,69 @@ def _source(settings: SourceSettings, token: str) -> Source:
 
 
 class _Renderer:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, steps: Steps, order: Order) -> None:
         assert order.target.entry
-        self._order = order
-        self._source = _source(order.recipe.source, order.target.entry.token)
+        self._steps, self._order = steps, order
         self._settings = pixel_settings(order.recipe)
         self._format = order.target.open()
+        self._donors = Donors(order.donors, self._settings.max_pixels)
+        self._source = functools.partial(_source, order.recipe.source, order.target.entry.token)
+        self.is_remote = is_url(order.recipe.source.path or "")
 
-    @functools.cached_property
-    def _donors(self) -> list[Records]:
-        opened = []
-        for donor in self._order.donors:
-            with suppress(DataError, OSError):
-                opened.append(Records(donor))
-        return opened
+    def _may_reuse(self, item: Chosen) -> bool:
+        # A garbled donor may be what killed the last worker, so the second try does without.
+        return item.rank not in self._steps.suspect and item.rank not in self._order.remake
 
-    def result(self, item: Chosen, steps: Steps) -> Result:
-        result = Result(
-            item.rank, item.id, item.fingerprint, item.fields, reason=item.reason, detail=item.detail
-        )
+    def will_read(self, item: Chosen) -> bool:
+        is_settled = item.reason or item.rank in self._steps.failed
+        return not is_settled and not (self._may_reuse(item) and self._donors.list_item(item))
+
+    def outcome(self, item: Chosen, read: Callable[[Chosen], bytes]) -> tuple[Result, Sequence[bytes]]:
+        result = Result(item.rank, item.id, item.fingerprint, item.fields, item.reason, item.detail)
         if item.reason:
-            return result
+            return result, ()
+        images: Sequence[bytes]
         try:
-            if item.rank in steps.failed:
-                raise _lost_to(steps.failed[item.rank], steps.seconds)
-            steps.begin(item.rank)
-            # A garbled donor may be what killed the last worker, so the second try does without.
-            reusable = item.rank not in steps.suspect and item.rank not in self._order.remake
-            return (reusable and self._donated(result)) or self.made(result, self.read(item))
+            if item.rank in self._steps.failed:
+                raise _lost_to(self._steps.failed[item.rank], self._steps.seconds)
+            self._steps.begin(item.rank)
+            if self._may_reuse(item) and (donated := self._donors.take(item)):
+                row, images = donated
+                result = result._replace(reason=row.reason, detail=row.detail, origin=row.origin)
+            else:
+                origin, images = self.make(item, self.fetch(item, read))
+                result = result._replace(origin=origin, decoded=True)
         except Rejected as error:
-            return result._replace(reason=error.reason.value, detail=json.dumps(error.detail))
+            return result._replace(reason=error.reason.value, detail=json.dumps(error.detail)), ()
+        if self._format.is_sharded() and images:
+            # The finished record, so that its size is known before any shard is written.
+            record = Record(json.loads(item.id), images, json.loads(item.fields))
+            return result, [value for _, value in self._format.entries(0, record)]
+        return result, images
 
     def read(self, item: Chosen) -> bytes:
         location = json.loads(item.location)
         if location is None:
             raise Rejected(Reason.MISSING, "the source no longer has it as it was")
-        return self._source.read(location, item.fingerprint)
+        return self._source().read(location, item.fingerprint)
 
-    def made(self, result: Result, data: bytes) -> Result:
+    def fetch(self, item: Chosen, read: Callable[[Chosen], bytes]) -> bytes:
+        # A slow network is not the image's fault.
+        self._steps.begin(item.rank, timed=not self.is_remote)
+        return read(item)
+
+    def make(self, item: Chosen, data: bytes) -> tuple[Origin, Sequence[bytes]]:
         if self._order.arrays:
-            images, origin = [self._format.from_arrays(data)], Origin(content_hash(data))
-            return result._replace(images=images, origin=origin, decoded=True)
+            self._steps.begin(item.rank)
+            return Origin(content_hash(data)), [self._format.from_arrays(data)]
+        # Loading the codecs is not the image's doing either.
+        self._steps.end()
         from packline.imaging import render
 
+        self._steps.begin(item.rank)
         rendered = render.render(data, self._settings)
         flags = ENLARGED * rendered.enlarged | PADDED * rendered.padded
-        origin = Origin(content_hash(data), rendered.width, rendered.height, flags)
-        return result._replace(images=rendered.values, origin=origin, decoded=True)
-
-    def _donated(self, result: Result) -> Result | None:
-        for donor in self._donors:
-            assert donor.index
-            with suppress(DataError, OSError, ValueError):
-                for row in donor.index.rows("id = ? AND fingerprint = ?", result.id, result.fingerprint):
-                    if row.reason is None and row.width * row.height <= self._settings.max_pixels:
-                        entries = row.entries()[: len(self._format.labels)]
-                        images = [donor.checked_image(*entry) for entry in entries]
-                        return result._replace(images=images, origin=row.origin)
-                    if row.reason and not may_pass(row.reason, row.fingerprint):
-                        return result._replace(reason=row.reason, detail=row.detail)
-        return None
+        return Origin(content_hash(data), rendered.width, rendered.height, flags), rendered.values
 
 
 def _lost_to(reason: Reason, seconds: float) -> Rejected:
@@ -119,40 +122,33 @@ def _lost_to(reason: Reason, seconds: float) -> Rejected:
     return Rejected(reason, "it twice killed its worker")
 
 
-def render_chunk(steps: Steps, order: Order, items: Sequence[Chosen], path: Path) -> Resized:
-    """Each result is written at once, so that a worker that takes over from a dead one goes on from there."""
-    renderer, digest = _Renderer(order), xxhash.xxh3_128()
-    receipt = Resized(checksum="", decoded=0, rejected=0, may_pass=0)
-
-    def counted(result: Result) -> bytes:
-        digest.update(data := result.as_bytes())
-        receipt["decoded"] += result.decoded
-        receipt["rejected"] += result.reason is not None
-        receipt["may_pass"] += may_pass(result.reason, result.fingerprint)
-        return data
-
-    path.parent.mkdir(exist_ok=True)
-    with path.open("r+b" if steps.suspect else "w+b") as file:
-        kept = [len(counted(result)) for result in read_results(file)]
-        file.truncate(file.seek(sum(kept)))
-        for item in items[len(kept) :]:
-            result = renderer.result(item, steps)
-            steps.end()
-            file.write(counted(result))
-            file.flush()
-    return {**receipt, "checksum": digest.hexdigest()}
+def render_chunk(steps: Steps, order: Order, items: Sequence[Chosen], place: str, nonce: str) -> Resized:
+    renderer = _Renderer(steps, order)
+    with writing_chunk(place, nonce) as chunk:
+        rest = items[len(chunk.results) :]
+        coming = filter(renderer.will_read, rest) if renderer.is_remote else ()
+        with closing(ReadAhead(renderer.read, coming)) as ahead:
+            for item in rest:
+                outcome = renderer.outcome(item, ahead.take)
+                steps.end()
+                chunk.add(*outcome)
+    return Resized(
+        checksum=chunk.checksum(),
+        decoded=sum(result.decoded for result in chunk.results),
+        rejected=sum(result.reason is not None for result in chunk.results),
+        may_pass=sum(may_pass(result.reason, result.fingerprint) for result in chunk.results),
+    )
 
 
 def any_passes(steps: Steps, order: Order, rejects: Sequence[tuple[Chosen, str | None]]) -> bool:
-    """Whether any of these items, each with the reason it was rejected for, would be treated otherwise now."""
-    renderer = _Renderer(order)
+    """Whether any of these items, each with the reason it was rejected for, would fare otherwise now."""
+    renderer = _Renderer(steps, order)
     for item, reason in rejects:
         if item.rank not in steps.failed:
-            steps.begin(item.rank)
             try:
-                data = renderer.read(item)
+                data = renderer.fetch(item, renderer.read)
                 if reason not in UNREAD:
-                    renderer.made(Result(item.rank, item.id, item.fingerprint, item.fields), data)
+                    renderer.make(item, data)
             except Rejected as error:
                 if may_pass(error.reason, item.fingerprint):
                     continue

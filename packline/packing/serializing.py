@@ -4,20 +4,20 @@ import json
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypedDict
 
-from packline.disk import file_checksum, sync
+from packline.disk import sync
 from packline.errors import DataError
 from packline.formats.base import Format, Record
 from packline.output.index import Index, Row, checksum, insert_rows, writing_index
 from packline.output.locating import Located
-from packline.packing.chunk_file import ChunkLost, Result, read_results
+from packline.packing.chunk_file import Result, read_results, read_values
 from packline.packing.stage import Stage, StageBroken
 from packline.packing.texts import keep_texts
-from packline.stores.base import StoreWriter
+from packline.stores.shards import ShardPlace
 from packline.workers.steps import Steps
 
 
@@ -26,6 +26,16 @@ class Serialized(TypedDict):
 
     position: int
     nonce: str
+    # For a sharded format: the shard that is being filled, and the rank at which it starts.
+    shard: int
+    shard_records: int
+    shard_size: int
+    shard_rank: int
+
+
+def first_receipt(stage: Stage) -> Serialized:
+    token = stage.note.entry.token
+    return Serialized(position=0, nonce=token, shard=0, shard_records=0, shard_size=0, shard_rank=0)
 
 
 @contextmanager
@@ -45,44 +55,58 @@ def _writing(steps: Steps, target: Located) -> Iterator[sqlite3.Connection]:
         raise StageBroken(str(error)) from None
 
 
-def _writer_at(db: sqlite3.Connection, form: Format, position: int) -> StoreWriter:
-    last = db.execute("SELECT position, keys FROM records ORDER BY position DESC LIMIT 1").fetchone()
-    records = 0 if last is None or last[0] is None else last[0] + 1
-    if records != position:
-        raise DataError(f"The stage holds {records:,} records where it should hold {position:,}.")
-    return form.open_writer(json.loads(last[1])[0] if records else None)
+def add_chunk(steps: Steps, target: Located, place: str, expected: str, before: Serialized) -> Serialized:
+    """Cut the stage back to where the chunk starts, add the chunk, and sync."""
+    form, results, after = target.open(), read_results(place, expected), before.copy()
+    values = [] if form.is_sharded() else read_values(place, results)
+    with _writing(steps, target) as db:
+        db.execute("DELETE FROM records WHERE rank >= ?", (results[0].rank,))
+        (records,) = db.execute("SELECT coalesce(max(position) + 1, 0) FROM records").fetchone()
+        if records != before["position"]:
+            raise DataError(
+                f"The stage holds {records:,} records where it should hold {before['position']:,}."
+            )
+        insert_rows(
+            db, _placed(form, results, after) if form.is_sharded() else _written(form, results, values, after)
+        )
+    return {**after, "nonce": secrets.token_hex(8)}
 
 
-def _check_chunk(path: Path, expected: str) -> None:
-    if not path.exists() or file_checksum(path) != expected:
-        raise ChunkLost(f"The chunk {path} is gone or damaged.")
-
-
-def add_chunk(
-    steps: Steps, target: Located, path: Path, expected: str, start: int, position: int
-) -> Serialized:
-    """Cut the stage back to where the chunk starts, write the chunk, and sync."""
-    _check_chunk(path, expected)
-    form = target.open()
-    with _writing(steps, target) as db, path.open("rb") as file:
-        db.execute("DELETE FROM records WHERE rank >= ?", (start,))
-        with closing(_writer_at(db, form, position)) as writer:
-            rows = []
-            for result in read_results(file):
-                rows.append(_add(form, writer, result, position))
-                position += result.reason is None
-            writer.commit()
-        insert_rows(db, rows)
-    return Serialized(position=position, nonce=secrets.token_hex(8))
-
-
-def _add(form: Format, writer: StoreWriter, result: Result, position: int) -> Row:
+def _row(result: Result, after: Serialized, keys: Sequence[str] = (), checksums: bytes = b"") -> Row:
+    """The result's row in the index. A record takes the next position."""
     item = (result.rank, result.id, result.fingerprint, result.fields)
     if result.reason:
         return Row(*item, None, None, None, result.reason, result.detail, *result.origin)
-    entries = form.entries(position, Record(json.loads(result.id), result.images, json.loads(result.fields)))
-    checksums = b"".join(checksum(value) for _, value in entries)
-    return Row(*item, position, json.dumps(writer.add(entries)), checksums, None, None, *result.origin)
+    after["position"] += 1
+    return Row(*item, after["position"] - 1, json.dumps(keys), checksums, None, None, *result.origin)
+
+
+def _written(
+    form: Format, results: list[Result], values: list[list[bytes]], after: Serialized
+) -> Iterator[Row]:
+    with closing(form.open_writer(None)) as writer:
+        for result, images in zip(results, values, strict=True):
+            if result.reason:
+                yield _row(result, after)
+                continue
+            record = Record(json.loads(result.id), images, json.loads(result.fields))
+            entries = form.entries(after["position"], record)
+            yield _row(result, after, writer.add(entries), b"".join(checksum(value) for _, value in entries))
+        writer.commit()
+
+
+def _placed(form: Format, results: list[Result], after: Serialized) -> Iterator[Row]:
+    """Only say where each record goes. Workers write each shard once it is full."""
+    cutter = form.shard_cutter(ShardPlace(after["shard"], after["shard_records"], after["shard_size"]))
+    for result in results:
+        if result.reason:
+            yield _row(result, after)
+            continue
+        ((length, value_checksum),) = result.values
+        yield _row(result, after, [cutter.place(length)], bytes.fromhex(value_checksum))
+        if cutter.at.number != after["shard"]:
+            after["shard_rank"] = result.rank
+        after["shard"], after["shard_records"], after["shard_size"] = cutter.at
 
 
 def seal(steps: Steps, stage: Stage, records: int) -> None:
@@ -93,7 +117,7 @@ def seal(steps: Steps, stage: Stage, records: int) -> None:
         if db.execute("SELECT count(*), count(position) FROM records").fetchone() != (stage.items, records):
             raise DataError(f"The staged index of {stage.name} has lost rows.")
         db.execute("DELETE FROM closing")
-        with closing(_writer_at(db, form, records)) as writer:
+        with closing(form.open_writer(None)) as writer:
             for key, value in form.closing_entries(records, keep_texts(db, stage)):
                 writer.add([(key, value)])
                 db.execute("INSERT INTO closing VALUES (?, ?)", (json.dumps(key), checksum(value)))
@@ -113,7 +137,6 @@ def _remove_strays(target: Located) -> None:
     assert target.index
     index, form = Index(target.index), target.open()
     strays = set(form.open_store()).difference(index.keys())
-    last = next(index.rows("position IS NOT NULL ORDER BY position DESC LIMIT 1"), None)
-    with closing(form.open_writer(last.entries()[0][0] if last else None)) as writer:
+    with closing(form.open_writer(None)) as writer:
         writer.remove(strays)
         writer.commit()

@@ -12,6 +12,7 @@ from typing import Any
 
 from packline.disk import write_atomically
 from packline.errors import DataError
+from packline.formats import format_class
 from packline.output.folder import Output, StageFolder
 from packline.output.locating import Located, from_entry
 from packline.output.manifest import StoreEntry
@@ -58,6 +59,10 @@ class Stage:
         return self.output.stage(self.note.entry.token)
 
     @property
+    def is_sharded(self) -> bool:
+        return format_class(self.note.entry.format).is_sharded()
+
+    @property
     def located(self) -> Located:
         return self.note.located(self.output)
 
@@ -66,8 +71,8 @@ class Stage:
 
     def begin(self) -> None:
         """Start from nothing, under a new token, which no cached result belongs to."""
-        self.update(token=secrets.token_hex(8))
-        self.folder.chunk(0).parent.mkdir(parents=True)
+        self.update(token=secrets.token_hex(8), prefix="", objects="")
+        self.folder.path.mkdir(parents=True)
         write_atomically(self.folder.note, json.dumps(dataclasses.asdict(self.note)).encode())
 
     def begin_again(self) -> None:

@@ -41,8 +41,9 @@ def _is_yaml(name: str) -> bool:
 
 def load_recipe(name_or_path: str | None, overrides: Mapping[str, Any]) -> Recipe:
     document = read_yaml(_find(name_or_path)) if name_or_path else {}
-    # A copy for each section, because a YAML alias would let one override change two.
-    settings = {key: copy.deepcopy(value) for key, value in document.items() if value is not None}
+    settings = {
+        name: _lowered(section) for name, section in _lowered(document).items() if section is not None
+    }
     for section in ("source", "output"):
         if isinstance(settings.get(section), str):
             settings[section] = {"path": settings[section]}
@@ -52,6 +53,18 @@ def load_recipe(name_or_path: str | None, overrides: Mapping[str, Any]) -> Recip
         return Recipe.model_validate(settings)
     except ValidationError as error:
         raise UsageError(_sentence(error.errors()[0])) from None
+
+
+def _lowered(section: Any) -> Any:
+    """A copy, with its keys in lower case. Without a copy a YAML alias would let one override change two."""
+    if not isinstance(section, dict):
+        return section
+    lowered = {str(key).lower(): copy.deepcopy(value) for key, value in section.items()}
+    if len(lowered) < len(section):
+        raise UsageError(
+            f"A key is given twice, in two cases, among {', '.join(map(str, section))}: keep one."
+        )
+    return lowered
 
 
 def _find(name: str) -> Path:

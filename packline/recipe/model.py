@@ -57,7 +57,10 @@ class SplitSettings(Section):
             return None
         if isinstance(value, str):
             try:
-                value = int(value) if value.isdecimal() else float(value)
+                if value.endswith("%"):
+                    value = float(f"{value[:-1].strip()}e-2")
+                else:
+                    value = int(value) if value.isdecimal() else float(value)
             except ValueError:
                 value = -1
         if (type(value) is int and value >= 0) or (isinstance(value, float) and 0 <= value < 1):
@@ -105,6 +108,8 @@ class RunSettings(Section):
     workers: Positive | None = None
     max_rejects: str = "1%"
     image_seconds: Annotated[float, Field(gt=0, le=1e6)] = 120
+    cluster: str | None = None
+    work_dir: str | None = None
 
     @field_validator("workers", mode="before")
     @classmethod

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from packline import places
 from packline.errors import UsageError
 from packline.formats import format_class
 from packline.formats.base import Rules
 from packline.recipe.model import OutputSettings, Recipe, ResizeSettings, SourceSettings
+from packline.remote.urls import checked_url, is_url
 from packline.sources import detect_kind, source_class
 
 _LOSSY = ("jpeg", "webp")
@@ -29,7 +31,12 @@ def resolve(recipe: Recipe) -> Recipe:
     output = output.model_copy(update={"path": _output_path(output, Path(source.path)), "roots": {}})
     if source.path == output.path and source_class(source.kind).fills_folder:
         raise UsageError(f"{output.path} is the source: choose another folder for the output.")
-    return recipe.model_copy(update={"source": source, "resize": resize, "output": output})
+    if output.single and is_url(output.path or ""):
+        raise UsageError(
+            f"{output.path} would need a folder beside it for its manifest: leave out output.single."
+        )
+    run = recipe.run.model_copy(update={"work_dir": recipe.run.work_dir and full_path(recipe.run.work_dir)})
+    return recipe.model_copy(update={"source": source, "resize": resize, "output": output, "run": run})
 
 
 def full_path(path: str) -> str:
@@ -41,6 +48,10 @@ def full_path(path: str) -> str:
     if "\0" in path:
         raise UsageError(f"{path!r} is no path.")
     expanded = os.path.expanduser(re.sub(r"\$\{(\w+)\}", value_of, path))
+    if expanded.startswith("file://"):
+        expanded = expanded.removeprefix("file://")
+    elif is_url(expanded):
+        return checked_url(expanded)
     # A recipe that was written on Windows.
     if "\\" in expanded and not os.path.lexists(expanded):
         expanded = expanded.replace("\\", "/")
@@ -49,13 +60,13 @@ def full_path(path: str) -> str:
 
 def resolve_source(source: SourceSettings) -> SourceSettings:
     if not source.path:
-        raise UsageError("There is no source: give one with --source, or as source.path in the recipe.")
+        raise UsageError("No source is given: name one, or set source.path in the recipe.")
     path = full_path(source.path)
     if source.kind != "auto":
         source_class(source.kind)
-    if not os.path.exists(path):
-        raise UsageError(f"There is no source at {path}: check the path, or give another with --source.")
-    kind = detect_kind(Path(path)) if source.kind == "auto" else source.kind
+    if not places.exists(path):
+        raise UsageError(f"There is no source at {path}: check the path, or give another source.")
+    kind = detect_kind(path if is_url(path) else Path(path)) if source.kind == "auto" else source.kind
     return source.model_copy(update={"path": path, "kind": kind})
 
 
@@ -73,7 +84,7 @@ def _output_path(output: OutputSettings, source: Path) -> str:
     name = source.name if source.is_dir() else source.stem
     if not output.roots:
         return full_path(output.path or f"packed/{name}")
-    if output.path and os.path.isabs(os.path.expanduser(output.path)):
+    if output.path and (is_url(output.path) or os.path.isabs(os.path.expanduser(output.path))):
         return full_path(output.path)
     root = root_for_host(output.roots)
     if root is None:

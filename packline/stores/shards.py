@@ -4,17 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
-from packline.disk import sync
-from packline.errors import DataError
-from packline.stores.base import Entry
-from packline.stores.files import FileStore
+from packline.stores.files import FileStore, FileWriter
 from packline.stores.tfrecord_frames import OVERHEAD, frame, frame_offsets, read_frame
 
 SHARD_BYTES = 128 << 20
-# The key to give `ShardWriter.add` for a record, which the writer then numbers.
-NEXT_RECORD = ""
 
 
 def split_key(key: str) -> tuple[str, int | None]:
@@ -77,75 +72,35 @@ class ShardStore:
             os.close(descriptor)
 
 
-class ShardWriter:
-    """Goes on after the record `last_key`, and drops whatever follows it.
+class ShardPlace(NamedTuple):
+    """The shard that is being filled, and how full it is."""
 
-    Where a shard ends depends on the records alone, so every run of a pack writes the same files.
-    """
+    number: int = 0
+    records: int = 0
+    size: int = 0
 
-    def __init__(self, folder: Path, name: str, shard_records: int | None, last_key: str | None) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
+
+class ShardCutter:
+    """Gives records their keys. Where a shard ends depends on them alone, so every run writes the same files."""
+
+    framed = staticmethod(frame)
+
+    def __init__(self, name: str, shard_records: int | None, at: ShardPlace) -> None:
         self._name = name
         self._shard_records = shard_records
-        self._file: BinaryIO | None = None
-        self._shard, self._records = -1, 0
-        if last_key is not None:
-            self._go_on_after(last_key)
-        for later in folder.glob("*.tfr"):
-            if self._number_of(later.name) > self._shard:
-                later.unlink()
+        self.at = at
 
-    def add(self, entries: Iterable[Entry]) -> list[str]:
-        keys = []
-        for key, value in entries:
-            if key == NEXT_RECORD:
-                keys.append(self._append(value))
-            else:
-                (self._folder / key).write_bytes(value)
-                sync(self._folder / key)
-                keys.append(key)
-        return keys
+    def place(self, length: int) -> str:
+        number, records, size = self.at
+        is_full = records >= self._shard_records if self._shard_records else size + length > SHARD_BYTES
+        if records and is_full:
+            number, records, size = number + 1, 0, 0
+        self.at = ShardPlace(number, records + 1, size + length + OVERHEAD)
+        return f"{self._name}-{number:03d}.tfr:{records}"
+
+
+class ShardFolderWriter(FileWriter):
+    """Writes the plain files. Workers write the shards, whole."""
 
     def remove(self, keys: Iterable[str]) -> None:
-        """Nothing is left to do: opening the writer has cut the shards back."""
-
-    def commit(self) -> None:
-        if self._file:
-            self._file.flush()
-            os.fsync(self._file.fileno())
-        sync(self._folder)
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-
-    @staticmethod
-    def _number_of(shard: str) -> int:
-        return int(shard.removesuffix(".tfr").rpartition("-")[2])
-
-    def _go_on_after(self, key: str) -> None:
-        shard, number = split_key(key)
-        assert number is not None
-        self._file = (self._folder / shard).open("a+b")
-        offsets = frame_offsets(self._file.fileno())
-        if len(offsets) < number + 2:
-            raise DataError(f"{self._folder / shard} has lost records.")
-        self._file.truncate(offsets[number + 1])
-        self._file.seek(0, os.SEEK_END)
-        self._shard, self._records = self._number_of(shard), number + 1
-
-    def _is_full(self, file: BinaryIO, more_bytes: int) -> bool:
-        if self._shard_records:
-            return self._records >= self._shard_records
-        return file.tell() + more_bytes + OVERHEAD > SHARD_BYTES
-
-    def _append(self, value: bytes) -> str:
-        if self._file is None or self._is_full(self._file, len(value)):
-            self.commit()
-            self.close()
-            self._shard, self._records = self._shard + 1, 0
-            self._file = (self._folder / f"{self._name}-{self._shard:03d}.tfr").open("wb")
-        self._file.write(frame(value))
-        self._records += 1
-        return f"{self._name}-{self._shard:03d}.tfr:{self._records - 1}"
+        super().remove({split_key(key)[0] for key in keys})

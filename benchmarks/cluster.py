@@ -1,0 +1,48 @@
+"""Time a pack on one single-threaded Dask worker and on two: python -m benchmarks.cluster PHOTOS [--runs 3]
+
+The time is the report's, which runs from discovery to the final scan and leaves out start-up.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks.local_cluster import local_cluster
+from benchmarks.speed import PROGRAMS, SIZE, prefect_environment, prefect_server
+
+
+def seconds_to_pack(photos: Path, scratch: Path, workers: int, environment: dict[str, str]) -> float:
+    with local_cluster(scratch, workers) as cluster:
+        options = ["-o", str(scratch / "out"), "--size", str(SIZE), "--cluster", cluster.address, "--json"]
+        command = [str(PROGRAMS / "packline"), "pack", str(photos), *options]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    shutil.rmtree(scratch / "out")
+    return float(json.loads(done.stdout)["seconds"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path, help="a folder that benchmarks.grow has filled")
+    parser.add_argument("--runs", type=int, default=3)
+    args = parser.parse_args()
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    with tempfile.TemporaryDirectory(prefix="packline-cluster-") as folder:
+        scratch = Path(folder)
+        environment = prefect_environment(scratch / "prefect")
+        with prefect_server(environment, scratch / "server.log") as url:
+            environment |= {"PREFECT_API_URL": url}
+            for _ in range(args.runs):
+                for workers, times in seconds.items():
+                    times.append(seconds_to_pack(args.photos.resolve(), scratch, workers, environment))
+    one, two = map(statistics.median, seconds.values())
+    print(f"one worker {one:.1f} s {seconds[1]}, two workers {two:.1f} s {seconds[2]}: {one / two:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""Hand each shard to a worker as soon as serialize has filled it."""
+
+from collections import deque
+
+from prefect.futures import PrefectFuture
+
+from packline.packing.chunk_file import remove_chunk
+from packline.packing.chunks import Chunk
+from packline.packing.job import Job
+from packline.packing.serializing import Serialized
+from packline.packing.stage import Stage
+from packline.tasks.serialize import write
+
+
+class ShardWrites:
+    def __init__(self, job: Job, stage: Stage) -> None:
+        self._job, self._stage = job, stage
+        self._write = write.with_options(result_storage=stage.folder.cache)
+        # A chunk is kept, with its checksum, until every shard that it has records for is written.
+        self._chunks: dict[Chunk, str] = {}
+        self._writes: deque[tuple[int, PrefectFuture[dict[str, int]]]] = deque()
+        self._rank = self._shard = 0
+
+    def add(self, chunk: Chunk, checksum: str, receipt: Serialized) -> None:
+        self._chunks[chunk] = checksum
+        if receipt["shard"] > self._shard:
+            self._start(receipt["shard_rank"], receipt)
+            self._rank, self._shard = receipt["shard_rank"], receipt["shard"]
+        while len(self._writes) > self._job.width:
+            self._finish_oldest()
+
+    def finish(self, receipt: Serialized) -> None:
+        """Write the last shard as far as it goes. Its chunks stay, in case a later run fills it further."""
+        if self._chunks:
+            self._start(max(chunk.stop for chunk in self._chunks), receipt)
+        # Every write ends before an error is raised, so that none goes on behind the next step.
+        for _, future in self._writes:
+            future.wait()
+        while self._writes:
+            self._finish_oldest()
+
+    def _start(self, stop: int, receipt: Serialized) -> None:
+        needed = {
+            chunk.start: checksum for chunk, checksum in self._chunks.items() if chunk.stop > self._rank
+        }
+        future = self._write.submit(self._job, self._stage, needed, (self._rank, stop), self._shard, receipt)
+        self._writes.append((receipt["shard_rank"], future))
+
+    def _finish_oldest(self) -> None:
+        written_up_to, future = self._writes.popleft()
+        future.result()
+        for chunk in [chunk for chunk in self._chunks if chunk.stop <= written_up_to]:
+            remove_chunk(self._job.chunk_place(self._stage, chunk.start))
+            del self._chunks[chunk]

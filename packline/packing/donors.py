@@ -1,0 +1,57 @@
+"""Donors: published and abandoned stores, from which a record is copied in place of being decoded again."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from packline.errors import DataError
+from packline.output.index import Index, Row
+from packline.output.locating import Located
+from packline.packing.listing import Chosen
+from packline.packing.rejects import may_pass
+from packline.reading import Records
+
+
+class Donors:
+    """They all have the stage's pixel settings, so an equal fingerprint means equal images."""
+
+    def __init__(self, stores: Sequence[Located], max_pixels: int) -> None:
+        self._stores = stores
+        self._max_pixels = max_pixels
+        self._opened: dict[int, Records | None] = {}
+
+    @cached_property
+    def _indexes(self) -> dict[int, Index]:
+        indexes: dict[int, Index] = {}
+        for number, store in enumerate(self._stores):
+            with suppress(DataError):
+                indexes |= {number: Index(store.index)} if store.index else {}
+        return indexes
+
+    def _rows(self, item: Chosen) -> Iterator[tuple[int, Row]]:
+        for number, index in self._indexes.items():
+            with suppress(DataError, TypeError):
+                for row in index.rows("id = ? AND fingerprint = ?", item.id, item.fingerprint):
+                    if row.width * row.height <= self._max_pixels and not may_pass(
+                        row.reason, row.fingerprint
+                    ):
+                        yield number, row
+
+    def list_item(self, item: Chosen) -> bool:
+        """Looks at the indexes alone, which cannot crash."""
+        return any(self._rows(item))
+
+    def take(self, item: Chosen) -> tuple[Row, list[bytes]] | None:
+        """The item's row with its images, or with none where it is a reject that stands."""
+        for number, row in self._rows(item):
+            if row.reason:
+                return row, []
+            with suppress(DataError, OSError, ValueError):
+                if number not in self._opened:
+                    # Stays None if the store does not open, so that it is tried once.
+                    self._opened[number] = None
+                    self._opened[number] = Records(self._stores[number])
+                if donor := self._opened[number]:
+                    entries = row.entries()[: len(donor.format.labels)]
+                    return row, [donor.checked_image(*entry) for entry in entries]
+        return None

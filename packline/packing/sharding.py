@@ -1,0 +1,42 @@
+"""Write whole shards, in a worker, from chunks whose records have been given their positions."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from packline import places
+from packline.output.locating import Located
+from packline.packing.chunk_file import read_results, read_values
+from packline.stores.shards import ShardPlace, split_key
+from packline.workers.steps import Steps
+
+
+def write_shards(
+    steps: Steps,
+    target: Located,
+    chunks: Sequence[tuple[str, str]],
+    ranks: range,
+    first_shard: int,
+    folder: str,
+    nonce: str,
+) -> int:
+    """Each chunk is its place and its checksum. The ranks start where a shard does. Returns how many were written."""
+    cutter = target.open().shard_cutter(ShardPlace(first_shard))
+
+    def values() -> Iterator[bytes]:
+        for place, checksum in chunks:
+            results = read_results(place, checksum)
+            for result, own in zip(results, read_values(place, results), strict=True):
+                if result.rank in ranks:
+                    yield from own
+
+    written = 0
+    for shard, members in itertools.groupby(values(), lambda value: split_key(cutter.place(len(value)))[0]):
+        draft = places.draft_for(f"{folder}/{shard}", nonce)
+        try:
+            with draft.open("wb") as file:
+                file.writelines(map(cutter.framed, members))
+            places.put(draft, f"{folder}/{shard}", durable=True)
+        finally:
+            draft.unlink(missing_ok=True)
+        written += 1
+    return written

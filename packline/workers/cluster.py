@@ -1,0 +1,98 @@
+"""Workers on an existing Dask cluster. Only the calls travel through it: pixels go by shared storage."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from packline import places
+from packline.errors import TransientError, UsageError, import_extra
+from packline.imaging.settings import PIXEL_VERSION
+from packline.workers import hosted
+from packline.workers.pool import Stopped
+from packline.workers.steps import Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 10
+_WORKERLESS_SECONDS = 60
+
+
+class Cluster:
+    def __init__(self, address: str, step_seconds: float) -> None:
+        self._dask = import_extra("distributed", "dask")
+        self._address, self._step_seconds = address, step_seconds
+        self._run_id = secrets.token_hex(8)
+        self._closed = threading.Event()
+        try:
+            self._client = self._dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, RuntimeError, TypeError):
+            raise UsageError(
+                f"No Dask scheduler answers at {address}: start `dask scheduler`, or check the address."
+            ) from None
+        try:
+            self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError:
+            self._client.close()
+            raise UsageError(
+                f"The cluster has no workers: start some with `dask worker {address}`."
+            ) from None
+        self.size: int = sum(self._client.nthreads().values())
+
+    def check_shared(self, source: str, folder: str) -> None:
+        """Refuse to start unless every worker runs this packline, sees the source, and shares the folder."""
+        probe = f"{folder}/probe"
+        places.write(probe, self._run_id.encode())
+        try:
+            answers = self._client.run(
+                hosted.look, source, probe, self._run_id, PIXEL_VERSION, on_error="return"
+            )
+        except Exception as error:
+            answers = {"": error}
+        finally:
+            places.remove(probe)
+        for worker, answer in answers.items():
+            if isinstance(answer, Exception):
+                answer = (
+                    f"cannot run packline ({type(answer).__name__}): install the same version on every worker"
+                )
+            if answer:
+                raise UsageError(f"{f'The worker {worker}' if worker else 'A worker'} {answer}.")
+
+    def run(self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        assert not kwargs
+        try:
+            call = hosted.packed_call(function, args)
+            future = self._client.submit(hosted.run, self._run_id, self._step_seconds, call, pure=False)
+            outcome: tuple[T, Exception | None] = self._wait_for(future)
+        except Exception as error:
+            if self._closed.is_set():
+                raise Stopped("The run has stopped.") from None
+            raise TransientError(f"The cluster at {self._address} failed a call ({error!s:.200}).") from error
+        if outcome[1] is not None:
+            raise outcome[1]
+        return outcome[0]
+
+    def _wait_for(self, future: Any) -> Any:
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        had_workers = time.monotonic()
+        while not done.wait(1):
+            if self._closed.is_set():
+                raise Stopped
+            if time.monotonic() - had_workers > _WORKERLESS_SECONDS:
+                if not self._client.nthreads():
+                    future.cancel()
+                    raise TimeoutError("it has lost all its workers")
+                had_workers = time.monotonic()
+        return future.result()
+
+    def close(self) -> None:
+        self._closed.set()
+        with suppress(Exception):
+            self._client.run(hosted.end, self._run_id, callback_timeout=5)
+        with suppress(Exception):
+            self._client.close(timeout=5)
