@@ -3,6 +3,7 @@
 import json
 import operator
 import os
+import stat
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any, SupportsIndex
 
 from packline.errors import DataError, Rejected, UsageError
 from packline.output.index import Index, checksum
-from packline.output.locating import Found, Located, locate
+from packline.output.locating import Found, Located, find_published, is_store, locate
 from packline.splits import split_named
 
 Transform = Callable[[dict[str, Any]], Any]
@@ -69,6 +70,10 @@ def choose_store(found: Found, split: str | None) -> Located:
     for title, store in zip(titles, found.stores, strict=True):
         if wanted in (title, store.name):
             return store
+    # An old script's store may lie beside those that the manifest lists.
+    beside = found.output.path / wanted if found.output and wanted in ("train", "valid", "test") else None
+    if beside and not find_published(beside) and is_store(beside):
+        return choose_store(locate(beside), None)
     if not found.stores:
         raise DataError("Nothing is published there yet: run the pack again to finish it.")
     raise UsageError(
@@ -87,7 +92,7 @@ class Reader:
         self._transform = transform
         records = self._open()
         self._records: Records | None = records
-        self._identity = _identity(records.located)
+        self._identity = _identity(records)
         self._count = records.count
         self._label = label_number(records.located, size)
         entry = records.located.entry
@@ -126,7 +131,7 @@ class Reader:
             raise IndexError(f"There is no record {position}: the store has {self._count:,}.")
         if self._records is None:
             reopened = self._open()
-            if _identity(reopened.located) != self._identity:
+            if _identity(reopened) != self._identity:
                 raise DataError(
                     f"{reopened.located.path} was packed again since it was opened: open it anew."
                 )
@@ -138,8 +143,14 @@ class Reader:
         return f"<packline reader of {self._path}, {self._count:,} records>"
 
 
-def _identity(located: Located) -> str | int:
-    return located.entry.token if located.entry else located.path.stat().st_ino
+def _identity(records: Records) -> str | tuple[int, ...]:
+    """Anyone else's store has no token, and an inode alone may be given out again."""
+    located = records.located
+    if located.entry:
+        return located.entry.token
+    data = [located.path / name for name in ("data.mdb", "imgs/data.mdb") if (located.path / name).is_file()]
+    status = (data[0] if data else located.path).stat()
+    return records.count, status.st_ino, status.st_mtime_ns if stat.S_ISREG(status.st_mode) else 0
 
 
 def _check_count_key(records: Records) -> None:

@@ -36,6 +36,10 @@ class Folder(InfinityGan):
     def store_name(cls, split: str) -> str:
         return f"{split}-img"
 
+    @classmethod
+    def default_digits(cls, output: Path) -> int:
+        return cls.digits
+
     def open_writer(self, last_key: str | None) -> StoreWriter:
         return FileWriter(self.path)
 

@@ -57,7 +57,8 @@ class Numbered(Format):
         if not cls.is_own(path, store):
             return []
         options = options_from_keys(store)
-        if not options or not (options["labels"] or "length" in store):
+        # InfinityGAN's script leaves an LMDB with no key at all for a split with no images.
+        if not options or not (options["labels"] or "length" in store or path.is_dir()):
             return []
         return [options if options["labels"] else {**options, "labels": ["full"], "prefixes": ["full"]}]
 

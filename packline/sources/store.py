@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from packline.checking.stores import has_whole_index
 from packline.errors import DataError, Reason, Rejected
 from packline.output.index import checksum
 from packline.output.locating import Located, is_store, locate
@@ -32,7 +33,8 @@ class StoreSource:
         """One store for each split."""
         by_split: dict[str | None, Located] = {}
         for store in locate(self._path).stores:
-            by_split.setdefault(store.split or store.name, store)
+            usable = store if has_whole_index(store) else store.without_index()
+            by_split.setdefault(store.split or store.name, usable)
         return {store.name: store for store in by_split.values()}
 
     def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:

@@ -1,0 +1,26 @@
+# A folder of photos into train and valid LMDBs of 256 px squares.
+#   packline pack photos --source PATH -o OUT
+
+source:
+  path: datasets/photos   # subfolders become labels, and x.txt beside x.jpg is its caption
+
+split:
+  valid: 0.1              # by a hash of each path, so no photo changes sides as others come and go
+  seed: 0
+
+resize:
+  mode: cover             # the short edge to the size, then the centre square
+  size: 256               # or several, as in [128, 256], from one decode
+
+image:
+  orientation: apply      # turn each photo upright, as its EXIF says
+  alpha: white            # what transparent pixels are laid on
+
+output:
+  path: packed/photos
+  format: lmdb
+  codec: jpeg             # or png, webp, raw
+  quality: 95
+
+run:
+  max_rejects: 1%         # bad files up to this share are reported and left out

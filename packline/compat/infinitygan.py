@@ -1,0 +1,117 @@
+"""InfinityGAN's `prepare_data.py`, as packs and repairs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from packline.checking.stores import has_whole_index
+from packline.compat.adopting import adopt
+from packline.compat.infinitygan_config import read_config
+from packline.errors import UsageError
+from packline.launching import launch_pack, launch_repair
+from packline.output.folder import Output
+from packline.output.index import Index
+from packline.output.locating import Located, published
+from packline.packing.planning import store_name
+from packline.recipe.loading import load_request
+from packline.recipe.model import Recipe
+from packline.recipe.resolving import resolve
+from packline.remote.urls import is_url
+from packline.report import LONGEST_LIST, Report
+from packline.sources import open_source
+from packline.sources.base import Item
+
+
+def prepare(
+    config: str,
+    overrides: Mapping[str, Any],
+    *,
+    train_only: bool,
+    scan: bool,
+    indices: Sequence[int],
+    steps: int | None,
+    overwrite: bool,
+) -> Report:
+    if steps is not None and steps < 1:
+        raise UsageError(f"--n_steps should be at least 1, not {steps}.")
+    keys = {**read_config(config), **overrides}
+    recipe = _recipe(keys)
+    if scan:
+        keys |= _counts_at_hand(recipe)
+        recipe = _recipe(keys)
+    assert recipe.output.path
+    output = Output(Path(recipe.output.path))
+    wanted = _wanted(recipe, train_only)
+
+    adopt(recipe, list(wanted), indices)
+    ours = published(output, output.manifest())
+    stores = {split: ours[name] for split in wanted if (name := store_name(recipe, split)) in ours}
+    packed = {split: _items_in(stores[split]) if split in stores else 0 for split in wanted}
+    # A scan never shrinks a store, even where its folder has shrunk.
+    if indices or (scan and any(packed[split] > wanted[split] for split in wanted)):
+        if not stores:
+            raise UsageError(f"{output.path} has no records to remake: run without --specific_indices first.")
+        names = [store.name for store in stores.values()]
+        return launch_repair(str(output.path), indices, names, recipe.source.path)
+
+    targets = {split: min(count, packed[split] + (steps or count)) for split, count in wanted.items()}
+    runs: dict[tuple[int | None, int | None], list[str]] = {}
+    for split, target in targets.items():
+        # One run serves several splits where one limit gives each its target.
+        limit = max(targets.values()) if target == wanted[split] else target
+        limit_if_any = recipe.split.limit if steps is None else limit
+        runs.setdefault((limit_if_any, recipe.output.digits or _digits(stores, split)), []).append(split)
+    reports = []
+    for (most, digits), splits in runs.items():
+        run = {**keys, "split.only": splits, "split.limit": most, "output.digits": digits}
+        reports.append(launch_pack(None, None, None, run, overwrite))
+    return _joined(reports)
+
+
+def _recipe(keys: Mapping[str, Any]) -> Recipe:
+    recipe = resolve(load_request(None, None, None, keys))
+    if is_url(recipe.output.path or "") or recipe.output.single or not isinstance(recipe.split.valid, int):
+        raise UsageError(
+            "compat infinitygan cuts by counts into a folder on disk: use `packline pack` instead."
+        )
+    return recipe
+
+
+def _wanted(recipe: Recipe, train_only: bool) -> dict[str, int]:
+    counts = {"train": recipe.split.train, "valid": 0 if train_only else recipe.split.valid}
+    only = recipe.split.only or counts
+    if wanted := {split: int(count) for split, count in counts.items() if count and split in only}:
+        return wanted
+    raise UsageError(f"That leaves no image of {recipe.source.path} to pack: check the folder and num_train.")
+
+
+def _counts_at_hand(recipe: Recipe) -> dict[str, int]:
+    files = sum(isinstance(finding, Item) for finding in open_source(recipe.source).findings(frozenset()))
+    train = min(recipe.split.train or 0, files)
+    return {"split.train": train, "split.valid": min(int(recipe.split.valid or 0), files - train)}
+
+
+def _items_in(store: Located) -> int:
+    """Its records and its rejects."""
+    assert store.entry and store.index
+    if not has_whole_index(store):
+        return store.entry.records
+    return int(Index(store.index).value("SELECT count(*) FROM records"))
+
+
+def _digits(stores: Mapping[str, Located], split: str) -> int | None:
+    """An adopted store keeps its key width, and a new split beside it gets the same."""
+    store = stores.get(split) or next(iter(stores.values()), None)
+    return store.entry.recipe["output"]["digits"] if store and store.entry else None
+
+
+def _joined(reports: list[Report]) -> Report:
+    joined = reports[0]
+    for report in reports[1:]:
+        for count in ("found", "processed", "reused", "dropped", "enlarged", "padded", "rejected_total"):
+            joined[count] += report[count]
+        joined["seconds"] = round(joined["seconds"] + report["seconds"], 2)
+        joined["splits"] |= report["splits"]
+        joined["rejected"] = (joined["rejected"] + report["rejected"])[:LONGEST_LIST]
+        joined["warnings"] = list(dict.fromkeys(joined["warnings"] + report["warnings"]))
+    return joined
