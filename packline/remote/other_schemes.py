@@ -1,4 +1,4 @@
-"""Any other file system that fsspec knows. It offers no conditional replace, so a lease is less strict here."""
+"""Any other file system that fsspec knows. It has no conditional requests, so a lease is less strict here."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import fsspec
 import xxhash
 
-from packline.errors import PacklineError, TransientError, UsageError
+from packline.errors import PacklineError, UsageError
 from packline.remote.retrying import PassingFault, retried
 from packline.remote.storage import Denied, Object, Version
 
@@ -79,22 +79,27 @@ class FsspecStorage:
                     yield Object(one.name + inner.name, inner.size, inner.etag)
             yield one
 
-    def level(self, url: str) -> Iterator[Object]:
+    def level(self, url: str, start: str = "") -> Iterator[Object]:
         def listed(files: Any, path: str) -> Iterator[Object]:
             for info in files.ls(path, detail=True):
                 # A file lists as itself.
-                if info["name"].strip("/") != path.strip("/"):
-                    name = info["name"].rstrip("/").rpartition("/")[2]
+                name = info["name"].rstrip("/").rpartition("/")[2]
+                if info["name"].strip("/") != path.strip("/") and name.startswith(start):
                     yield _described(f"{name}/" if info["type"] == "directory" else name, info)
 
         with suppress(FileNotFoundError):
             yield from self._call(url, lambda *place: sorted(listed(*place), key=lambda one: one.name))
 
+    def holds_anything(self, url: str) -> bool:
+        return next(self.level(url), None) is not None
+
+    def read_within(self, url: str, max_bytes: int) -> bytes | None:
+        found = self.stat(url)
+        return None if found and found.size > max_bytes else self.read(url)
+
     def read(self, url: str, span: range | None = None, etag: str | None = None) -> bytes:
         start, end = (None, None) if span is None else (span.start, span.stop)
         data: bytes = self._call(url, lambda files, path: files.cat_file(path, start=start, end=end))
-        if etag and (now := self.stat(url)) and now.etag != etag:
-            raise TransientError(f"{url} changed while it was read: run the same command again.")
         return data
 
     def write(self, url: str, data: bytes) -> None:

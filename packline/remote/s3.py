@@ -41,11 +41,11 @@ def _byte_range(span: range) -> str:
     return f"bytes={span.start}-{span.stop - 1}"
 
 
-def _listed(url: str, **parameters: Any) -> Iterator[Object]:
+def _listed(url: str, start: str = "", **parameters: Any) -> Iterator[Object]:
     key = bucket_and_key(url)[1]
     prefix = f"{key}/" if key else ""
     while True:
-        page = request(url, "list_objects_v2", Prefix=prefix, **parameters)
+        page = request(url, "list_objects_v2", Prefix=prefix + start, **parameters)
         for entry in page.get("Contents", ()):
             yield Object(entry["Key"][len(prefix) :], entry["Size"], _etag(entry))
         for folder in page.get("CommonPrefixes", ()):
@@ -76,8 +76,15 @@ class S3:
         # The marker of the folder itself has an empty name.
         return (one if one.name else Object("/", 0, "") for one in _listed(url))
 
-    def level(self, url: str) -> Iterator[Object]:
-        return (one for one in _listed(url, Delimiter="/") if one.name.strip("/"))
+    def level(self, url: str, start: str = "") -> Iterator[Object]:
+        return (one for one in _listed(url, start, Delimiter="/") if one.name.strip("/"))
+
+    def holds_anything(self, url: str) -> bool:
+        return next(_listed(url, MaxKeys=1), None) is not None
+
+    def read_within(self, url: str, max_bytes: int) -> bytes | None:
+        data: bytes | None = _on_object(url, "get_object", max_bytes=max_bytes)["Body"]
+        return data
 
     def read(self, url: str, span: range | None = None, etag: str | None = None) -> bytes:
         if span is not None and not span:
@@ -87,6 +94,8 @@ class S3:
             parameters["IfMatch"] = f'"{etag}"'
         try:
             return bytes(_on_object(url, "get_object", **parameters)["Body"])
+        except EOFError:
+            return b""
         except ConditionFailed:
             raise TransientError(f"{url} changed while it was read: run the same command again.") from None
 

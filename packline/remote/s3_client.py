@@ -6,10 +6,11 @@ No message quotes the server's or botocore's own words: they can hold a key.
 
 import errno
 import logging
+import math
 import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from packline.errors import UsageError, import_extra
@@ -49,15 +50,16 @@ def bucket_and_key(url: str) -> tuple[str, str]:
     return bucket, key
 
 
-def request(url: str, operation: str, **parameters: Any) -> dict[str, Any]:
-    """The answer, with all of its body as bytes. `url` gives the bucket, and names the request in messages."""
+def request(url: str, operation: str, max_bytes: float = math.inf, **parameters: Any) -> dict[str, Any]:
+    """The answer, with its whole body as bytes, or None if it is too large. `url` gives the bucket."""
 
     def attempt() -> dict[str, Any]:
         try:
             client = _clients.current(url)
             answer: dict[str, Any] = getattr(client, operation)(Bucket=bucket_and_key(url)[0], **parameters)
             if "Body" in answer:
-                answer["Body"] = answer["Body"].read()
+                with closing(answer["Body"]) as body:
+                    answer["Body"] = body.read() if answer.get("ContentLength", 0) <= max_bytes else None
             return answer
         except faults.ClientError as error:
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
@@ -77,6 +79,8 @@ def refusal(url: str, code: str, status: int) -> Exception:
         return UsageError(f"There is no bucket {bucket_and_key(url)[0]}: check its name, or create it.")
     if status == 404:
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
+    if status == 416:
+        return EOFError()
     if status == 412:
         return ConditionFailed()
     if code in _BAD_CREDENTIALS:

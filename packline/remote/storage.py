@@ -40,11 +40,16 @@ class Storage(Protocol):
     def under(self, url: str) -> Iterator[Object]:
         """Everything below the URL in a fixed order, with any folder markers: their names end in a slash."""
 
-    def level(self, url: str) -> Iterator[Object]:
-        """The objects and folders directly below the URL. A folder's name ends in a slash."""
+    def level(self, url: str, start: str = "") -> Iterator[Object]:
+        """The objects and folders directly below the URL whose names start so. A folder's ends in a slash."""
+
+    def holds_anything(self, url: str) -> bool: ...
+
+    def read_within(self, url: str, max_bytes: int) -> bytes | None:
+        """None for a larger object, which is not fetched."""
 
     def read(self, url: str, span: range | None = None, etag: str | None = None) -> bytes:
-        """With an ETag, an object that has since been replaced raises TransientError."""
+        """A span is cut at the object's end. On S3, an `etag` that is out of date raises TransientError."""
 
     def write(self, url: str, data: bytes) -> None: ...
 

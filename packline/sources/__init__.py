@@ -1,10 +1,14 @@
 """Where items come from. A new source is one module and one line in this table."""
 
+import functools
 import importlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from packline.errors import UsageError
+from packline.remote.paths import RemotePath
+from packline.remote.urls import is_url
 from packline.wording import unknown
 
 if TYPE_CHECKING:
@@ -21,6 +25,8 @@ SOURCES = {
     "arrays": "arrays:ArraysSource",
     "folder": "folder:FolderSource",
 }
+_READ_FROM_A_COPY = ("lsun", "store")
+_NAMES_AT_A_GLANCE = 1000
 
 
 def source_class(kind: str) -> "type[Source]":
@@ -31,14 +37,38 @@ def source_class(kind: str) -> "type[Source]":
     return found
 
 
-def detect_kind(path: Path) -> str:
-    for kind in SOURCES:
-        if source_class(kind).recognises(path):
-            return kind
+def detect_kind(path: str | Path) -> str:
+    """A URL is given as a string."""
+    recognises = (
+        _recogniser_at(str(path)) if is_url(path) else lambda kind: source_class(kind).recognises(Path(path))
+    )
+    if found := next(filter(recognises, SOURCES), None):
+        return found
     raise UsageError(f"{path} is no source that packline knows: give a folder, a zip, a table or a store.")
+
+
+def _recogniser_at(url: str) -> Callable[[str], bool]:
+    from packline.output.fetching import local_copy
+    from packline.sources.copied import looks_like_a_store
+
+    path = RemotePath(url, _NAMES_AT_A_GLANCE)
+    copy = functools.cache(lambda: local_copy(url) if looks_like_a_store(path) else None)
+
+    def recognises(kind: str) -> bool:
+        where = copy() if kind in _READ_FROM_A_COPY else path
+        return where is not None and source_class(kind).recognises(where)
+
+    return recognises
 
 
 def open_source(settings: "SourceSettings") -> "Source":
     """The source that a resolved recipe names."""
     assert settings.path is not None
-    return source_class(settings.kind)(Path(settings.path), settings)
+    kind = source_class(settings.kind)
+    if not is_url(settings.path):
+        return kind(Path(settings.path), settings)
+    if settings.kind in _READ_FROM_A_COPY:
+        from packline.sources.copied import CopiedSource
+
+        return cast("Source", CopiedSource(settings.path, settings, kind))
+    return kind(RemotePath(settings.path), settings)

@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, ClassVar
 
 from packline.errors import Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import ArrayLayout, Finding, Ignored
-from packline.sources.disk import DiskTree, require
+from packline.sources.base import ArrayLayout, Finding, Ignored, Skip, Where
 from packline.sources.npz import Layout, difference, layout_of
+from packline.sources.once import Once
+from packline.sources.roots import folder_tree, require
 from packline.sources.scratch import packed, scratch, unpacked
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.sorting import sorted_files
-from packline.sources.trees import File, suffix_of, too_large
+from packline.sources.trees import File, Tree, suffix_of, too_large
 
 _SCHEMA = "CREATE TABLE layouts (layout TEXT, reason TEXT, detail BLOB)"
 _NAMES_TO_LOOK_AT = 2000
@@ -34,17 +34,18 @@ def _loaded(text: str) -> Layout:
 class ArraysSource:
     fills_folder: ClassVar[bool] = True
 
-    def __init__(self, path: Path, settings: SourceSettings) -> None:
+    def __init__(self, path: Where, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
+        self._tree = Once(lambda: folder_tree(path))
 
     @staticmethod
-    def recognises(path: Path) -> bool:
+    def recognises(path: Where) -> bool:
         """`.npz` files and no images: beside images they are more likely masks or features."""
         if not path.is_dir():
             return False
         found = False
-        for count, file in enumerate(DiskTree(path).files()):
+        for count, file in enumerate(folder_tree(path).files()):
             if isinstance(file, Ignored):
                 continue
             if has_image_suffix(file.path):
@@ -54,16 +55,16 @@ class ArraysSource:
                 break
         return found
 
-    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+    def findings(self, skip: Skip) -> Iterator[Finding]:
         require(self._path)
         if not self._path.is_dir():
             raise UsageError(f"{self._path} is no folder: give the folder of the .npz files.")
-        tree = DiskTree(self._path, skip)
+        tree = folder_tree(self._path, skip)
         with (
-            sorted_files(tree.files(recursive=self._settings.recursive), _is_npz) as files,
+            sorted_files(tree, _is_npz, recursive=self._settings.recursive) as files,
             scratch(_SCHEMA) as database,
         ):
-            rows = (self._examined(tree, file) for file, _ in files)
+            rows = tree.each(lambda file: self._examined(tree, file), (file for file, _ in files))
             if not database.executemany("INSERT INTO layouts VALUES (?, ?, ?)", rows).rowcount:
                 raise UsageError(
                     f"{self._path} holds no .npz files: check the path, or try source.kind auto."
@@ -84,9 +85,9 @@ class ArraysSource:
             yield from files.left_out()
 
     def read(self, location: Any, fingerprint: str) -> bytes:
-        return DiskTree(self._path).read(location, self._settings.max_bytes)
+        return self._tree().read(location, self._settings.max_bytes)
 
-    def _examined(self, tree: DiskTree, file: File) -> tuple[str, str, bytes]:
+    def _examined(self, tree: Tree, file: File) -> tuple[str, str, bytes]:
         try:
             if file.problem:
                 raise file.problem

@@ -7,8 +7,12 @@ from typing import Any, ClassVar, Protocol
 
 from packline.errors import Rejected
 from packline.recipe.model import SourceSettings
+from packline.remote.paths import RemotePath
 
 Id = str | int
+Where = Path | RemotePath
+# packline's own output: resolved paths, and URLs.
+Skip = frozenset[Path | str]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -68,14 +72,17 @@ class Source(Protocol):
     # Whether every file under the path is the source's, so that no output may be written at that very path.
     fills_folder: ClassVar[bool]
 
-    def __init__(self, path: Path, settings: SourceSettings) -> None: ...
+    def __init__(self, path: Where, settings: SourceSettings) -> None: ...
 
     @staticmethod
-    def recognises(path: Path) -> bool:
+    def recognises(path: Where) -> bool:
         """Whether `kind: auto` should pick this source for a path that exists."""
 
-    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
-        """Yield everything in the same order on every run. `skip` holds packline's own output, resolved."""
+    def findings(self, skip: Skip) -> Iterator[Finding]:
+        """Yield everything in the same order on every run."""
 
     def read(self, location: Any, fingerprint: str) -> bytes:
-        """Return an item's bytes. Raise Rejected if the item is at fault, OSError for a passing fault."""
+        """Return an item's bytes. Raise Rejected if the item is at fault, OSError for a passing fault.
+
+        At a URL, many threads call this at once.
+        """

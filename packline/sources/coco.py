@@ -2,18 +2,18 @@
 
 import sqlite3
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
+from functools import partial
 from typing import Any, ClassVar
 
 import ijson
 
 from packline.errors import DataError, Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Ignored, Item, Notice
+from packline.sources.base import Finding, Ignored, Item, Notice, Skip, Where
 from packline.sources.coco_layout import Annotations, CocoLayout, Place
-from packline.sources.disk import require
 from packline.sources.naming import id_from_json, id_from_text
+from packline.sources.once import Once
+from packline.sources.roots import require
 from packline.sources.scratch import packed, scratch, unpacked
 from packline.sources.trees import find
 from packline.text.decoding import as_utf8
@@ -39,12 +39,13 @@ def _image_row(image: Any) -> tuple[bytes | None, bytes | None]:
 class CocoSource:
     fills_folder: ClassVar[bool] = False
 
-    def __init__(self, path: Path, settings: SourceSettings) -> None:
+    def __init__(self, path: Where, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
+        self._layout = Once(partial(CocoLayout, path))
 
     @staticmethod
-    def recognises(path: Path) -> bool:
+    def recognises(path: Where) -> bool:
         layout = CocoLayout(path)
         if layout.is_single_file:
             return path.suffix.lower() == ".json"
@@ -56,7 +57,7 @@ class CocoSource:
         except PermissionError:
             return False
 
-    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+    def findings(self, skip: Skip) -> Iterator[Finding]:
         require(self._path)
         layout = CocoLayout(self._path, skip)
         files = layout.files_of_year(self._settings.year)
@@ -82,11 +83,7 @@ class CocoSource:
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         archive, path = location
-        return self._layout.tree(archive).read(path, self._settings.max_bytes)
-
-    @cached_property
-    def _layout(self) -> CocoLayout:
-        return CocoLayout(self._path)
+        return self._layout().tree(archive).read(path, self._settings.max_bytes)
 
 
 class _Split:

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from packline.errors import DataError, UsageError
+from packline.sources.base import Skip, Where
 from packline.sources.naming import split_from
 from packline.sources.trees import Tree
 from packline.sources.zips import is_zip, open_tree
@@ -54,17 +54,18 @@ class Annotations:
 class CocoLayout:
     """The path is a COCO root, a zip of one or of its annotations, or one annotation file."""
 
-    def __init__(self, path: Path, skip: frozenset[Path] = frozenset()) -> None:
+    def __init__(self, path: Where, skip: Skip = frozenset()) -> None:
         self._path = path
         self._skip = skip
-        self._base = path if path.is_dir() else path.parent
+        self._base: Where = path if path.is_dir() else path.parent
         self._own_archive = path.name if is_zip(path) else ""
         self._trees: dict[str, Tree] = {}
         self.is_single_file = not (path.is_dir() or self._own_archive)
 
     def tree(self, archive: str) -> Tree:
         if archive not in self._trees:
-            self._trees[archive] = open_tree(self._base / archive, self._skip)
+            # Threads that get here together must all end up with the same tree.
+            self._trees.setdefault(archive, open_tree(self._base / archive, self._skip))
         return self._trees[archive]
 
     def annotation_files(self) -> list[Annotations]:

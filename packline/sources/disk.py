@@ -2,24 +2,22 @@
 
 import errno
 import os
-import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from packline.errors import Reason, Rejected, UsageError
-from packline.sources.base import Ignored
-from packline.sources.trees import File, is_junk, too_large
+from packline.sources.base import Ignored, Skip
+from packline.sources.trees import MANIFEST_START, File, R, T, is_junk, too_large
 
 _ABSENT = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EISDIR})
-_MANIFEST_START = re.compile(rb'\s*\{\s*"packline"\s*:')
 
 _Identity = tuple[int, int]
 
 
-def require(path: Path) -> None:
+def require_on_disk(path: Path) -> None:
     """Refuse a source that isn't there, can't be read, or is a pipe or a device."""
     try:
         mode = path.stat().st_mode
@@ -71,12 +69,12 @@ def _decoded(name: bytes) -> str:
 class DiskTree:
     """Names cross to the system as UTF-8 bytes, so that ids don't depend on the locale."""
 
-    def __init__(self, root: Path, skip: frozenset[Path] = frozenset()) -> None:
+    def __init__(self, root: Path, skip: Skip = frozenset()) -> None:
         self._root = os.path.join(os.fsencode(root), b"")
         self._skip = skip
 
     def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
-        skip = _identities(self._skip)
+        skip = _identities(path for path in self._skip if isinstance(path, Path))
         start = Path(os.fsdecode(self._full(under))).resolve()
         # Each folder comes with those that it lies in: a link to one of them is a loop.
         waiting = [(under, _identities((start, *start.parents)))]
@@ -148,6 +146,14 @@ class DiskTree:
                 raise too_large(path, max_bytes)
             return b"".join(blocks)
 
+    def part(self, path: str, offset: int, length: int) -> bytes:
+        with self.open(path) as file:
+            file.seek(offset)
+            return file.read(length)
+
+    def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+        return map(work, inputs)
+
     def _full(self, path: str) -> bytes:
         name = path.encode("utf-8", "surrogateescape")
         return name if path.startswith("/") else self._root + name
@@ -189,6 +195,6 @@ class DiskTree:
             return True
         try:
             with self.open(f"{folder}/manifest.json") as file:
-                return bool(_MANIFEST_START.match(file.read(256)))
+                return bool(MANIFEST_START.match(file.read(256)))
         except Rejected:
             return False

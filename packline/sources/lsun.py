@@ -11,8 +11,8 @@ from xxhash import xxh3_128_hexdigest
 
 from packline.errors import DataError, Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Ignored, Item
-from packline.sources.disk import require
+from packline.sources.base import Finding, Ignored, Item, Skip
+from packline.sources.roots import require
 from packline.sources.trees import too_large
 from packline.stores.lmdb import LmdbStore, data_file, is_lmdb, open_lmdb
 
@@ -37,7 +37,7 @@ class LsunSource:
         # Most, not all: someone may have added a count.
         return bool(keys) and 2 * sum(bool(_KEY.fullmatch(key)) for key in keys) >= len(keys)
 
-    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+    def findings(self, skip: Skip) -> Iterator[Finding]:
         require(self._path)
         if data_file(self._path).exists():
             require(data_file(self._path))

@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 import tokenize
 import warnings
 import zipfile
@@ -10,13 +11,15 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from packline.errors import Reason, Rejected
+from packline.errors import Reason, Rejected, UsageError
 from packline.sources.trees import too_large
 from packline.sources.zips import DAMAGE, unsupported
 
 Layout = dict[str, dict[str, Any]]
 
 _HEADER_BYTES = 1 << 14
+# The warning filters belong to the whole process.
+_ONE_FILTER_AT_A_TIME = threading.Lock()
 
 
 def layout_of(file: IO[bytes], max_bytes: int) -> Layout:
@@ -29,6 +32,9 @@ def layout_of(file: IO[bytes], max_bytes: int) -> Layout:
             if sum(member.file_size for member in members) > max_bytes:
                 raise too_large("the unpacked file", max_bytes)
             return {member.filename.removesuffix(".npy"): _entry(archive, member) for member in members}
+    except UsageError:
+        # The storage's refusal, which is a ValueError too.
+        raise
     except (*DAMAGE, ValueError, TypeError, IndexError, SyntaxError, RecursionError, tokenize.TokenError):
         raise Rejected(Reason.CORRUPT, "the file is cut off or is no .npz") from None
 
@@ -43,7 +49,7 @@ def _entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any]:
         head = io.BytesIO(stream.read(_HEADER_BYTES))
     read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
     # NumPy warns about files from Python 2, and reads them all the same.
-    with warnings.catch_warnings(action="ignore"):
+    with _ONE_FILTER_AT_A_TIME, warnings.catch_warnings(action="ignore"):
         shape, _, dtype = read_header(head)
     if dtype.hasobject:
         raise Rejected(

@@ -6,17 +6,27 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 
+def temporary_database(schema: str) -> sqlite3.Connection:
+    # With no name SQLite makes a file that no crash can leave behind. A listing may end on another thread.
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(f"PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; {schema}")
+    return database
+
+
+@contextmanager
+def explaining_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+            raise
+        raise OSError(errno.ENOSPC, "The temporary folder is full: set TMPDIR to a larger one") from None
+
+
 @contextmanager
 def scratch(schema: str) -> Iterator[sqlite3.Connection]:
-    # With no name SQLite makes a file that no crash can leave behind. A listing may end on another thread.
-    with closing(sqlite3.connect("", check_same_thread=False)) as database:
-        try:
-            database.executescript(f"PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; {schema}")
-            yield database
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
-                raise
-            raise OSError(errno.ENOSPC, "The temporary folder is full: set TMPDIR to a larger one") from None
+    with explaining_a_full_disk(), closing(temporary_database(schema)) as database:
+        yield database
 
 
 def packed(text: str) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from packline.errors import Reason, Rejected
 from packline.sources.base import Ignored, Notice
 from packline.sources.scratch import packed, scratch, unpacked
-from packline.sources.trees import File, suffix_of
+from packline.sources.trees import File, Tree, suffix_of
 from packline.splits import split_named
 
 _SCHEMA = """
@@ -33,11 +33,11 @@ class SortedFiles:
         self._outside = 0
         self._first_outside = ""
 
-    def fill(self, found: Iterable[File | Ignored], wanted: Callable[[File], bool]) -> None:
-        for file in found:
+    def fill(self, judged: Iterable[tuple[File | Ignored, bool]]) -> None:
+        for file, is_wanted in judged:
             if isinstance(file, Ignored):
                 self._strays += file.count
-            elif file.path.endswith("/") or wanted(file):
+            elif is_wanted:
                 self._folders.add(tuple(file.path.split("/", 2)[:-1]))
                 problem = (
                     (file.problem.reason.value, packed(file.problem.detail)) if file.problem else ("", b"")
@@ -97,8 +97,11 @@ class SortedFiles:
 
 
 @contextmanager
-def sorted_files(found: Iterable[File | Ignored], wanted: Callable[[File], bool]) -> Iterator[SortedFiles]:
+def sorted_files(tree: Tree, wanted: Callable[[File], bool], *, recursive: bool) -> Iterator[SortedFiles]:
+    def judged(file: File | Ignored) -> tuple[File | Ignored, bool]:
+        return file, isinstance(file, File) and (file.path.endswith("/") or wanted(file))
+
     with scratch(_SCHEMA) as database:
         files = SortedFiles(database)
-        files.fill(found, wanted)
+        files.fill(tree.each(judged, tree.files(recursive=recursive)))
         yield files

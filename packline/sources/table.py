@@ -1,20 +1,18 @@
 """A CSV, TSV or JSON Lines file with a column of paths. Its other columns are fields."""
 
-import os
 import posixpath
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 from packline.errors import Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Ignored, Item, Notice
-from packline.sources.disk import DiskTree, require
+from packline.sources.base import Finding, Ignored, Item, Notice, Skip, Where
 from packline.sources.naming import id_from_json, split_from
+from packline.sources.once import Once
+from packline.sources.roots import folder_tree, is_file, require
 from packline.sources.scratch import packed, scratch
 from packline.sources.table_rows import CAPTION_COLUMNS, Table, read_csv, read_json_lines
-from packline.sources.trees import find
+from packline.sources.trees import Tree, find
 from packline.text.lines import bad_line
 
 _READERS = {".csv": read_csv, ".tsv": read_csv, ".jsonl": read_json_lines, ".ndjson": read_json_lines}
@@ -29,26 +27,28 @@ def _captions(value: Any) -> list[str]:
 class TableSource:
     fills_folder: ClassVar[bool] = False
 
-    def __init__(self, path: Path, settings: SourceSettings) -> None:
+    def __init__(self, path: Where, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
+        self._tree = Once(lambda: folder_tree(path if path.is_dir() else path.parent))
 
     @staticmethod
-    def recognises(path: Path) -> bool:
+    def recognises(path: Where) -> bool:
         if path.is_dir():
-            return any(os.path.isfile(path / name) for name in _METADATA)
+            return any(is_file(path / name) for name in _METADATA)
         return path.suffix.lower() in _READERS
 
-    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+    def findings(self, skip: Skip) -> Iterator[Finding]:
         table = self._table_file()
+        tree = folder_tree(table.parent, skip)
         if table == self._path:
-            yield from self._items(table)
+            yield from self._items(tree, table)
             return
         # The whole folder was named, so what the table leaves out of it is counted.
         with scratch("CREATE TABLE listed (path BLOB PRIMARY KEY) WITHOUT ROWID") as database:
             insert, query = "INSERT OR IGNORE INTO listed VALUES (?)", "SELECT 1 FROM listed WHERE path = ?"
             database.execute(insert, (packed(table.name),))
-            for item in self._items(table):
+            for item in self._items(tree, table):
                 if isinstance(item, Item) and item.location:
                     database.execute(insert, (packed(posixpath.normpath(item.location)),))
                 yield item
@@ -56,19 +56,15 @@ class TableSource:
                 found.count
                 if isinstance(found, Ignored)
                 else not database.execute(query, (packed(found.path),)).fetchone()
-                for found in DiskTree(self._path, skip).files()
+                for found in tree.files()
             )
         if unlisted:
             yield Ignored(unlisted)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
-        return self._tree.read(location, self._settings.max_bytes)
+        return self._tree().read(location, self._settings.max_bytes)
 
-    @cached_property
-    def _tree(self) -> DiskTree:
-        return DiskTree(self._path if self._path.is_dir() else self._path.parent)
-
-    def _table_file(self) -> Path:
+    def _table_file(self) -> Where:
         require(self._path)
         if not self._path.is_dir():
             return self._path
@@ -79,22 +75,22 @@ class TableSource:
         require(found[0])
         return found[0]
 
-    def _items(self, path: Path) -> Iterator[Item | Notice]:
-        if not path.stat().st_size:
-            raise UsageError(f"{path} is empty: write the table again.")
+    def _items(self, tree: Tree, path: Where) -> Iterator[Item | Notice]:
         read = _READERS.get(path.suffix.lower(), read_csv)
         with path.open("rb") as file:
+            if not file.read(1):
+                raise UsageError(f"{path} is empty: write the table again.")
             table = read(file, path.name, self._settings.column, self._settings.max_bytes)
             yield from map(Notice, table.doubts)
             for number, row in table.rows:
-                found = row if isinstance(row, Rejected) else self._item(table, row, path.name, number)
+                found = row if isinstance(row, Rejected) else self._item(tree, table, row, path.name, number)
                 yield found if isinstance(found, Item) else Item(id=f"{path.name}:{number}", problem=found)
 
-    def _item(self, table: Table, row: dict[str, Any], name: str, number: int) -> Item | Rejected:
+    def _item(self, tree: Tree, table: Table, row: dict[str, Any], name: str, number: int) -> Item | Rejected:
         path = row.pop(table.path_column, None)
         if not (isinstance(path, str) and path.strip()):
             return bad_line(name, number, f"has no path in its {table.path_column} column")
-        file = find(self._tree, path.replace("\\", "/"))
+        file = find(tree, path.replace("\\", "/"))
         if file.problem and file.problem.reason is Reason.MISSING:
             file.problem = Rejected(Reason.MISSING, f"{file.problem.detail} (line {number} of {name})")
 

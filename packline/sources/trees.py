@@ -1,14 +1,19 @@
-"""Named files under one root, on disk or in a zip, behind one interface."""
+"""Named files under one root, on disk, at a URL or in a zip, behind one interface."""
 
+import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, TypeVar
 
 from packline.errors import Reason, Rejected
 from packline.sources.base import Id, Ignored, Item
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+MANIFEST_START = re.compile(rb'\s*\{\s*"packline"\s*:')
 _JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"})
 
 
@@ -50,6 +55,9 @@ class Tree(Protocol):
 
     def read(self, path: str, max_bytes: int) -> bytes: ...
 
+    def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+        """`map`, for work that reads this tree. Where a read is a request, it runs on several threads."""
+
 
 def find(tree: Tree, path: str) -> File:
     """The file that a table or an annotation names, though padded or with its accents composed otherwise."""
@@ -65,6 +73,10 @@ def find(tree: Tree, path: str) -> File:
 def is_junk(name: str) -> bool:
     """Hidden names, and what file managers and archivers leave behind."""
     return name.startswith(".") or name.lower() in _JUNK
+
+
+def holds_junk(path: str) -> bool:
+    return any(map(is_junk, path.split("/")))
 
 
 def suffix_of(path: str) -> str:

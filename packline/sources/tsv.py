@@ -7,21 +7,22 @@ import sqlite3
 import string
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any, ClassVar
 
 from xxhash import xxh3_128_hexdigest
 
 from packline.errors import DataError, Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Item, Notice
-from packline.sources.disk import DiskTree, require
+from packline.sources.base import Finding, Item, Notice, Skip, Where
 from packline.sources.naming import id_from_text, split_from
+from packline.sources.once import Once
+from packline.sources.roots import folder_tree, require
 from packline.sources.scratch import packed, scratch, unpacked
 from packline.sources.trees import is_junk, too_large
 from packline.sources.tsv_texts import SCHEMA as TEXTS_SCHEMA
 from packline.sources.tsv_texts import Texts, number_key
-from packline.text.lines import Line, bad_line, json_objects, lines, long_line, read_span
+from packline.text.decoding import HEAD_BYTES, encoding_of
+from packline.text.lines import Line, bad_line, in_utf8, json_objects, lines, long_line
 from packline.text.rows import plain_name
 
 _IMAGES, _TEXTS = "_imgs.tsv", "_texts.jsonl"
@@ -79,7 +80,7 @@ def _image_row(name: str, line: Line) -> tuple[Any, ...] | None:
     return packed(id), number_key(id), *place, *fault
 
 
-def _files_ending(path: Path, ending: str) -> list[str]:
+def _files_ending(path: Where, ending: str) -> list[str]:
     if not path.is_dir():
         return [path.name] if path.name.endswith(ending) else []
     names = (file.name for file in path.glob(f"*{ending}") if not is_junk(file.name))
@@ -89,15 +90,17 @@ def _files_ending(path: Path, ending: str) -> list[str]:
 class TsvSource:
     fills_folder: ClassVar[bool] = False
 
-    def __init__(self, path: Path, settings: SourceSettings) -> None:
+    def __init__(self, path: Where, settings: SourceSettings) -> None:
         self._path = path
         self._max_bytes = settings.max_bytes
+        self._tree = Once(lambda: folder_tree(self._folder))
+        self._encodings: dict[str, str] = {}
 
     @staticmethod
-    def recognises(path: Path) -> bool:
+    def recognises(path: Where) -> bool:
         return bool(_files_ending(path, _IMAGES))
 
-    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+    def findings(self, skip: Skip) -> Iterator[Finding]:
         require(self._path)
         splits: dict[str, str] = {}
         for name in _files_ending(self._path, _IMAGES):
@@ -124,20 +127,21 @@ class TsvSource:
         # The limit leaves out the line ending, which takes up to eight bytes.
         if length > self._max_bytes + 8:
             raise too_large("the line", self._max_bytes)
-        with DiskTree(self._folder).open(name) as file:
-            cells = _cells(read_span(file, offset, length))
+        if name not in self._encodings:
+            self._encodings[name] = encoding_of(self._tree().part(name, 0, HEAD_BYTES))[0]
+        cells = _cells(in_utf8(self._tree().part(name, offset, length), self._encodings[name]))
         if cells is None or xxh3_128_hexdigest(cells[1]) != fingerprint:
             raise Rejected(Reason.MISSING, f"{name} has changed since it was listed")
         return binascii.a2b_base64(cells[1].translate(_TO_STANDARD) + b"==")
 
     @property
-    def _folder(self) -> Path:
+    def _folder(self) -> Where:
         return self._path if self._path.is_dir() else self._path.parent
 
     def _split(
         self, database: sqlite3.Connection, split: str, name: str, texts_name: str | None
     ) -> Iterator[Finding]:
-        tree, texts = DiskTree(self._folder), Texts(database, split)
+        tree, texts = folder_tree(self._folder), Texts(database, split)
         with tree.open(name) as file:
             header = _header_line(islice(lines(file, self._max_bytes), 20))
             below = islice(lines(file, self._max_bytes), header, None)

@@ -1,31 +1,39 @@
 """A tree of files in a zip, read in place."""
 
 import errno
+import threading
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from packline.errors import DataError, Reason, Rejected
-from packline.sources.base import Ignored
-from packline.sources.disk import DiskTree
-from packline.sources.trees import File, Tree, is_junk, too_large
+from packline.errors import DataError, Reason, Rejected, TransientError, UsageError
+from packline.remote.paths import RemoteFile
+from packline.remote.storage import storage_for
+from packline.remote.threads import concurrently
+from packline.sources.base import Ignored, Skip, Where
+from packline.sources.roots import folder_tree
+from packline.sources.trees import File, R, T, Tree, holds_junk, too_large
 from packline.splits import split_named
 
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
+_TAIL_BYTES = 128 << 10
+# Room for a member's own header, apart from its name.
+_HEADER_BYTES = 256
+_LARGEST_FETCH = 32 << 20
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError, OverflowError)
 
 
-def is_zip(path: Path) -> bool:
+def is_zip(path: Where) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def open_tree(path: Path, skip: frozenset[Path] = frozenset()) -> Tree:
-    return ZipTree(path) if is_zip(path) else DiskTree(path, skip)
+def open_tree(path: Where, skip: Skip = frozenset()) -> Tree:
+    return ZipTree(path) if is_zip(path) else folder_tree(path, skip)
 
 
 def unsupported(member: zipfile.ZipInfo) -> str | None:
@@ -48,40 +56,62 @@ def _name_of(member: zipfile.ZipInfo) -> str:
     return name.replace("\\", "/").lstrip("/").removeprefix("./")
 
 
-def _holds_junk(path: str) -> bool:
-    return any(map(is_junk, path.split("/")))
+def _members_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    # Of two members with one name the later counts, as it does when the zip is unpacked.
+    named = {_name_of(member): member for member in archive.infolist()}
+    named = {name: member for name, member in named.items() if name and not name.endswith("/")}
+    tops = {name.partition("/")[:2] for name in named if not holds_junk(name)}
+    if len(tops) == 1:
+        top, slash = tops.pop()
+        if slash and not split_named(top):
+            return {name.removeprefix(f"{top}/"): member for name, member in named.items()}
+    return named
+
+
+@dataclass(frozen=True, slots=True)
+class _Opened:
+    archive: zipfile.ZipFile
+    members: dict[str, zipfile.ZipInfo]
+    remote: RemoteFile | None
+
+
+def _open_zip(path: Where) -> _Opened:
+    remote = None
+    if not isinstance(path, Path):
+        remote = RemoteFile(path.url, storage_for(path.url).stat(path.url))
+        # Now, because zipfile would report a refusal as damage.
+        remote.fetch(remote.size - _TAIL_BYTES, _TAIL_BYTES)
+    try:
+        archive = zipfile.ZipFile(remote.as_stream() if remote else str(path))
+    except UsageError:
+        raise
+    except (*DAMAGE, ValueError):
+        raise DataError(f"{path} is cut off or is no zip: download or make it again.") from None
+    return _Opened(archive, _members_of(archive), remote)
 
 
 class ZipTree:
     """A single folder around everything else is seen through, unless it names a split."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Where) -> None:
         self._path = path
+        self._opened: _Opened | None = None
+        self._opening = threading.Lock()
 
-    @cached_property
-    def _zip(self) -> zipfile.ZipFile:
-        try:
-            return zipfile.ZipFile(self._path)
-        except (*DAMAGE, ValueError):
-            raise DataError(f"{self._path} is cut off or is no zip: download or make it again.") from None
+    def _open(self) -> _Opened:
+        with self._opening:
+            opened = self._opened = self._opened or _open_zip(self._path)
+            return opened
 
-    @cached_property
+    @property
     def _members(self) -> dict[str, zipfile.ZipInfo]:
-        # Of two members with one name the later counts, as it does when the zip is unpacked.
-        named = {_name_of(member): member for member in self._zip.infolist()}
-        named = {name: member for name, member in named.items() if name and not name.endswith("/")}
-        tops = {name.partition("/")[:2] for name in named if not _holds_junk(name)}
-        if len(tops) == 1:
-            top, slash = tops.pop()
-            if slash and not split_named(top):
-                return {name.removeprefix(f"{top}/"): member for name, member in named.items()}
-        return named
+        return (self._opened or self._open()).members
 
     def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
         for path in self._members:
             if path.startswith(under):
                 rest = path.removeprefix(under)
-                yield Ignored() if _holds_junk(rest) or ("/" in rest and not recursive) else self.file(path)
+                yield Ignored() if holds_junk(rest) or ("/" in rest and not recursive) else self.file(path)
 
     def names(self, under: str = "") -> list[str]:
         inside = (path.removeprefix(under) for path in self._members if path.startswith(under))
@@ -104,8 +134,18 @@ class ZipTree:
         try:
             if problem := self.file(path).problem:
                 raise problem
-            with self._zip.open(self._members[path]) as file:
+            opened = self._open()
+            member = opened.members[path]
+            if opened.remote:
+                # One request a member, made outside the lock that zipfile holds while it reads.
+                length = _HEADER_BYTES + len(member.filename.encode()) + member.compress_size
+                opened.remote.fetch(member.header_offset, min(length, _LARGEST_FETCH))
+            with opened.archive.open(member) as file:
                 yield file
+        except TransientError:
+            # The zip may have been replaced, so the next try reads its directory again.
+            self._opened = None
+            raise
         except FileNotFoundError:
             raise Rejected(Reason.MISSING, f"{self._path.name} is gone") from None
         except PermissionError:
@@ -123,3 +163,6 @@ class ZipTree:
                 raise too_large(path, max_bytes)
             # Given a count, zipfile unpacks no more than that, whatever the member really holds.
             return file.read(size + 1)
+
+    def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+        return map(work, inputs) if isinstance(self._path, Path) else concurrently(work, inputs)

@@ -31,7 +31,10 @@ def read_span(file: IO[bytes], offset: int, length: int) -> bytes:
     """The data of the line that `lines` found at this place."""
     encoding, _ = _encoding(file)
     file.seek(offset)
-    data = file.read(length)
+    return in_utf8(file.read(length), encoding)
+
+
+def in_utf8(data: bytes, encoding: str) -> bytes:
     return data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
 
 

@@ -11,6 +11,7 @@ import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from subprocess import PIPE, Popen
+from urllib.parse import quote
 
 import pytest
 
@@ -207,6 +208,14 @@ class Bucket:
 
     def put(self, key, data):
         self.client.put_object(Bucket=self.name, Key=key, Body=data)
+
+    def put_many(self, files):
+        """Far quicker than `put` for a thousand small objects: nothing is signed or parsed."""
+        moto = http.client.HTTPConnection("127.0.0.1", self._proxy.moto_port)
+        for key, data in files.items():
+            moto.request("PUT", quote(f"/{self.name}/{key}"), data, {"Content-Type": "binary/octet-stream"})
+            assert moto.getresponse().status == 200
+            moto.close()
 
     def put_folder(self, folder, prefix):
         for path in sorted(folder.rglob("*")):
