@@ -3,12 +3,14 @@
 from prefect import flow
 
 from packline.flows.repair import repair_output
-from packline.flows.running import failing_with_reason
+from packline.flows.running import failing_with_reason, recorded_as_text
+from packline.flows.telling import current_story
 from packline.recipe.resolving import full_path
 from packline.report import Report, failure
 from packline.tasks.scan import audit
 
 
+@recorded_as_text
 @flow(name="check")
 @failing_with_reason
 def check(output: str = "packed/coco", deep: bool = False, repair: bool = False) -> Report:
@@ -19,9 +21,12 @@ def check(output: str = "packed/coco", deep: bool = False, repair: bool = False)
         deep: Decode every record, besides checking its checksum.
         repair: Remake what is missing or damaged, from the source.
     """
-    report = audit(full_path(output), deep)
+    output, story = full_path(output), current_story()
+    story.is_about(output)
+    report = audit(output, deep)
     if report["ok"]:
         return report
     if not repair:
         raise failure(report)
-    return repair_output(full_path(output), [], [], None)
+    story.list_faults(report)
+    return repair_output(output, [], [], None)

@@ -1,23 +1,42 @@
-"""What the flows share: taking the output, and ending with a reason."""
+"""What the flows share: taking the output, telling their story, and ending with a reason."""
 
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec
 
-from prefect import get_run_logger
+from prefect import Flow
 from prefect.runtime import deployment
 from prefect.states import Failed
 
 from packline.errors import PacklineError
 from packline.faults import explained
-from packline.output.folder import Output
+from packline.flows.telling import current_story, telling
+from packline.flows.telling_text import shown
+from packline.output.destination import Destination
 from packline.packing.job import Job, open_job
-from packline.recipe.model import RunSettings
+from packline.recipe.model import Recipe
 from packline.report import Report
-from packline.wording import printable
 
 P = ParamSpec("P")
+
+
+def recorded_as_text(flow: Flow[P, Any]) -> Flow[P, Any]:
+    """Prefect sends a call's parameters to the server, which takes only UTF-8 and should see no password.
+
+    This changes that record alone: the flow gets its parameters as they were given.
+    """
+    serialize = flow.serialize_parameters
+    flow.serialize_parameters = lambda parameters: _as_text(serialize(parameters))  # type: ignore[method-assign]
+    return flow
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_as_text(key): _as_text(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_as_text(inner) for inner in value]
+    return shown(value) if isinstance(value, str) else value
 
 
 def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
@@ -25,20 +44,23 @@ def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
 
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> Any:
-        try:
-            with explained():
-                return body(*args, **kwargs)
-        except PacklineError as error:
-            return Failed(message=printable(str(error)), data=error)
+        with telling() as story:
+            try:
+                with explained():
+                    report = body(*args, **kwargs)
+            except PacklineError as error:
+                story.conclude(getattr(error, "report", None) or {"ok": False, "error": str(error)})
+                return Failed(message=shown(error), data=error)
+            story.conclude(report)
+            return report
 
     return run
 
 
 @contextmanager
-def running(output: Output, run: RunSettings) -> Iterator[Job]:
+def running(destination: Destination, recipe: Recipe | None = None) -> Iterator[Job]:
     """A deployment's run waits its turn for the output. A person's is told at once that it is taken."""
-    logger = get_run_logger()
-    logger.info("Output: %s", printable(str(output.path)))
-    on_wait = functools.cache(lambda: logger.info("Waiting for another run on this output."))
-    with open_job(output, run, on_wait if deployment.id else None) as job:
+    story = current_story()
+    story.is_about(destination.name)
+    with open_job(destination, recipe, story.wait if deployment.id else None) as job:
         yield job

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from packline.errors import PacklineError, UsageError
@@ -20,6 +21,12 @@ _NO_TELEMETRY: dict[Any, bool] = {
     "cloud.enable_orchestration_telemetry": False,
     "telemetry.enable_resource_metrics": False,
 }
+_private: ContextVar[bool] = ContextVar("private", default=False)
+
+
+def on_private_server() -> bool:
+    """Whether the server will be thrown away after this run, with nobody having looked at it."""
+    return _private.get()
 
 
 @contextlib.contextmanager
@@ -81,12 +88,15 @@ def _using_private(server: ServerProcess) -> Iterator[None]:
         "results.default_storage_block": None,  # the user's blocks live in the user's database
     }
     with _client_settings(settings):
+        token = _private.set(True)
         try:
             yield
         except Exception as error:
             if not isinstance(error, PacklineError):
                 server.child.check_alive()
             raise
+        finally:
+            _private.reset(token)
 
 
 @contextlib.contextmanager

@@ -85,8 +85,13 @@ def flush_logs_and_events() -> None:
     """Send what Prefect has queued, and drop it once the server stops taking any.
 
     Left alone, Prefect does this at interpreter exit, and retries each item for as long as it likes.
-    It has no public way to give up, hence the private names.
+    It has no public way to give up, hence the private names. Should they change, it is left alone.
     """
+    with contextlib.suppress(Exception):
+        _drain_workers()
+
+
+def _drain_workers() -> None:
     from prefect._internal.concurrency.services import _active_services
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

@@ -96,6 +96,7 @@ def _own_server(listener: socket.socket) -> contextlib.AbstractContextManager[Se
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,  # Prefect's default lets any web page start runs
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5",  # or a new schedule goes unnoticed for a minute
     }
     env = {
         **defaults,
