@@ -20,7 +20,7 @@ from packline.output.locating import Located
 from packline.output.manifest import StoreEntry
 from packline.packing.destinations import destination_of
 from packline.packing.job import Job
-from packline.packing.listing import Listing
+from packline.packing.listing import Chosen, Listing
 from packline.packing.planning import describe_stage, split_listing, store_name
 from packline.recipe.model import Recipe
 from packline.sources import open_source
@@ -123,9 +123,7 @@ class _OldStore:
                     is_whole &= all(sums)
                     items = self._listing.chosen(self.name, span.start, span.stop)
                     for item, value_sum in zip(items, sums, strict=True):
-                        listed = (item.rank, item.id, item.fingerprint, item.fields)
-                        stored = (item.rank, json.dumps(form.keys_at(item.rank)), value_sum or _NO_CHECKSUM)
-                        insert_rows(db, [Row(*listed, *stored, None, None, *Origin())])
+                        insert_rows(db, [_row(item, form.keys_at(item.rank), value_sum or _NO_CHECKSUM)])
                     job.watcher.advance(len(span))
                 for key, value in form.closing_entries(self._count, iter(())):
                     db.execute("INSERT INTO closing VALUES (?, ?)", (json.dumps(key), checksum(value)))
@@ -140,6 +138,12 @@ class _OldStore:
             # With the digest of its inputs, a whole store is current and is not even copied.
             inputs=self._entry.inputs if is_whole and self._count else "",
         )
+
+
+def _row(item: Chosen, keys: list[str], checksums: bytes) -> Row:
+    """The source was not read, so nothing is known of the original."""
+    listed = (item.rank, item.id, item.fingerprint, item.fields)
+    return Row._make((*listed, item.rank, json.dumps(keys), checksums, None, None, *Origin()))
 
 
 def _narrowed(recipe: Recipe, split: str, limit: int | None, digits: int | None) -> Recipe:
