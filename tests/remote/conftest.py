@@ -1,7 +1,6 @@
 import pytest
 
 from packline.remote import retrying
-from tests.support.s3 import s3  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
