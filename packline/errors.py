@@ -11,6 +11,10 @@ class PacklineError(Exception):
 
     exit_status: ClassVar[int] = 2
 
+    def __str__(self) -> str:
+        """Bytes of a file name that are not UTF-8 are spelled out, so that the text can go anywhere."""
+        return super().__str__().encode(errors="backslashreplace").decode()
+
 
 class UsageError(PacklineError, ValueError):
     """A wrong call, config or environment. Trying again cannot help."""

@@ -9,7 +9,7 @@ def unknown(what: str, given: str, known: Iterable[str]) -> str:
     names = list(known)
     nearest = difflib.get_close_matches(given, names, n=1)
     advice = f"did you mean '{nearest[0]}'?" if nearest else f"use one of {', '.join(names)}."
-    return f"Unknown {what} '{given[:100]}': {advice}"
+    return f"Unknown {what} '{printable(given[:100])}': {advice}"
 
 
 def counted(number: int, noun: str) -> str:
