@@ -3,9 +3,11 @@
 import json
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
+from prefect.filesystems import LocalFileSystem
 from prefect.serializers import JSONSerializer
 
 from packline.errors import TransientError
@@ -25,6 +27,18 @@ _RETRIED: dict[str, Any] = {
 }
 UNCACHED: dict[str, Any] = {**_RETRIED, "cache_policy": NO_CACHE, "persist_result": False}
 CACHED: dict[str, Any] = {**_RETRIED, "persist_result": True, "result_serializer": _SERIALIZER}
+
+
+def storage_at(cache: Path) -> Path | LocalFileSystem:
+    """Prefect writes a result's full path into it as UTF-8, unless the storage is a saved block.
+
+    So a folder whose name is not UTF-8 poses as one. Results are read from it directly, never by its id.
+    """
+    if str(cache.resolve()).isprintable():
+        return cache
+    storage = LocalFileSystem.model_construct(basepath=str(cache))
+    storage._block_document_id = UUID(int=0)
+    return storage
 
 
 def drop_unsafe_results(cache: Path) -> None:
