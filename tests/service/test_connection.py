@@ -11,7 +11,6 @@ import pytest
 from packline.errors import UsageError
 from packline.service.connection import connected
 from tests.service.processes import all_end, descendants, free_port, prefect_free_env, wait_for
-from tests.support.server import running_server
 
 FLOWS = """
 import json, logging, os, pathlib, sys
@@ -99,19 +98,30 @@ def test_the_private_server_ends_with_a_killed_parent(tmp_path):
     assert children and all_end(children)
 
 
-def test_the_server_of_the_users_profile_gets_the_runs_and_their_logs(tmp_path):
-    with running_server(tmp_path / "server") as url:
-        (tmp_path / "home").mkdir()
-        (tmp_path / "home/profiles.toml").write_text(f'active="a"\n[profiles.a]\nPREFECT_API_URL="{url}"')
-        out, err = python("with connected(): print(json.dumps(run()))", tmp_path).communicate()
-        assert (json.loads(out), err) == ([0.25, url], "")
+def test_the_server_of_the_users_profile_gets_the_runs_and_their_logs(tmp_path, server_url):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/profiles.toml").write_text(f'active="a"\n[profiles.a]\nPREFECT_API_URL="{server_url}"')
+    out, err = python("with connected(): print(json.dumps(run()))", tmp_path).communicate()
+    assert (json.loads(out), err) == ([0.25, server_url], "")
 
-        def read(kind, field):
-            return sorted(row[field] for row in httpx.post(f"{url}/{kind}/filter", trust_env=False).json())
+    def read(kind, field, body):
+        rows = httpx.post(f"{server_url}/{kind}/filter", json=body, trust_env=False, timeout=60).json()
+        return sorted(row[field] for row in rows)
 
-        assert read("flow_runs", "state_type") == ["COMPLETED", "FAILED"]
-        assert "inverting" in read("logs", "message")
-        assert wait_for(lambda: read("task_runs", "state_type") == ["COMPLETED", "FAILED"])
+    ours = {"flows": {"name": {"any_": ["inverting"]}}}
+    assert read("flow_runs", "state_type", ours) == ["COMPLETED", "FAILED"]
+    assert "inverting" in read(
+        "logs", "message", {"logs": {"flow_run_id": {"any_": read("flow_runs", "id", ours)}}}
+    )
+    assert wait_for(lambda: read("task_runs", "state_type", ours) == ["COMPLETED", "FAILED"])
+
+
+def test_a_flow_runs_when_prefects_private_names_are_gone(server, monkeypatch):
+    from prefect import flow
+
+    monkeypatch.setitem(sys.modules, "prefect._internal.concurrency.services", None)
+    with connected():
+        assert flow(lambda: 7, name="seven")() == 7
 
 
 @pytest.mark.parametrize(
