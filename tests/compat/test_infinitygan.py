@@ -83,9 +83,10 @@ def test_half_done_stores_are_finished(output):
     write_numbered(output / "train", range(4), length=None)
     write_numbered(output / "valid", [], length=None)
     write_pngs(output / "train-img", [0, 1, 4])
-    assert counts(succeeds(*COMMAND)) == (5, {"train": 6, "valid": 3})
-    assert (lmdb_entries(output / "train"), lmdb_entries(output / "valid")) == (whole(6), whole(3, first=6))
     assert succeeds(*COMMAND, "--img", "--train_only")["processed"] == 3
+    # The LMDB's last two records are copied from the folder, which has the same pixels.
+    assert counts(succeeds(*COMMAND)) == (3, {"train": 6, "valid": 3})
+    assert (lmdb_entries(output / "train"), lmdb_entries(output / "valid")) == (whole(6), whole(3, first=6))
     assert len(list((output / "train-img").iterdir())) == 6
     assert succeeds("verify", output)["ok"]
 
