@@ -5,12 +5,13 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 from uuid import UUID
 
 from prefect import get_client, get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.context import SettingsContext, get_settings_context
 from prefect.runtime import flow_run
-from prefect.settings import temporary_settings
 
 from packline.errors import PacklineError
 from packline.flows import telling_text as text
@@ -109,7 +110,7 @@ class Story(Watcher):
             return
         with self._optional():
             if self._bar is None:
-                self._bar = create_progress_artifact(percent, self._key("progress"), description)
+                self._bar = cast(UUID, create_progress_artifact(percent, self._key("progress"), description))
             else:
                 update_progress_artifact(self._bar, percent, description)
             self._sent = now
@@ -126,10 +127,17 @@ class Story(Watcher):
     def _optional(self) -> Iterator[None]:
         """The stores matter more than the story: one try, and a failure is only noted."""
         try:
-            with temporary_settings({"client.max_retries": 0}):
+            with _without_retries():
                 yield
         except Exception as error:
             self._log.debug("The server did not take an update (%s).", type(error).__name__)
+
+
+def _without_retries() -> SettingsContext:
+    """`temporary_settings` would read and validate every setting again, which costs more than the request."""
+    now = get_settings_context()
+    client = now.settings.client.model_copy(update={"max_retries": 0})
+    return SettingsContext(profile=now.profile, settings=now.settings.model_copy(update={"client": client}))
 
 
 _story: contextvars.ContextVar[Story] = contextvars.ContextVar("story")

@@ -12,13 +12,14 @@ _MOST_NOTES = 10
 _LONGEST_CELL, _LONGEST_NOTE = 300, 2000
 _COUNTS = ("found", "processed", "reused", "rejected_total", "ignored", "dropped", "enlarged", "padded")
 # A secret key may hold slashes, but without a colon before it, an @ after a slash is part of a file name.
-_USER = re.compile(r"(?<=://)([^\s/]*:\S*|[^\s/]*)@")
-_QUERY = re.compile(r"(://[^\s?]*)\?\S*=\S*")
+# A URL that was taken for a path has lost one of its two slashes.
+_USER = re.compile(r"(://?)([^\s/]*:\S*|[^\s/]*)@")
+_QUERY = re.compile(r"(:/[^\s?]*)\?\S*=\S*")
 
 
 def shown(text: object) -> str:
     """One line that any server takes, with no password or signature in its URLs."""
-    return printable(_QUERY.sub(r"\1", _USER.sub("", str(text))))
+    return printable(_QUERY.sub(r"\1", _USER.sub(r"\1", str(text))))
 
 
 def code(text: object, longest: int = _LONGEST_NOTE) -> str:
