@@ -23,7 +23,7 @@ _FULL_DISK = "The disk is full: make room and run the same command again. Finish
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Turn an error of the file system or of SQLite's I/O into one of packline's."""
+    """Turn an error of the file system, of memory or of SQLite's I/O into one of packline's."""
     try:
         yield
     except OSError as error:
@@ -33,6 +33,10 @@ def explained() -> Iterator[None]:
         if error.errno in _LASTING:
             raise UsageError(f"Cannot use {cause}. Check the path and its permissions.") from error
         raise TransientError(f"Input or output failed ({cause}). Run the same command again.") from error
+    except MemoryError as error:
+        raise UsageError(
+            "There is not enough memory: free some or use fewer --workers, and run the same command again."
+        ) from error
     except sqlite3.OperationalError as error:
         code = error.sqlite_errorcode & 0xFF
         if code == sqlite3.SQLITE_FULL:

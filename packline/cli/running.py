@@ -21,7 +21,7 @@ INTERRUPTED = 130
 def run(arguments: list[str]) -> int:
     report: Report | None
     try:
-        with _sigterm_as_interrupt(), progress_bar(), explained():
+        with _interruptible(), progress_bar(), explained():
             report = _call(arguments)
         status = 0 if report is None or report["ok"] else DataError.exit_status
     except PacklineError as error:
@@ -48,15 +48,27 @@ def _call(arguments: list[str]) -> Report | None:
 
 
 @contextmanager
-def _sigterm_as_interrupt() -> Iterator[None]:
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        raise KeyboardInterrupt
-
+def _interruptible() -> Iterator[None]:
+    """Whatever a library makes of Ctrl-C or SIGTERM on its way out, it ends as an interrupt."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, interrupt)
+    interrupted = False
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    # A shell's background job ignores SIGINT, and should go on doing so.
+    stops = [stop for stop in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(stop) != signal.SIG_IGN]
+    before = {stop: signal.signal(stop, interrupt) for stop in stops}
     try:
         yield
+    except Exception:
+        if interrupted:
+            raise KeyboardInterrupt from None
+        raise
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for stop, handler in before.items():
+            signal.signal(stop, handler)

@@ -22,8 +22,7 @@ def publish(output: Output, staged: Mapping[str, StoreEntry]) -> list[str]:
     replaced = published(output, manifest)
     for name, entry in staged.items():
         stage = output.stage(entry.token)
-        if name in replaced:
-            warnings += _carry_over(output, replaced[name], from_entry(name, entry, stage.store, stage.index))
+        warnings += _keep_others_files(output, replaced.get(name), name, entry)
         link_or_copy(stage.index, output.index(entry.token))
         manifest.pending[name] = dataclasses.replace(
             entry, index_checksum=file_checksum(stage.index), inode=stage.store.stat().st_ino
@@ -41,21 +40,24 @@ def finish_pending(output: Output, workers: Workers) -> None:
     manifest = output.manifest()
     if not manifest.pending:
         return
+    replaced = published(output, Manifest(manifest.stores))
     for name, entry in list(manifest.pending.items()):
         stage, final = output.stage(entry.token), output.store(name)
-
-        def is_new(path: Path, name: str = name, entry: StoreEntry = entry) -> bool:
-            store = from_entry(name, entry, path, output.index(entry.token))
-            return path.exists() and check_store(workers, store, Depth.VERIFY).ok
-
+        new = from_entry(name, entry, final, output.index(entry.token))
         stage.note.unlink(missing_ok=True)
-        if is_new(final):
-            continue
-        if is_new(stage.store):
+        if _is_whole(workers, new):
+            _settle(final)
+        elif _is_whole(workers, dataclasses.replace(new, path=stage.store)):
+            _keep_others_files(output, replaced.get(name), name, entry)
             _swap_in(stage, final)
-        elif name in manifest.stores or not final.exists():
+        elif not final.exists() or (name in replaced and final.stat().st_ino != entry.inode):
             del manifest.pending[name]
+        # Otherwise the new store has its name and has been damaged since, which its own index will show.
     _commit(output, manifest)
+
+
+def _is_whole(workers: Workers, store: Located) -> bool:
+    return store.path.exists() and check_store(workers, store, Depth.VERIFY).ok
 
 
 def _swap_in(stage: StageFolder, final: Path) -> None:
@@ -67,11 +69,15 @@ def _swap_in(stage: StageFolder, final: Path) -> None:
     elif not exchange(stage.store, final):
         final.rename(stage.path / "replaced")
         stage.store.rename(final)
+    _settle(final)
+    sync(stage.path)
+
+
+def _settle(final: Path) -> None:
     # A reader that met the new file under the old one's lock table could miss records.
     if final.is_file():
         final.with_name(f"{final.name}-lock").unlink(missing_ok=True)
     sync(final.parent)
-    sync(stage.path)
 
 
 def _commit(output: Output, manifest: Manifest) -> None:
@@ -86,6 +92,20 @@ def remove_old_indexes(output: Output, manifest: Manifest) -> None:
     for path in output.index("*").parent.glob("*.sqlite"):
         if re.fullmatch(r"[0-9a-f]{16}", path.stem) and path.stem not in in_use:
             path.unlink()
+
+
+def _keep_others_files(output: Output, old: Located | None, name: str, entry: StoreEntry) -> list[str]:
+    """Save what the swap would take away and packline did not write. Returns warnings."""
+    stage, final = output.stage(entry.token), output.store(name)
+    if old:
+        return _carry_over(output, old, from_entry(name, entry, stage.store, stage.index))
+    if not os.path.lexists(final) or (final.is_dir() and not final.is_symlink() and not os.listdir(final)):
+        return []
+    # The name was free when the run began, which may be hours ago.
+    target = output.home / DISPLACED / f"{name}-{entry.token}"
+    target.parent.mkdir(exist_ok=True)
+    final.rename(target)
+    return [f"{final} appeared during the run and is not packline's, so it was moved to {target}."]
 
 
 def _carry_over(output: Output, old: Located, new: Located) -> list[str]:

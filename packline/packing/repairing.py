@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.checking.stores import Depth, Findings, check_store, has_whole_index
-from packline.errors import PacklineError, Rejected, UsageError
+from packline.errors import DataError, PacklineError, Rejected, UsageError
 from packline.output.folder import Output
 from packline.output.index import Index, Row, content_hash
 from packline.output.locating import Located, find_published
@@ -86,11 +86,22 @@ def _listed(job: Job, store: Located, recipe: Recipe) -> tuple[Recipe, Listing]:
     return recipe, job.list_source(recipe, store.name)
 
 
+def _source_gone(store: Located, error: PacklineError) -> str:
+    return (
+        f"The source of {store.path} is gone, so it cannot be repaired: "
+        f"if it has moved, give its path with --source. {error}"
+    )
+
+
 def _from_recipe(job: Job, store: Located, recipe: Recipe) -> Stage | None:
     """With the index lost, only a source that is just as it was can vouch for the records."""
     assert store.entry
-    recipe, listing = _listed(job, store, recipe)
-    items = split_listing(listing, recipe).get(store.entry.split, 0)
+    try:
+        recipe, listing = _listed(job, store, recipe)
+        items = split_listing(listing, recipe).get(store.entry.split, 0)
+    except (UsageError, DataError) as error:
+        job.problems.append(_source_gone(store, error))
+        return None
     stage = describe_stage(job, recipe, listing, store.entry.split, items)
     if stage.note.entry.inputs == store.entry.inputs:
         return stage
@@ -109,7 +120,7 @@ def _from_index(
         recipe, listing = _listed(job, store, recipe)
     except PacklineError as error:
         if needed:
-            job.problems.append(f"The source of {store.path} is gone, so it cannot be repaired. {error}")
+            job.problems.append(_source_gone(store, error))
             return None
         listing = Listing(job.listings / f"{store.name}.sqlite")
         listing.write([], recipe.source)

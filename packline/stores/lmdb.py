@@ -159,8 +159,14 @@ class LmdbWriter:
     def _as_os_error(self, error: lmdb.Error) -> Exception:
         """LMDB reports a short write as EIO, so ask the system itself whether the disk takes more."""
         try:
-            with self._file.open("ab") as file:
-                file.write(bytes(1 << 20))
+            with self._file.open("ab", buffering=0) as file:
+                size = file.tell()
+                try:
+                    # A write that only partly fits succeeds, and the next one fails.
+                    for _ in range(2):
+                        file.write(bytes(1 << 20))
+                finally:
+                    file.truncate(size)
         except OSError as cause:
             return cause
         if isinstance(error, (lmdb.CorruptedError, lmdb.InvalidError, lmdb.PageNotFoundError)):
