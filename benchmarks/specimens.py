@@ -1,0 +1,95 @@
+"""What the fault campaigns pack, and how they read it back with no code of packline's."""
+
+import hashlib
+import os
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import lmdb
+from PIL import Image
+
+SHARD_RECORDS = 5
+FLAGS = {
+    "lmdb": "--size 16,32",
+    "tfrecord": f"--size 32 --set output.shard_records={SHARD_RECORDS}",
+    "folder": "--size 32",
+    "virtex": "--size 32",
+    "cn-clip": "--size 32",
+    "infinitygan": "--size 32",
+    "diffae": "--size 32",
+    "stylegan2": "--size 16,32",
+}
+UNREADABLE = "unreadable"
+
+# The digest of each file in a store, by its name, and of each value in an LMDB, by `<file>/<key>`.
+Contents = dict[str, str]
+
+
+def write_photo(path: Path, seed: int, padded_to: int = 0) -> None:
+    """Padding makes a small picture count as a large one, so that a few fill a chunk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    corners = Image.frombytes("RGB", (6, 6), random.Random(seed).randbytes(108))
+    corners.resize((64, 48), Image.Resampling.BICUBIC).save(path, "JPEG")
+    if padded_to:
+        os.truncate(path, padded_to)
+    path.with_suffix(".txt").write_text(f"picture {seed}")
+
+
+def write_source(folder: Path, count: int, padded_to: int = 0) -> Path:
+    for number in range(count):
+        write_photo(folder / f"{number:04}.jpg", number, padded_to)
+    return folder
+
+
+def pack_command(source: Path, output: Path, form: str, *more: str) -> list[str]:
+    return ["pack", str(source), "-o", str(output), "--format", form, *FLAGS[form].split(), *more]
+
+
+def stores_in(output: Path) -> list[Path]:
+    return sorted([*output.glob("train*"), *output.glob("valid*"), *output.glob("serialized_*")])
+
+
+def files_of(store: Path) -> list[Path]:
+    return [store] if store.is_file() else sorted(filter(Path.is_file, store.rglob("*")))
+
+
+def is_lmdb(file: Path) -> bool:
+    return file.suffix in (".mdb", ".lmdb")
+
+
+def digest(value: bytes) -> str:
+    return hashlib.sha1(value).hexdigest()
+
+
+def read_store(store: Path) -> Contents:
+    found: Contents = {}
+    for file in files_of(store):
+        name = str(file.relative_to(store))
+        if is_lmdb(file):
+            found |= {f"{name}/{key}": value for key, value in _read_lmdb(file).items()}
+        else:
+            found[name] = digest(file.read_bytes())
+    return found
+
+
+def read_output(output: Path) -> dict[str, Contents]:
+    return {store.name: read_store(store) for store in stores_in(output)}
+
+
+def _read_lmdb(file: Path) -> Contents:
+    """Readers count an LMDB, walk it or look keys up, so this does all three."""
+    found = {UNREADABLE: "yes"}
+    with (
+        suppress(lmdb.Error, MemoryError),
+        lmdb.open(str(file), subdir=False, readonly=True, lock=False) as env,
+        env.begin() as transaction,
+    ):
+        walked = 0
+        for key, value in transaction.cursor():
+            walked += 1
+            if transaction.get(key) == value:
+                found[bytes(key).decode(errors="surrogateescape")] = digest(bytes(value))
+        if walked == env.stat()["entries"] == len(found) - 1:
+            del found[UNREADABLE]
+    return found
