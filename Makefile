@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint chromium bench
 
 install: $(INSTALLED)
 
@@ -14,13 +14,18 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/python flows/pack.py
 
-test: lint
+test: lint chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# One test drives the Prefect UI. As root on Debian this installs the browser; elsewhere the test says what it needs.
+chromium:
+	@if [ -z "$$CHROMIUM" ] && ! command -v chromium >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; \
+	then apt-get update -qq && apt-get install -y -qq chromium >/dev/null; fi
 
 # make bench PHOTOS=folder
 bench: install

@@ -15,7 +15,7 @@ from packline.packing.job import Job
 from packline.packing.rendering import Resized
 from packline.packing.serializing import first_receipt
 from packline.packing.stage import Stage, StageBroken
-from packline.tasks.policy import drop_unsafe_results
+from packline.tasks.policy import drop_unsafe_results, storage_at
 from packline.tasks.resize import resize
 from packline.tasks.serialize import serialize
 from packline.tasks.verify import verify
@@ -29,8 +29,8 @@ class _Build:
         self.receipt = first_receipt(stage)
         self.broken: DataError | None = None
         drop_unsafe_results(stage.folder.cache)
-        self._resize = resize.with_options(result_storage=stage.folder.cache)
-        self._serialize = serialize.with_options(result_storage=stage.folder.cache)
+        self._resize = resize.with_options(result_storage=storage_at(stage.folder.cache))
+        self._serialize = serialize.with_options(result_storage=storage_at(stage.folder.cache))
         self._shards = ShardWrites(job, stage) if stage.is_sharded else None
         job.rejected[stage.name] = 0
 

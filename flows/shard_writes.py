@@ -9,13 +9,14 @@ from packline.packing.chunks import Chunk
 from packline.packing.job import Job
 from packline.packing.serializing import Serialized
 from packline.packing.stage import Stage
+from packline.tasks.policy import storage_at
 from packline.tasks.serialize import write
 
 
 class ShardWrites:
     def __init__(self, job: Job, stage: Stage) -> None:
         self._job, self._stage = job, stage
-        self._write = write.with_options(result_storage=stage.folder.cache)
+        self._write = write.with_options(result_storage=storage_at(stage.folder.cache))
         # A chunk is kept, with its checksum, until every shard that it has records for is written.
         self._chunks: dict[Chunk, str] = {}
         self._writes: deque[tuple[int, PrefectFuture[dict[str, int]]]] = deque()

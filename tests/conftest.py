@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.s3 import *  # noqa: F403 (its fixtures)
+from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy
 

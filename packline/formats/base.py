@@ -165,8 +165,7 @@ class Format(ABC):
         """Raise UsageError if the contents cannot go into this format."""
         return {"labels": labels_of(recipe)}
 
-    def open_writer(self, last_key: str | None) -> StoreWriter:
-        """A writer that goes on after the record whose first key is given."""
+    def open_writer(self) -> StoreWriter:
         raise NotImplementedError
 
     def shard_cutter(self, at: ShardPlace) -> ShardCutter:

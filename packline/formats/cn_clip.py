@@ -145,7 +145,7 @@ class CnClip(Format):
                 )
         return {"labels": labels_of(recipe), "texts": f"{split}_texts.jsonl"}
 
-    def open_writer(self, last_key: str | None) -> StoreWriter:
+    def open_writer(self) -> StoreWriter:
         return GroupWriter(self.path, ["imgs", "pairs"])
 
     def entries(self, position: int, record: Record) -> list[Entry]:

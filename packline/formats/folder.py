@@ -40,7 +40,7 @@ class Folder(InfinityGan):
     def default_digits(cls, output: Path) -> int:
         return cls.digits
 
-    def open_writer(self, last_key: str | None) -> StoreWriter:
+    def open_writer(self) -> StoreWriter:
         return FileWriter(self.path)
 
     def owns(self, name: str) -> bool:

@@ -113,7 +113,7 @@ class Numbered(Format):
     def default_digits(cls, output: Path) -> int:
         return cls.digits
 
-    def open_writer(self, last_key: str | None) -> StoreWriter:
+    def open_writer(self) -> StoreWriter:
         return LmdbWriter(self.path)
 
     def entries(self, position: int, record: Record) -> list[Entry]:

@@ -159,7 +159,7 @@ class TfRecord(Format):
             "listed": [name for name in layout if name not in (arrays or {})],
         }
 
-    def open_writer(self, last_key: str | None) -> StoreWriter:
+    def open_writer(self) -> StoreWriter:
         return ShardFolderWriter(self.path)
 
     def shard_cutter(self, at: ShardPlace) -> ShardCutter:

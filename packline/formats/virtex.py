@@ -76,7 +76,7 @@ class Virtex(Format):
             contents.warn("The source has no captions, which VirTex needs to train.")
         return {"labels": labels_of(recipe), "own_ids": own_ids}
 
-    def open_writer(self, last_key: str | None) -> StoreWriter:
+    def open_writer(self) -> StoreWriter:
         return LmdbWriter(self.path, single_file=True)
 
     def entries(self, position: int, record: Record) -> list[Entry]:

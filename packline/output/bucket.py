@@ -1,6 +1,7 @@
 """An output in object storage. With no rename there, the manifest's PUT is the commit."""
 
 import dataclasses
+import json
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from packline.disk import file_checksum, link_or_copy
 from packline.errors import TransientError
+from packline.formats import format_class
 from packline.output.destination import Destination
 from packline.output.fetching import (
     discard,
@@ -74,6 +76,21 @@ class Bucket(Destination):
         """Written before a prefix is, so that what a killed run uploaded is known to be packline's."""
         return f"{self._url}/.work/claims/{prefix}"
 
+    def _write_claim(self, prefix: str, entry: StoreEntry) -> None:
+        objects.write(self._claim(prefix), json.dumps([entry.format, entry.options]).encode())
+
+    def _clear(self, prefix: str) -> None:
+        """Delete a claimed store, and leave whatever someone else has put beside its objects."""
+        try:
+            name, options = json.loads(objects.read(self._claim(prefix)))
+        except FileNotFoundError:
+            return
+        form, url = format_class(name)(self.output.path, options), f"{self._url}/{prefix}"
+        listed = [one.name for one in objects.list_objects(url)]
+        own = [name for name in listed if not name or form.owns(name)]
+        for doomed in [url] if own == listed else [f"{url}/{name}" for name in own if name]:
+            objects.delete(doomed)
+
     def is_occupied(self, name: str) -> bool:
         return objects.exists(f"{self._url}/{name}") and not objects.exists(self._claim(name))
 
@@ -108,8 +125,9 @@ class Bucket(Destination):
             # A store that is being replaced stays as it is until the manifest names the new one.
             prefix = f"{entry.token}/{name}" if name in manifest.stores else name
             if name in manifest.stores:
-                objects.write(self._claim(manifest.stores[name].prefix or name), b"")
-            objects.write(self._claim(prefix), b"")
+                self._write_claim(manifest.stores[name].prefix or name, manifest.stores[name])
+            self._clear(prefix)
+            self._write_claim(prefix, entry)
             digest = self._upload(entry.token, f"{self._url}/{prefix}")
             objects.upload(stage.index, f"{self._url}/index/{self.output.index(entry.token).name}")
             link_or_copy(stage.index, self.output.index(entry.token))
@@ -124,7 +142,6 @@ class Bucket(Destination):
         store, shards = self.output.stage(token).store, f"{self.shared_stage(token, on_cluster=True)}/store"
         files = [store] if store.is_file() else [path for path in store.rglob("*") if path.is_file()]
         sizes = {"" if path == store else str(path.relative_to(store)): path.stat().st_size for path in files}
-        objects.delete(url)
         gathered = self._gathered.get(token, [])
         as_verified = gathered == list(objects.list_objects(shards))
         if gathered and as_verified and all(sizes.get(one.name) == one.size for one in gathered):
@@ -134,7 +151,7 @@ class Bucket(Destination):
         else:
             objects.upload_tree(store, url)
         arrived = list(objects.list_objects(url))
-        if {one.name: one.size for one in arrived} != sizes:
+        if not sizes.items() <= {(one.name, one.size) for one in arrived}:
             raise TransientError(
                 f"{url} did not arrive whole, so nothing was published: run the command again."
             )
@@ -154,7 +171,7 @@ class Bucket(Destination):
         in_use = {entry.prefix or name for name, entry in stores.items()}
         for claim in list(objects.list_objects(self._claim("").rstrip("/"))):
             if claim.name and claim.name not in in_use:
-                objects.delete(f"{self._url}/{claim.name}")
+                self._clear(claim.name)
             objects.delete(self._claim(claim.name))
         for index in objects.list_names(f"{self._url}/index"):
             if self.output.is_old_index(index, stores.values()):

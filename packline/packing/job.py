@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from packline.errors import PacklineError
 from packline.output.destination import Destination
@@ -82,10 +81,10 @@ class Job:
 
     def list_source(self, recipe: Recipe, name: str) -> Listing:
         listing = Listing(self.listings / f"{name}.sqlite")
-        own: Any = frozenset([self.output.path.resolve(), self.output.home.resolve()])
+        own: list[Path | str] = [self.output.path.resolve(), self.output.home.resolve()]
         if self.destination.is_remote:
-            own |= {self.destination.name}
-        listing.write(open_source(recipe.source).findings(own), recipe.source)
+            own.append(self.destination.name)
+        listing.write(open_source(recipe.source).findings(frozenset(own)), recipe.source)
         return listing
 
 

@@ -21,6 +21,7 @@ from packline.recipe.model import Recipe, SourceSettings
 from packline.remote.urls import is_url
 from packline.sources import open_source
 from packline.sources.base import Source
+from packline.sources.once import Once
 from packline.workers.steps import Steps
 
 
@@ -57,7 +58,7 @@ class _Renderer:
         self._settings = pixel_settings(order.recipe)
         self._format = order.target.open()
         self._donors = Donors(order.donors, self._settings.max_pixels)
-        self._source = functools.partial(_source, order.recipe.source, order.target.entry.token)
+        self._source = Once(functools.partial(_source, order.recipe.source, order.target.entry.token))
         self.is_remote = is_url(order.recipe.source.path or "")
 
     def _may_reuse(self, item: Chosen) -> bool:

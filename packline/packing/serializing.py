@@ -84,7 +84,7 @@ def _row(result: Result, after: Serialized, keys: Sequence[str] = (), checksums:
 def _written(
     form: Format, results: list[Result], values: list[list[bytes]], after: Serialized
 ) -> Iterator[Row]:
-    with closing(form.open_writer(None)) as writer:
+    with closing(form.open_writer()) as writer:
         for result, images in zip(results, values, strict=True):
             if result.reason:
                 yield _row(result, after)
@@ -117,7 +117,7 @@ def seal(steps: Steps, stage: Stage, records: int) -> None:
         if db.execute("SELECT count(*), count(position) FROM records").fetchone() != (stage.items, records):
             raise DataError(f"The staged index of {stage.name} has lost rows.")
         db.execute("DELETE FROM closing")
-        with closing(form.open_writer(None)) as writer:
+        with closing(form.open_writer()) as writer:
             for key, value in form.closing_entries(records, keep_texts(db, stage)):
                 writer.add([(key, value)])
                 db.execute("INSERT INTO closing VALUES (?, ?)", (json.dumps(key), checksum(value)))
@@ -137,6 +137,6 @@ def _remove_strays(target: Located) -> None:
     assert target.index
     index, form = Index(target.index), target.open()
     strays = set(form.open_store()).difference(index.keys())
-    with closing(form.open_writer(None)) as writer:
+    with closing(form.open_writer()) as writer:
         writer.remove(strays)
         writer.commit()

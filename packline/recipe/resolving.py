@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,8 @@ def full_path(path: str) -> str:
         expanded = expanded.removeprefix("file://")
     elif is_url(expanded):
         return checked_url(expanded)
+    if sys.getfilesystemencoding() == "ascii":
+        expanded = os.fsdecode(expanded.encode("utf-8", "surrogateescape"))
     # A recipe that was written on Windows.
     if "\\" in expanded and not os.path.lexists(expanded):
         expanded = expanded.replace("\\", "/")

@@ -92,6 +92,8 @@ def read_yaml(path: Path) -> dict[Any, Any]:
             text = file.read()
     except (DataError, OSError) as error:
         raise UsageError(str(error)) from None
+    # Text copied from a web page has no-break spaces, which YAML would take for letters.
+    text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     document = parse_yaml(text, str(path))
     if document is not None and not isinstance(document, dict):
         raise UsageError(f"{path} should hold keys and their values, as `source: {{path: photos}}` does.")

@@ -103,10 +103,8 @@ def test_a_killed_run_goes_on_from_the_cache(server, spy, tmp_path, form):
     def latest_tasks():
         (run,) = httpx.post(f"{server}/flow_runs/filter", json={"sort": "START_TIME_DESC", "limit": 1}).json()
         query = {"flow_runs": {"id": {"any_": [run["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
-        tasks = {
-            task["name"]: task["state_name"]
-            for task in httpx.post(f"{server}/task_runs/filter", json=query).json()
-        }
+        listed = httpx.post(f"{server}/task_runs/filter", json=query).json()
+        tasks = {task["name"]: task["state_name"] for task in listed}
         return tasks.get("scan") == "Completed" and tasks
 
     tasks = wait_for(latest_tasks)

@@ -40,6 +40,7 @@ def resolved(**overrides):
         CLEAN.replace("photos/", "photos\\"),
         CLEAN.replace("source:", "Source:").replace("size", "SIZE"),
         CLEAN.replace("[64, 32]", "32,064"),
+        CLEAN.replace(" ", "\xa0").replace(",\xa0", ","),
         CLEAN.replace("0.1", "10%"),
     ],
 )

@@ -43,9 +43,7 @@ def test_a_cluster_gives_a_local_runs_records_though_a_worker_is_killed(server, 
         # Here the workers share a bucket with the flow, and not its working folder.
         in_bucket = {"run.work_dir": tmp_path / "work", **on_cluster}
         pack(f"{s3.url}/shards", **SHARDS, **in_bucket)
-        s3.client.download_file(
-            s3.url.removeprefix("s3://"), "shards/train/train-003.tfr", tmp_path / "003.tfr"
-        )
+        shard = s3.get("shards/train/train-003.tfr")
         pack(f"{s3.url}/lmdb", **in_bucket)
         write_photos(source, range(100, 102))
         spy.take_decodes()
@@ -75,7 +73,7 @@ def test_a_cluster_gives_a_local_runs_records_though_a_worker_is_killed(server, 
     pack(tmp_path / "local-shards", **SHARDS)
     assert stored(tmp_path / "lmdb") == stored(tmp_path / "local-lmdb")
     assert stored(tmp_path / "shards") == stored(tmp_path / "local-shards")
-    assert (tmp_path / "003.tfr").read_bytes() == (tmp_path / "local-shards/train/train-003.tfr").read_bytes()
+    assert shard == (tmp_path / "local-shards/train/train-003.tfr").read_bytes()
 
 
 def test_a_scheduler_that_does_not_answer_is_named(server, tmp_path, monkeypatch):
