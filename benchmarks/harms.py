@@ -146,7 +146,7 @@ def harm_index(store: Path, dice: random.Random) -> None:
 
 def harms_for(form: str) -> list[Harm]:
     anywhere = [lose_file, cut_file, lose_store, harm_index]
-    in_files = [*anywhere, alter_file, swap_files, add_file]
+    in_files: list[Harm] = [*anywhere, alter_file, swap_files, add_file]
     in_lmdb: list[Harm] = [*anywhere, delete_key, alter_value, swap_values, add_key]
     in_lmdb += [flip_bytes_in_lmdb, garble_page_header, zero_page] * 2
     special: dict[str, list[Harm]] = {
