@@ -41,7 +41,8 @@ class LmdbStore:
         self._file = file
         try:
             # No lock file is needed, or made, because nothing edits a published store.
-            self._env = lmdb.open(str(file), subdir=False, readonly=True, lock=False, readahead=False)
+            # As bytes, since py-lmdb would encode a name as strict UTF-8.
+            self._env = lmdb.open(bytes(file), subdir=False, readonly=True, lock=False, readahead=False)  # type: ignore[arg-type]
             needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
         except lmdb.Error as error:
             raise DataError(f"{file} does not open as an LMDB ({error}).") from None
@@ -144,7 +145,7 @@ class LmdbWriter:
         options = {"subdir": False, "lock": False, "mode": 0o666, "lib_version": 0}
         try:
             with (
-                lmdb.open(str(self._file), map_size=map_size, **options) as env,  # type: ignore[arg-type]
+                lmdb.open(bytes(self._file), map_size=map_size, **options) as env,  # type: ignore[arg-type]
                 env.begin(write=True) as transaction,
             ):
                 for key, value in self._waiting:

@@ -11,7 +11,8 @@ from tests.support.spying import WAITS
 
 
 def keys(s3, prefix):
-    return [key for key in s3.keys() if key.startswith(prefix)]
+    listed = s3.keys()
+    return [key for key in listed if key.startswith(prefix)]
 
 
 def stores(s3):
