@@ -4,7 +4,9 @@ INSTALLED := .venv/.installed
 
 .PHONY: install demo test lint chromium bench
 
+# Every worker process imports these, and starts far more slowly without bytecode.
 install: $(INSTALLED)
+	@$(BIN)/python -m compileall -q packline flows tasks deployments
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -22,7 +24,7 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-# One test drives the Prefect UI. As root on Debian this installs the browser; elsewhere the test says what it needs.
+# One test drives the Prefect UI. Root on Debian gets the browser here; for others the test says what it needs.
 chromium:
 	@if [ -z "$$CHROMIUM" ] && ! command -v chromium >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; \
 	then apt-get update -qq && apt-get install -y -qq chromium >/dev/null; fi

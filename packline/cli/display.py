@@ -40,7 +40,7 @@ class _Bar(Watcher):
             if task.total and rate:
                 minutes, seconds = divmod(round((task.total - done) / rate), 60)
                 left = f"/{task.total:,.0f}, {rate:,.0f} a second, {minutes}:{seconds:02} left"
-            self.bar.update(task.id, advance=items, rate=f"{done:,.0f}{left}")
+            self.bar.update(task.id, advance=items, refresh=True, rate=f"{done:,.0f}{left}")
 
 
 def _new_bar() -> "Progress":

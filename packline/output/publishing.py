@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -88,9 +87,8 @@ def _commit(output: Output, manifest: Manifest) -> None:
 
 
 def remove_old_indexes(output: Output, manifest: Manifest) -> None:
-    in_use = {entry.token for entry in manifest.stores.values()}
-    for path in output.index("*").parent.glob("*.sqlite"):
-        if re.fullmatch(r"[0-9a-f]{16}", path.stem) and path.stem not in in_use:
+    for path in output.index("*").parent.glob("*"):
+        if output.is_old_index(path.name, manifest.stores.values()):
             path.unlink()
 
 
