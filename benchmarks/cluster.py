@@ -1,4 +1,4 @@
-"""Time a pack on one single-threaded Dask worker and on two: python -m benchmarks.cluster PHOTOS [--runs 3]
+"""Time a pack on one single-threaded Dask worker and on two: python -m benchmarks.cluster PHOTOS
 
 The time is the report's, which runs from discovery to the final scan and leaves out start-up.
 """
@@ -9,6 +9,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.local_cluster import local_cluster
@@ -30,16 +31,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder that benchmarks.grow has filled")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--server", action="store_true", help="also run a full Prefect server on these cores")
     args = parser.parse_args()
     seconds: dict[int, list[float]] = {1: [], 2: []}
-    with tempfile.TemporaryDirectory(prefix="packline-cluster-") as folder:
+    with tempfile.TemporaryDirectory(prefix="packline-cluster-") as folder, ExitStack() as stack:
         scratch = Path(folder)
         environment = prefect_environment(scratch / "prefect")
-        with prefect_server(environment, scratch / "server.log") as url:
-            environment |= {"PREFECT_API_URL": url}
-            for _ in range(args.runs):
-                for workers, times in seconds.items():
-                    times.append(seconds_to_pack(args.photos.resolve(), scratch, workers, environment))
+        if args.server:
+            url = stack.enter_context(prefect_server(environment, scratch / "server.log"))
+            environment = environment | {"PREFECT_API_URL": url}
+        for _ in range(args.runs):
+            for workers, times in seconds.items():
+                times.append(seconds_to_pack(args.photos.resolve(), scratch, workers, environment))
     one, two = map(statistics.median, seconds.values())
     print(f"one worker {one:.1f} s {seconds[1]}, two workers {two:.1f} s {seconds[2]}: {one / two:.2f}x")
 

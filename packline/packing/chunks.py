@@ -46,7 +46,7 @@ def cut(stage: Stage) -> list[Chunk]:
         "SELECT rank, size FROM chosen WHERE store = ? ORDER BY rank", stage.name
     ):
         more = output_bytes(size, settings)
-        full = cost >= min(most, max(_LEAST_COST, left / (4 * stage.note.workers)))
+        full = cost >= min(most, max(_LEAST_COST, left / (2 * stage.note.workers + 1)))
         if rank > start and (full or output + more > _MOST_OUTPUT_BYTES or rank - start == _MOST_ITEMS):
             chunks.append(Chunk(start, rank))
             left, start, cost, output = left - cost, rank, 0, 0
