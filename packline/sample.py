@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-_COLOURS = ("red", "green", "blue", "orange", "purple", "teal")
+_COLOURS = ("red", "green", "blue", "brown", "purple", "teal")
 _SHAPES = ("circle", "square", "triangle")
 _SIZES = ((640, 480), (480, 640), (640, 427), (500, 375))
 

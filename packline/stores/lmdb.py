@@ -42,7 +42,7 @@ class LmdbStore:
         try:
             # No lock file is needed, or made, because nothing edits a published store.
             # As bytes, since py-lmdb would encode a name as strict UTF-8.
-            self._env = lmdb.open(bytes(file), subdir=False, readonly=True, lock=False, readahead=False)  # type: ignore[arg-type]
+            self._env = lmdb.open(bytes(file), subdir=False, readonly=True, lock=False, readahead=False)
             needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
         except lmdb.Error as error:
             raise DataError(f"{file} does not open as an LMDB ({error}).") from None
