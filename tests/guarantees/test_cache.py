@@ -66,8 +66,9 @@ def nothing(stage):
 
 
 def garble_chunks(stage):
-    flip_middle(stage / "chunks/30.values")
-    (stage / "chunks/40.rows").unlink()
+    *_, fourth, fifth = sorted(stage.glob("chunks/[0-9]*.rows"), key=lambda path: int(path.stem))
+    flip_middle(fourth.with_suffix(".values"))
+    fifth.unlink()
 
 
 def cut_store(stage):

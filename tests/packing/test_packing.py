@@ -83,13 +83,13 @@ def test_a_messy_folder_packs_with_its_bad_files_named(server, spy, tmp_path):
 @pytest.mark.parametrize("form", ["lmdb", "tfrecord"])
 def test_a_killed_run_goes_on_from_the_cache(server, spy, tmp_path, form):
     source = write_photos(tmp_path / "photos", 120)
-    (source / "0090.jpg").write_bytes(photo(90) + WAITS)
+    (source / "0110.jpg").write_bytes(photo(110) + WAITS)
     shards = ["--set", "output.shard_records=25"] * (form == "tfrecord")
     command = ["pack", source, "--size", 1000, "--resize", "short_edge", "--format", form, *shards]
 
     run = start(*command, "-o", tmp_path / "killed", "--workers", 1)
     wait_for(spy.waiting_workers)
-    wait_for(lambda: len(list(tmp_path.glob("killed/.work/stages/*/cache/serialize-*"))) >= 4)
+    wait_for(lambda: len(list(tmp_path.glob("killed/.work/stages/*/cache/serialize-*"))) >= 3)
     run.kill()
     run.communicate()
     before = set(spy.take_decodes())
@@ -110,7 +110,7 @@ def test_a_killed_run_goes_on_from_the_cache(server, spy, tmp_path, form):
     tasks = wait_for(latest_tasks)
     stages = [stage for stage in dict.fromkeys(name.split()[0] for name in tasks) if stage != "write"]
     assert stages == ["discover", "split", "resize", "serialize", "verify", "publish", "scan"]
-    assert sum(state == "Cached" for name, state in tasks.items() if name.startswith("resize train")) >= 4
+    assert sum(state == "Cached" for name, state in tasks.items() if name.startswith("resize train")) >= 3
 
     succeeds(*command, "-o", tmp_path / "alone")
     assert stored(tmp_path / "killed") == stored(tmp_path / "alone")
