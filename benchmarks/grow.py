@@ -6,7 +6,6 @@ It is a mosaic of four shifted photos, so that none is a near copy of another.
 
 import argparse
 import functools
-import os
 import random
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -14,13 +13,11 @@ from typing import Any
 
 from PIL import Image, JpegImagePlugin
 
+from packline.workers.cores import usable_cores
+
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 # Neighbouring pictures draw on the same few photos, which are then decoded only once.
 BATCH, PHOTOS_A_BATCH = 32, 8
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def photos_in(folder: Path) -> list[Path]:

@@ -13,7 +13,8 @@ from pathlib import Path
 import lmdb
 from PIL import Image
 
-from benchmarks.grow import photos_in, usable_cores
+from benchmarks.grow import photos_in
+from packline.workers.cores import usable_cores
 
 RECORDS_A_TRANSACTION = 1000
 

@@ -23,7 +23,8 @@ from pathlib import Path
 import httpx
 import lmdb
 
-from benchmarks.grow import grow, photos_in, usable_cores
+from benchmarks.grow import grow, photos_in
+from packline.workers.cores import usable_cores
 
 SIZE = 256
 QUALITY = {"jpeg": 95, "webp": 90, "png": None}

@@ -13,7 +13,7 @@ from packline.stores.lmdb import is_lmdb, open_lmdb
 _KEY_LENGTH = 40
 
 
-def _is_key(key: str) -> bool:
+def is_lsun_key(key: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-fA-F]{40}", key))
 
 
@@ -23,13 +23,13 @@ class Lsun(Format):
 
     @classmethod
     def detect(cls, path: Path) -> list[Options]:
-        found = is_lmdb(path) and any(map(_is_key, itertools.islice(open_lmdb(path), 4)))
+        found = is_lmdb(path) and any(map(is_lsun_key, itertools.islice(open_lmdb(path), 4)))
         return [{"labels": [FULL]}] if found else []
 
     @cached_property
     def _keys(self) -> str:
         # One string, because forked readers would each copy a list of millions as they touch it.
-        return "".join(filter(_is_key, self.store))
+        return "".join(filter(is_lsun_key, self.store))
 
     def count(self) -> int:
         return len(self._keys) // _KEY_LENGTH

@@ -99,6 +99,7 @@ def open_job(
         job = Job(destination, pool, writer)
         job.recipe = recipe
         try:
+            # Taking the output may start workers and then fail.
             stack.callback(pool.close)
             stack.enter_context(destination.taken(pool, on_wait))
             stack.callback(shutil.rmtree, job.listings, ignore_errors=True)

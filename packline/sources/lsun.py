@@ -1,6 +1,5 @@
 """LSUN: an LMDB whose keys are 40 hex digits and whose values are image files."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -10,13 +9,12 @@ from typing import Any, ClassVar
 from xxhash import xxh3_128_hexdigest
 
 from packline.errors import DataError, Reason, Rejected, UsageError
+from packline.formats.lsun import is_lsun_key
 from packline.recipe.model import SourceSettings
 from packline.sources.base import Finding, Ignored, Item, Skip
 from packline.sources.roots import require
 from packline.sources.trees import too_large
 from packline.stores.lmdb import LmdbStore, data_file, is_lmdb, open_lmdb
-
-_KEY = re.compile(r"[0-9a-fA-F]{40}")
 
 
 class LsunSource:
@@ -35,7 +33,7 @@ class LsunSource:
         except DataError:
             return False
         # Most, not all: someone may have added a count.
-        return bool(keys) and 2 * sum(bool(_KEY.fullmatch(key)) for key in keys) >= len(keys)
+        return bool(keys) and 2 * sum(map(is_lsun_key, keys)) >= len(keys)
 
     def findings(self, skip: Skip) -> Iterator[Finding]:
         require(self._path)
@@ -49,7 +47,7 @@ class LsunSource:
                 f"{self._path} is no LMDB with LSUN's keys of 40 hex digits: try source.kind auto."
             )
         for key in self._store:
-            if not _KEY.fullmatch(key):
+            if not is_lsun_key(key):
                 yield Ignored()
             elif value := self._store.get(key):
                 yield Item(id=key, location=key, fingerprint=xxh3_128_hexdigest(value), size=len(value))
