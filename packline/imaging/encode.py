@@ -4,7 +4,6 @@ import io
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from packline.errors import Reason, Rejected
@@ -26,20 +25,21 @@ def check_fits(size: Size, codec: str) -> None:
         )
 
 
-def encode(pixels: NDArray[np.uint8], codec: str, quality: int, *, exact: bool) -> bytes:
-    """Encode contiguous RGB or RGBA as jpeg, png, webp or raw; with `exact`, as Pillow does by default."""
+def encode(image: Image.Image, codec: str, quality: int, *, exact: bool) -> bytes:
+    """Encode RGB or RGBA as jpeg, png, webp or raw; with `exact`, as Pillow does by default."""
     if codec == "raw":
-        return to_raw(pixels)
+        return to_raw(np.asarray(image))
     options: dict[str, Any] = {} if codec == "png" else {"quality": quality}
     # JPEG is always Pillow's: simplejpeg saves 0.1 ms, but its inexact DCT costs 0.2 dB at quality 95.
     if not exact:
-        if codec == "png" and pixels.shape[2] == 3 and (photo := png.encode_photo(pixels)):
+        if codec == "png" and image.mode == "RGB" and (photo := png.encode_photo(np.asarray(image))):
             return photo
         if codec == "webp":
             options = _QUICK_WEBP.get(quality, options)
     out = io.BytesIO()
+    image.info = {}  # or Pillow would carry the source's comment and colour profile over
     try:
-        Image.fromarray(pixels).save(out, codec, **options)
+        image.save(out, codec, **options)
     except (OSError, ValueError) as error:  # WebP, for one, overflows on some very large pictures
         raise Rejected(Reason.UNSUPPORTED, f"{codec} could not encode it: {error}") from None
     return out.getvalue()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from packline.imaging.exact import upright
 from packline.imaging.geometry import Box, Placement, Size, turned
 from packline.imaging.settings import PixelSettings
 
@@ -46,27 +47,26 @@ def decode_shrink(placements: Sequence[Placement]) -> int:
     return next((shrink for shrink in (8, 4, 2) if shrink * scale * headroom <= 1), 1)
 
 
-def resize(pixels: Pixels, placement: Placement, name: str, shrink: int = 1) -> Pixels:
-    """Place RGB pixels that are as the file holds them, but `shrink` times smaller."""
+def as_image(rgbx: Pixels) -> Image.Image:
+    """Pillow holds RGB in four bytes a pixel, so it can take these over without a copy."""
+    size = rgbx.shape[1], rgbx.shape[0]
+    return Image.fromarrow(Image.frombuffer("RGBX", size, rgbx, "raw", "RGBX", 0, 1), "RGB", size)
+
+
+def resize(image: Image.Image, placement: Placement, name: str, shrink: int = 1) -> Image.Image:
+    """Place an RGB image that is as the file holds it, but `shrink` times smaller."""
     left, top, right, bottom = (edge / shrink for edge in placement.kept_in_file)
+    size = turned(placement.visible, placement.orientation)
     if placement.resized:
-        size = turned(placement.visible, placement.orientation)
-        pixels = _resample(pixels, (left, top, right, bottom), size, name)
-    else:
-        pixels = pixels[round(top) : round(bottom), round(left) : round(right)]
-    pixels = _upright(pixels, placement.orientation)
+        image = resample(image, (left, top, right, bottom), size, name)
+    elif image.size != size:
+        image = image.crop((round(left), round(top), round(right), round(bottom)))
+    image = upright(image, placement.orientation)
     if not placement.padded:
-        return np.ascontiguousarray(pixels)
-    canvas = np.zeros((placement.size[1], placement.size[0], pixels.shape[2]), np.uint8)
-    x, y = (max(0, offset) for offset in placement.offset)
-    canvas[y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+        return image
+    canvas = Image.new("RGB", placement.size)
+    canvas.paste(image, placement.visible_box[:2])
     return canvas
-
-
-def _upright(pixels: Pixels, orientation: int) -> Pixels:
-    if orientation > 4:
-        pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 @functools.cache
@@ -74,19 +74,23 @@ def _resizer() -> "simd.Resizer":
     return simd.Resizer()
 
 
-def _resample(pixels: Pixels, box: Box, size: Size, name: str) -> Pixels:
-    height, width, _ = pixels.shape
+@functools.lru_cache(maxsize=256)
+def _options(box: Box, name: str) -> "simd.ResizeOptions":
     left, top, right, bottom = box
-    # The resizer goes down the columns first, which would blow a long flat strip up before shrinking it.
-    if simd is None or (size[1] > height and right - left > size[0]):
-        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling[name.upper()], box))
-    options = simd.ResizeOptions(
+    return simd.ResizeOptions(
         simd.ResizeAlg.convolution(simd.FilterType[_FILTERS[name]]),
         crop_box=simd.CropBox(left, top, _span(left, right), _span(top, bottom)),
     )
-    target = simd.ImageData(*size, simd.PixelType.U8x3)
-    _resizer().resize(simd.ImageData(width, height, simd.PixelType.U8x3, pixels.tobytes()), target, options)
-    return np.frombuffer(target.get_buffer(), np.uint8).reshape(size[1], size[0], 3)
+
+
+def resample(image: Image.Image, box: Box, size: Size, name: str) -> Image.Image:
+    """Resize a part of an RGB image."""
+    # The resizer goes down the columns first, which would blow a long flat strip up before shrinking it.
+    if simd is None or (size[1] > image.height and box[2] - box[0] > size[0]):
+        return image.resize(size, Image.Resampling[name.upper()], box)
+    target = Image.new("RGB", size, None)
+    _resizer().resize_pil(image, target, _options(box, name))
+    return target
 
 
 def _span(start: float, end: float) -> float:

@@ -47,6 +47,12 @@ class Placement:
         return min(self.scaled[0], self.size[0]), min(self.scaled[1], self.size[1])
 
     @property
+    def visible_box(self) -> tuple[int, int, int, int]:
+        """That part, in the stored image's pixels."""
+        left, top = max(0, self.offset[0]), max(0, self.offset[1])
+        return left, top, left + self.visible[0], top + self.visible[1]
+
+    @property
     def kept(self) -> Box:
         """That part, in the upright original's pixels."""
         (width, height), (across, down) = self.original, self.scaled

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
+from PIL import Image
 
-from packline.imaging import exact, fast, jpeg
+from packline.imaging import exact, fast, jpeg, thumbnails
 from packline.imaging.decode import decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, place
@@ -24,6 +24,8 @@ class Rendered:
     enlarged: bool  # in any of the values
     padded: bool
     placements: tuple[Placement, ...]  # one for each value
+    orientation: int  # the file's tag, whether or not it was applied
+    thumbnail: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,11 @@ class _Picture:
 
     placements: tuple[Placement, ...]
     plain: bool
-    pixels: Callable[[Placement], fast.Pixels]
+    orientation: int
+    placed: Callable[[Placement], Image.Image]
+    # The whole of it, not yet turned, and `shrink` times smaller than in the file.
+    whole: Image.Image
+    shrink: int = 1
 
 
 def render(data: bytes, settings: PixelSettings) -> Rendered:
@@ -42,28 +48,34 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
         fast.reuse_freed_memory()
         picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
         placements = picture.placements
-        values = tuple(_value(data, kind, picture, placement, settings) for placement in placements)
+        values, thumbnail = [], None
+        for placement in placements:
+            if _keeps_bytes(picture.plain, placement, settings):
+                values.append(data)
+                continue
+            codec = codec_for(kind, settings)
+            check_fits(placement.size, codec)
+            image = picture.placed(placement)
+            values.append(encode(image, codec, settings.quality, exact=settings.exact))
+            if not thumbnail and settings.mode != "crop":
+                thumbnail = thumbnails.of_result(image, placement)
+        thumbnail = thumbnail or thumbnails.of_source(picture.whole, placements[0], picture.shrink)
     width, height = placements[0].original
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)
         placements = place(in_file, 1, settings)
     enlarged = any(placement.enlarged for placement in placements)
     padded = any(placement.padded for placement in placements)
-    return Rendered(values, width, height, enlarged, padded, placements)
+    return Rendered(tuple(values), width, height, enlarged, padded, placements, picture.orientation, thumbnail)
 
 
 def _keeps_bytes(plain: bool, placement: Placement, settings: PixelSettings) -> bool:
     return settings.codec == "copy" or (settings.codec == "keep" and plain and placement.unchanged)
 
 
-def _value(data: bytes, kind: str, picture: _Picture, placement: Placement, settings: PixelSettings) -> bytes:
-    if _keeps_bytes(picture.plain, placement, settings):
-        return data
-    codec = settings.codec
-    if codec == "keep":
-        codec = "jpeg" if kind == "JPEG" else "png"
-    check_fits(placement.size, codec)
-    return encode(picture.pixels(placement), codec, settings.quality, exact=settings.exact)
+def codec_for(kind: str, settings: PixelSettings) -> str:
+    """For a file of that kind whose own bytes are not kept."""
+    return settings.codec if settings.codec != "keep" else "jpeg" if kind == "JPEG" else "png"
 
 
 def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
@@ -74,23 +86,26 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
     plain = settings.codec == "keep" and header.channels == 3 and pillow_opens(data, "JPEG")
     only_checked = all(_keeps_bytes(plain, placement, settings) for placement in placements)
 
-    if fast.handles(settings) and header.channels != 4 and not only_checked:
-        shrink = fast.decode_shrink(placements)
-        pixels = jpeg.decode(data, header, "RGB", shrink)
-        if pixels is not None:
-            return _Picture(placements, plain, lambda at: fast.resize(pixels, at, settings.filter, shrink))
-    elif jpeg.is_whole(data, header) and only_checked:
-        return _Picture(placements, plain, lambda at: _load(data, "JPEG", settings).pixels(at))
-    return _load(data, "JPEG", settings, orientation)
+    if header.channels == 4 or not (only_checked or fast.handles(settings)):
+        jpeg.is_whole(data, header)
+        return _load(data, "JPEG", settings, orientation)
+    shrink = thumbnails.decode_shrink(placements[0]) if only_checked else fast.decode_shrink(placements)
+    pixels = jpeg.decode(data, header, "RGBX", shrink)
+    if pixels is None:
+        return _load(data, "JPEG", settings, orientation)
+    image = fast.as_image(pixels)
+    return _Picture(
+        placements, plain, orientation, lambda at: fast.resize(image, at, settings.filter, shrink), image, shrink
+    )
 
 
 def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | None = None) -> _Picture:
     decoded = decode(data, kind, settings.max_pixels)
-    placements = place(decoded.image.size, orientation or decoded.orientation, settings)
+    orientation = orientation or decoded.orientation
+    placements = place(decoded.image.size, orientation, settings)
     plain = decoded.plain and kind in _KEPT_FORMATS
     image = exact.flatten(decoded.image, settings.alpha)
-    if fast.handles(settings) and image.mode == "RGB" and any(at.resized for at in placements):
-        pixels = np.asarray(image)
-        return _Picture(placements, plain, lambda at: fast.resize(pixels, at, settings.filter))
-    image = exact.upright(image, placements[0].orientation)
-    return _Picture(placements, plain, lambda at: np.asarray(exact.resize(image, at, settings)))
+    if fast.handles(settings) and image.mode == "RGB":
+        return _Picture(placements, plain, orientation, lambda at: fast.resize(image, at, settings.filter), image)
+    turned = exact.upright(image, placements[0].orientation)
+    return _Picture(placements, plain, orientation, lambda at: exact.resize(turned, at, settings), image)
