@@ -9,7 +9,7 @@ from prefect.futures import PrefectFuture
 from packline.errors import DataError
 from packline.flows.shard_writes import ShardWrites
 from packline.packing.chunk_file import ChunkLost, remove_chunk
-from packline.packing.chunks import Chunk, cut
+from packline.packing.chunks import Chunk, cut, most_in_flight
 from packline.packing.finishing import stopped, too_many_rejects
 from packline.packing.job import Job
 from packline.packing.rendering import Resized
@@ -108,7 +108,7 @@ def _build(job: Job, stages: list[Stage]) -> list[_Build]:
             if one.broken or job.has_too_many_rejects():
                 break
             in_flight.append((one, chunk, one.start(chunk)))
-            if len(in_flight) > 2 * job.width:
+            if len(in_flight) == most_in_flight(job.width):
                 finish_oldest()
     while in_flight:
         finish_oldest()

@@ -12,6 +12,9 @@ from packline.packing.stage import Stage
 from packline.tasks.policy import storage_at
 from packline.tasks.serialize import write
 
+# Each holds a shard's worth of chunks on disk.
+_MOST_WRITES = 4
+
 
 class ShardWrites:
     def __init__(self, job: Job, stage: Stage) -> None:
@@ -27,7 +30,7 @@ class ShardWrites:
         if receipt["shard"] > self._shard:
             self._start(receipt["shard_rank"], receipt)
             self._rank, self._shard = receipt["shard_rank"], receipt["shard"]
-        while len(self._writes) > self._job.width:
+        while len(self._writes) > min(self._job.width, _MOST_WRITES):
             self._finish_oldest()
 
     def finish(self, receipt: Serialized) -> None:

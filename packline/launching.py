@@ -10,8 +10,20 @@ from packline.recipe.loading import load_request
 from packline.recipe.resolving import resolve
 from packline.report import Report
 from packline.service.connection import connected
+from packline.service.quiet import quiet_environment
+from packline.workers.cores import usable_cores
+from packline.workers.pool import head_start
 
 StrPath = str | os.PathLike[str]
+
+# These, and one more to be the writer, start while Prefect loads. A small pack has no use for others.
+_MOST_EARLY_WORKERS = 8
+_WORKERS_MODULES = (
+    "packline.packing.rendering",
+    "packline.packing.serializing",
+    "packline.checking.keys",
+    "packline.imaging.render",
+)
 
 
 def launch_pack(
@@ -23,9 +35,10 @@ def launch_pack(
 ) -> Report:
     paths = ["" if path is None else os.fspath(path) for path in (recipe, source, output)]
     with explained():
-        resolve(load_request(paths[0], paths[1], paths[2], overrides))
+        run = resolve(load_request(paths[0], paths[1], paths[2], overrides)).run
     plain_overrides = json.loads(json.dumps(dict(overrides), default=os.fspath))
-    with connected():
+    workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
+    with quiet_environment(), head_start(workers + 1, _WORKERS_MODULES), connected():
         from packline.flows.pack import pack
 
         return _report_of(pack(paths[0], paths[1], paths[2], plain_overrides, overwrite, return_state=True))

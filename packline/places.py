@@ -1,8 +1,10 @@
 """Files that workers hand to each other. A place is a path on a shared disk, or a URL."""
 
+import io
 import os
 import tempfile
 from pathlib import Path
+from typing import BinaryIO
 
 from packline.disk import sync
 from packline.remote.urls import is_url
@@ -36,6 +38,10 @@ def read(place: str) -> bytes:
 
         return objects.read(place)
     return Path(place).read_bytes()
+
+
+def opened(place: str) -> BinaryIO:
+    return io.BytesIO(read(place)) if is_url(place) else Path(place).open("rb")
 
 
 def write(place: str, data: bytes) -> None:

@@ -15,8 +15,8 @@ from packline.output.locating import Found, Located, locate
 from packline.wording import counted
 from packline.workers.steps import Steps
 
-# After this many keys of one range have crashed a worker, the rest of it is called damaged unread.
-_MOST_CRASHES = 4
+# After this many looks at one range have crashed a worker, the rest of it is called damaged unread.
+_MOST_CRASHES = 5
 _SAMPLE_EVERY = 200
 
 
@@ -80,6 +80,12 @@ class _Checker:
             if problems is not None:
                 problems.append(str(error))
             return False
+
+    def finds_all(self, keys: list[str]) -> bool:
+        """A quick look for many keys. If it fails, `check` can tell which of them are at fault."""
+        found = self._opens and self.tried(lambda: self.form.store.has_all(keys), timed=True)
+        self.found.expected_keys += len(keys) * found
+        return found
 
     def check(self, key: str, expected: bytes | None, use: Callable[[], object] | None = None) -> bool:
         self.found.expected_keys += 1
@@ -156,6 +162,8 @@ def _decode(form: Format, key: str) -> None:
 def check_range(steps: Steps, store: Located, depth: Depth, start: int, stop: int) -> Findings:
     checker = _Checker(steps, store, depth)
     form = checker.form
+    if depth == Depth.SCAN and checker.index and checker.finds_all(checker.index.keys_between(start, stop)):
+        return checker.found
     for position, entries in _records(checker, start, stop):
         sampled = depth == Depth.SAMPLE and position % _SAMPLE_EVERY == 0
         decodes = depth == Depth.DEEP or sampled or checker.index is None

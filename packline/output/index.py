@@ -114,6 +114,12 @@ class Index:
     def between(self, start: int, stop: int) -> Iterator[Row]:
         return self.rows("position >= ? AND position < ? ORDER BY position", start, stop)
 
+    def keys_between(self, start: int, stop: int) -> list[str]:
+        sql = """SELECT group_concat(substr(keys, 2, length(keys) - 2)) FROM records
+            WHERE position >= ? AND position < ?"""
+        keys: list[str] = json.loads(f"[{self.value(sql, start, stop) or ''}]")
+        return keys
+
     def rejects(self) -> Iterator[Row]:
         return self.rows("position IS NULL ORDER BY rank")
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import xxhash
 
@@ -34,9 +34,11 @@ class Result(NamedTuple):
     values: Sequence[tuple[int, str]] = ()
 
 
-def _parsed(line: bytes) -> Result:
-    result = Result(*json.loads(line))
-    return result._replace(origin=Origin(*result.origin))
+def _parsed(lines: Sequence[bytes]) -> list[Result]:
+    rows, origin = json.loads(b"[%s]" % b",".join(lines)), Result._fields.index("origin")
+    for row in rows:
+        row[origin] = Origin._make(row[origin])
+    return list(map(Result._make, rows))
 
 
 class ChunkWriter:
@@ -46,7 +48,7 @@ class ChunkWriter:
         self._rows, self._values = rows.open("a+b"), values.open("ab")
         self._rows.seek(0)
         lines = [line for line in self._rows if line.endswith(b"\n")]
-        self.results = list(map(_parsed, lines))
+        self.results = _parsed(lines)
         self._digest = xxhash.xxh3_128(b"".join(lines))
         self._rows.truncate(sum(map(len, lines)))
         self._values.truncate(sum(length for result in self.results for length, _ in result.values))
@@ -81,31 +83,32 @@ def writing_chunk(place: str, nonce: str) -> Iterator[ChunkWriter]:
         values.unlink(missing_ok=True)
 
 
-def _read(place: str) -> bytes:
+def _open(place: str) -> BinaryIO:
     try:
-        return places.read(place)
+        return places.opened(place)
     except FileNotFoundError:
         raise ChunkLost(f"The chunk {place} is gone.") from None
 
 
 def read_results(place: str, expected: str) -> list[Result]:
-    rows = _read(place + _ROWS)
+    with _open(place + _ROWS) as file:
+        rows = file.read()
     if xxhash.xxh3_128_hexdigest(rows) != expected:
         raise ChunkLost(f"The chunk {place} is damaged.")
-    return list(map(_parsed, rows.splitlines()))
+    return _parsed(rows.splitlines())
 
 
 def read_values(place: str, results: Sequence[Result]) -> list[list[bytes]]:
     """The values of each of the chunk's results."""
-    data, end, found = _read(place + _VALUES), 0, []
-    for result in results:
-        values = []
-        for length, expected in result.values:
-            values.append(data[end : (end := end + length)])
-            if checksum(values[-1]).hex() != expected:
-                raise ChunkLost(f"The chunk {place} is damaged.")
-        found.append(values)
-    return found
+
+    def next_value(length: int, expected: str) -> bytes:
+        value = file.read(length)
+        if checksum(value).hex() != expected:
+            raise ChunkLost(f"The chunk {place} is damaged.")
+        return value
+
+    with _open(place + _VALUES) as file:
+        return [[next_value(*value) for value in result.values] for result in results]
 
 
 def remove_chunk(place: str) -> None:

@@ -9,9 +9,12 @@ from packline.recipe.content import pixel_settings
 # Cost is counted in bytes of JPEG to decode, of which a core does some 50 to 100 million a second.
 _ITEM_COST = 20_000
 _LEAST_COST = 8_000_000
-_USUAL_MOST_COST = 500_000_000
-_MOST_OUTPUT_BYTES = 64 << 20
-_MOST_ITEMS = 50_000
+_USUAL_MOST_COST = 800_000_000
+_MOST_OUTPUT_BYTES = 160 << 20
+_MOST_OUTPUT_IN_FLIGHT = 1200 << 20
+_MOST_ITEMS = 10_000
+# A chunk costs Prefect as much as 30 photos cost a worker. So a long run's last chunks are not tiny.
+_LEAST_SHARE = 0.02
 _WANTED_MOST_CHUNKS = 2000
 _BYTES_A_PIXEL = {"jpeg": 0.7, "webp": 0.5}
 
@@ -36,18 +39,26 @@ def output_bytes(source_bytes: int, settings: PixelSettings) -> float:
     return pixels * _BYTES_A_PIXEL.get(settings.codec, 3)
 
 
+def most_in_flight(workers: int) -> int:
+    """One chunk being made and one waiting for each worker, and one being serialized."""
+    return 2 * workers + 1
+
+
 def cut(stage: Stage) -> list[Chunk]:
     settings, listing = pixel_settings(stage.recipe), stage.listing
     each = _ITEM_COST + sum(size * size for size in settings.sizes) // 2
     left = stage.items * each + listing.value("SELECT total(size) FROM chosen WHERE store = ?", stage.name)
     most = max(_USUAL_MOST_COST, left / _WANTED_MOST_CHUNKS)
+    workers = stage.note.workers
+    least = max(_LEAST_COST, min(most / 8, left * _LEAST_SHARE / workers))
+    most_output = min(_MOST_OUTPUT_BYTES, _MOST_OUTPUT_IN_FLIGHT / most_in_flight(workers))
     chunks, start, cost, output = [], 0, 0, 0.0
     for rank, size in listing.query(
         "SELECT rank, size FROM chosen WHERE store = ? ORDER BY rank", stage.name
     ):
         more = output_bytes(size, settings)
-        full = cost >= min(most, max(_LEAST_COST, left / (2 * stage.note.workers + 1)))
-        if rank > start and (full or output + more > _MOST_OUTPUT_BYTES or rank - start == _MOST_ITEMS):
+        full = cost >= min(most, max(least, left / (1.5 * workers)))
+        if rank > start and (full or output + more > most_output or rank - start == _MOST_ITEMS):
             chunks.append(Chunk(start, rank))
             left, start, cost, output = left - cost, rank, 0, 0
         cost, output = cost + each + size, output + more

@@ -63,7 +63,7 @@ def scan_published(job: Job) -> Report:
 
     def check(store: Located) -> Findings:
         assert store.entry
-        if job.destination.is_untouched(store):
+        if store.name in job.scanned or job.destination.is_untouched(store):
             return Findings(records=store.entry.records)
         return check_store(job.workers, job.destination.fetched(store), depth)
 

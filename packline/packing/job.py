@@ -36,6 +36,8 @@ class Job:
         # The stores that the run answers for, and the stages of those among them that it rebuilds.
         self.names: list[str] = []
         self.stages: list[Stage] = []
+        # Those that it leaves as they are, having found every key.
+        self.scanned: set[str] = set()
         self.found = 0
         self.ignored = 0
         self.rejects_allowed = 0

@@ -157,8 +157,11 @@ def _guard(
                 guards.check_content(store, recipe)
 
     items = {stage.name: stage.items for stage in stages}
+    inputs = {stage.name: stage.note.entry.inputs for stage in stages}
     for name, store in stores.items():
         assert store.entry
+        if store.entry.inputs == inputs.get(name):
+            continue  # it would hold the same items
         is_written, whole_index = name in items, has_whole_index(store)
         is_sibling = name == store_name(recipe, store.entry.split) and store.format == recipe.output.format
         moved = whole_index and (is_written or is_sibling) and guards.moved_items(listing, store)
@@ -189,6 +192,7 @@ def _is_current(job: Job, stage: Stage, store: Located | None) -> bool:
         order = Order(recipe=stage.recipe, target=store, arrays=stage.listing.array_layout is not None)
         if job.workers.run(any_passes, order, rejects):
             return False
+    job.scanned.add(stage.name)
     job.standing_rejects += stage.items - store.entry.records
     return True
 

@@ -15,6 +15,9 @@ class Store(Protocol):
 
     def __contains__(self, key: str) -> bool: ...
 
+    def has_all(self, keys: Iterable[str]) -> bool:
+        return all(map(self.__contains__, keys))
+
     def get(self, key: str) -> bytes | None:
         """The value, or None if the key is absent. Raises DataError if the container is garbled there."""
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from packline.disk import sync_many
 from packline.errors import DataError
-from packline.stores.base import Entry
+from packline.stores.base import Entry, Store
 
 
-class FileStore:
+class FileStore(Store):
     """Holds the folder open, so that it reads the same files after a repack has taken the folder's name."""
 
     def __init__(self, path: Path, suffix: str = "") -> None:

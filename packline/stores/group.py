@@ -15,7 +15,7 @@ def _route(key: str) -> tuple[str, str]:
     return (part, rest) if slash else ("", key)
 
 
-class GroupStore:
+class GroupStore(Store):
     """One part may be lost or garbled while the others are read."""
 
     def __init__(self, folder: Path, lmdbs: dict[str, Path], files: Sequence[str]) -> None:

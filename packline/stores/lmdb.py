@@ -10,7 +10,7 @@ from pathlib import Path
 import lmdb
 
 from packline.errors import DataError
-from packline.stores.base import Entry
+from packline.stores.base import Entry, Store
 
 _MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _FIRST_MAP_BYTES = 64 << 20
@@ -34,7 +34,7 @@ def _key_bytes(key: str) -> bytes:
     return key.encode("utf-8", "surrogateescape")
 
 
-class LmdbStore:
+class LmdbStore(Store):
     """An open LMDB. Get one from `open_lmdb`. It stays usable in a forked child."""
 
     def __init__(self, file: Path) -> None:
@@ -68,6 +68,13 @@ class LmdbStore:
                 return bool(transaction.cursor().set_key(_key_bytes(key)))
         except lmdb.Error as error:
             raise DataError(f"{self._file} is garbled at key {key} ({error}).") from None
+
+    def has_all(self, keys: Iterable[str]) -> bool:
+        try:
+            with self._env.begin(buffers=True) as transaction:
+                return all(map(transaction.cursor().set_key, map(_key_bytes, keys)))
+        except lmdb.Error as error:
+            raise DataError(f"{self._file} is garbled ({error}).") from None
 
     def get(self, key: str) -> bytes | None:
         try:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from packline.stores.base import Store
 from packline.stores.files import FileStore, FileWriter
 from packline.stores.tfrecord_frames import OVERHEAD, frame, frame_offsets, read_frame
 
@@ -17,7 +18,7 @@ def split_key(key: str) -> tuple[str, int | None]:
     return (shard, int(number)) if colon and number.isdecimal() else (key, None)
 
 
-class ShardStore:
+class ShardStore(Store):
     def __init__(self, folder: Path, is_shard: Callable[[str], bool], plain_files: Sequence[str]) -> None:
         self._files = FileStore(folder)
         self._is_shard = is_shard

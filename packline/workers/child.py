@@ -1,23 +1,30 @@
 """The worker's side: run calls until the pipe closes."""
 
+import gc
+import importlib
 import mmap
 import pickle
 import resource
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 from packline.lifeline import die_with_parent
 from packline.workers.steps import MARK, Steps
 
 
-def serve(pipe_descriptor: int, mark_descriptor: int) -> None:
+def serve(pipe_descriptor: int, mark_descriptor: int, modules: Sequence[str]) -> None:
     die_with_parent()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # albumentations would load torch for transforms that no worker uses, at 2 s and 200 MB each.
     sys.modules["albumentations.pytorch"] = None  # type: ignore[assignment]
+    # A chunk's rows are many objects and no garbage.
+    gc.set_threshold(20_000)
+    for module in modules:
+        importlib.import_module(module)
     pipe, mark = Connection(pipe_descriptor), mmap.mmap(mark_descriptor, MARK.size)
     while True:
         try:

@@ -12,7 +12,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -26,7 +27,7 @@ T = TypeVar("T")
 
 _START = (
     "import sys; sys.path.append(sys.argv[1]); "
-    "from packline.workers.child import serve; serve(*map(int, sys.argv[2:]))"
+    "from packline.workers.child import serve; serve(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])"
 )
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -52,7 +53,7 @@ class Stopped(PacklineError):
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, modules: Sequence[str] = ()) -> None:
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as marks:
             # The mark comes first, and whatever the worker prints follows it.
@@ -62,7 +63,7 @@ class _Worker:
             self._log = os.dup(marks.fileno())
             shared = (theirs.fileno(), marks.fileno())
             self.process = spawn(
-                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), *map(str, shared)],
+                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), *map(str, shared), *modules],
                 env={**_ENVIRONMENT, **os.environ},
                 pass_fds=shared,
                 stdin=subprocess.DEVNULL,
@@ -85,6 +86,32 @@ class _Worker:
     def __del__(self) -> None:
         if hasattr(self, "_log"):
             os.close(self._log)
+
+
+_spares: list[_Worker] = []
+os.register_at_fork(after_in_child=_spares.clear)
+
+
+@contextmanager
+def head_start(count: int, modules: Sequence[str]) -> Iterator[None]:
+    """Have workers load these modules now, while the caller loads its own. Pools then take them over."""
+    started = [_Worker(modules) for _ in range(count)]
+    _spares.extend(started)
+    try:
+        yield
+    finally:
+        for worker in started:
+            with suppress(ValueError):
+                _spares.remove(worker)
+                worker.end()
+
+
+def _spare_or_new() -> _Worker:
+    with suppress(IndexError):
+        while True:
+            if (worker := _spares.pop(0)).process.poll() is None:
+                return worker
+    return _Worker()
 
 
 class Pool:
@@ -131,7 +158,7 @@ class Pool:
         with self._lock:
             if self._closed:
                 raise Stopped("The run has stopped.")
-            self._alive.add(worker := _Worker())
+            self._alive.add(worker := _spare_or_new())
         return worker
 
     def _learn_from_death(self, worker: _Worker, history: History) -> None:
