@@ -29,6 +29,7 @@ chromium:
 	@if [ -z "$$CHROMIUM" ] && ! command -v chromium >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; \
 	then apt-get update -qq && apt-get install -y -qq chromium >/dev/null; fi
 
-# make bench PHOTOS=folder
+# make bench PHOTOS=folder [COUNT=30000] [CODECS=jpeg]
 bench: install
-	$(BIN)/python -m benchmarks.speed $(PHOTOS) --count $(or $(COUNT),10000)
+	$(if $(PHOTOS),,$(error Name a folder of photos: make bench PHOTOS=folder))
+	$(BIN)/python -m benchmarks.speed "$(PHOTOS)" $(if $(COUNT),--count $(COUNT)) $(if $(CODECS),--codecs $(CODECS))

@@ -7,24 +7,21 @@ import argparse
 import json
 import shutil
 import statistics
-import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.commands import SIZE, output_of, packline
 from benchmarks.local_cluster import local_cluster
-from benchmarks.speed import PROGRAMS, SIZE, prefect_environment, prefect_server
+from benchmarks.prefect_server import prefect_environment, prefect_server
 
 
 def seconds_to_pack(photos: Path, scratch: Path, workers: int, environment: dict[str, str]) -> float:
     with local_cluster(scratch, workers) as cluster:
         options = ["-o", str(scratch / "out"), "--size", str(SIZE), "--cluster", cluster.address, "--json"]
-        command = [str(PROGRAMS / "packline"), "pack", str(photos), *options]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr)
+        report = output_of(packline("pack", photos, *options), environment)
     shutil.rmtree(scratch / "out")
-    return float(json.loads(done.stdout)["seconds"])
+    return float(json.loads(report)["seconds"])
 
 
 def main() -> None:
@@ -38,8 +35,7 @@ def main() -> None:
         scratch = Path(folder)
         environment = prefect_environment(scratch / "prefect")
         if args.server:
-            url = stack.enter_context(prefect_server(environment, scratch / "server.log"))
-            environment = environment | {"PREFECT_API_URL": url}
+            environment = stack.enter_context(prefect_server(scratch)).environment
         for _ in range(args.runs):
             for workers, times in seconds.items():
                 times.append(seconds_to_pack(args.photos.resolve(), scratch, workers, environment))

@@ -1,69 +1,102 @@
-"""The CPU time that each process spends on a pack with two Dask workers: python -m benchmarks.costs PHOTOS"""
+"""Where a pack's CPU time goes, and what each further photo costs: python -m benchmarks.costs PHOTOS
+
+Packs COUNT photos and then twice as many, with a Prefect server running. PHOTOS must hold that many.
+"""
 
 import argparse
-import json
-import subprocess
+import shutil
+import statistics
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 
-from benchmarks.local_cluster import local_cluster
-from benchmarks.speed import PROGRAMS, SIZE, prefect_environment, prefect_server
+from benchmarks.commands import SIZE, packline
+from benchmarks.prefect_server import Server, prefect_server
+from benchmarks.watching import Sample, watch
+from packline.workers.cores import usable_cores
 
-Sample = dict[int, tuple[str, float]]
-
-
-def _role(process: psutil.Process, flow: int) -> str:
-    words = process.cmdline()
-    if process.pid == flow or process.ppid() == flow:
-        return "flow" if process.pid == flow else "writer"
-    return "scheduler" if "scheduler" in words else "server" if "server" in words else "workers"
+_ROLES = ("workers", "writer", "flow", "server")
+_SERVER_LAG_SECONDS = 6  # it records task runs a little late
 
 
-def _sample(flow: int) -> Sample:
-    seconds = {}
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            seconds[process.pid] = _role(process, flow), sum(process.cpu_times()[:2])
-    return seconds
+def _seconds(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp()
+
+
+def _resize_stage(server: Server, since: float) -> tuple[float, float, int]:
+    """When the first resize task began and the last one ended, and how many tasks the run had."""
+    runs = httpx.post(
+        f"{server.url}/task_runs/filter", json={"sort": "END_TIME_DESC"}, trust_env=False
+    ).json()
+    spans = [
+        (run["name"], _seconds(run["start_time"]), _seconds(run["end_time"]))
+        for run in runs
+        if run["end_time"]
+    ]
+    own = [span for span in spans if span[1] > since]
+    resizes = [span for span in own if span[0].startswith("resize")]
+    return min(span[1] for span in resizes), max(span[2] for span in resizes), len(own)
+
+
+def _busy_share(samples: list[Sample], workers: list[int], start: float, end: float) -> float:
+    """The share of the time in which the workers were on a core or waiting for one, and not for work."""
+    times = [sample.time for sample in samples]
+    busy = [sum(sample.busy.get(pid, 0) for pid in workers) for sample in samples]
+    return float(np.interp(end, times, busy) - np.interp(start, times, busy)) / (end - start) / len(workers)
+
+
+def measure(server: Server, photos: Path, out: Path, count: int, format: str) -> Counter[str]:
+    stock = psutil.Process(server.pid)
+    began, before = time.time(), sum(stock.cpu_times()[:2])
+    command = packline("pack", photos, "-o", out, "--size", SIZE, "--limit", count, "--format", format)
+    flow, samples = watch(command, server.environment)
+    time.sleep(_SERVER_LAG_SECONDS)
+    cpu = samples[-1].cpu
+    children = sorted((pid for pid in cpu if pid != flow), key=cpu.__getitem__, reverse=True)
+    workers, others = children[: usable_cores()], children[usable_cores() :]
+    spent: Counter[str] = Counter()
+    for role, seconds in {
+        "server": sum(stock.cpu_times()[:2]) - before,
+        "flow": cpu[flow],
+        "workers": sum(cpu[pid] for pid in workers),
+        "writer": sum(cpu[pid] for pid in others),
+    }.items():
+        spent[role] = round(1000 * seconds)
+    start, end, tasks = _resize_stage(server, began)
+    busy = _busy_share(samples, workers, start, end)
+    print(
+        f"{count} photos: {tasks} tasks, resize {end - start:.1f} s, workers busy {busy:.1%}, ms: {dict(spent)}"
+    )
+    shutil.rmtree(out)
+    return spent
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder that benchmarks.grow has filled")
+    parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--format", default="lmdb")
+    parser.add_argument("--runs", type=int, default=1)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="packline-costs-") as folder:
-        scratch, out = Path(folder), Path(folder, "out")
-        environment = prefect_environment(scratch / "prefect")
-        with prefect_server(environment, scratch / "server.log") as url, local_cluster(scratch, 2) as cluster:
-            options = ["--size", str(SIZE), "--format", args.format, "--cluster", cluster.address]
-            command = [str(PROGRAMS / "packline"), "pack", str(args.photos), "-o", str(out), *options]
-            run = subprocess.Popen(command, env=environment | {"PREFECT_API_URL": url})
-            # Start-up is over once discovery begins.
-            while run.poll() is None and not (out / ".work/listings").exists():
-                time.sleep(0.02)
-            before = after = _sample(run.pid)
-            while run.poll() is None:
-                after = after | _sample(run.pid)
-                time.sleep(0.25)
-            if run.returncode:
-                raise SystemExit(run.returncode)
-            time.sleep(10)  # The server records task runs a little late.
-            tasks = httpx.post(f"{url}/task_runs/count", trust_env=False).json()
-        photos = json.loads((out / "report.json").read_text())["found"]
-        size = sum(path.stat().st_size for path in (out / "train").iterdir())
-    spent: Counter[str] = Counter()
-    for pid, (role, seconds) in after.items():
-        spent[role] += round(1000 * (seconds - before.get(pid, (role, 0))[1]))
-    print(f"{photos} photos, {size // photos} bytes each, in {tasks} task runs")
-    for role, milliseconds in spent.most_common():
-        print(f"{role:<10}{milliseconds / photos:7.2f} ms a photo{milliseconds / tasks:8.0f} ms a task")
+    with (
+        tempfile.TemporaryDirectory(prefix="packline-costs-") as folder,
+        prefect_server(Path(folder)) as server,
+    ):
+        photos, out = args.photos.resolve(), Path(folder, "out")
+        measure(server, photos, out, 10, args.format)  # a server's first run is slow
+        pairs = [
+            [measure(server, photos, out, count, args.format) for count in (args.count, 2 * args.count)]
+            for _ in range(args.runs)
+        ]
+    for role in _ROLES:
+        slope = statistics.median(large[role] - small[role] for small, large in pairs) / args.count
+        print(f"{role:<8}{slope:7.3f} ms for each further photo")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmarks.grow import photos_in
+from benchmarks.peers.pillow_work import photos_in
 from packline.imaging.render import render
 from packline.imaging.settings import Codec, Mode, PixelSettings
 from packline.imaging.stored import decode_stored

@@ -13,18 +13,11 @@ from typing import Any
 
 from PIL import Image, JpegImagePlugin
 
+from benchmarks.peers.pillow_work import photos_in
 from packline.workers.cores import usable_cores
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 # Neighbouring pictures draw on the same few photos, which are then decoded only once.
 BATCH, PHOTOS_A_BATCH = 32, 8
-
-
-def photos_in(folder: Path) -> list[Path]:
-    found = sorted(p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES and p.name[0] != ".")
-    if not found:
-        raise SystemExit(f"There are no photos in {folder}: name a folder of JPEG, PNG or WebP files.")
-    return found
 
 
 def _path(out: Path, number: int) -> Path:

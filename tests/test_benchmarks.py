@@ -49,7 +49,7 @@ def test_growing_further_reuses_what_is_there(photos, tmp_path):
 
 
 def test_the_plain_script_does_the_same_work_as_the_exact_path(photos, tmp_path):
-    run("plain_script", photos, tmp_path / "store", "--size", 32, "--codec", "webp", "--quality", 90)
+    run("peers.plain_script", photos, tmp_path / "store", "--size", 32, "--codec", "webp", "--quality", 90)
     first, second = (
         value_of(data, mode="cover", sizes=(32,), codec="webp", quality=90, exact=True)
         for data in contents(photos)
