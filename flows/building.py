@@ -15,6 +15,7 @@ from packline.packing.job import Job
 from packline.packing.rendering import Resized
 from packline.packing.serializing import first_receipt
 from packline.packing.stage import Stage, StageBroken
+from packline.tasks.deduplicate import deduplicate
 from packline.tasks.policy import drop_unsafe_results, storage_at
 from packline.tasks.resize import resize
 from packline.tasks.serialize import serialize
@@ -83,8 +84,14 @@ class _Build:
 
 
 def build(job: Job) -> None:
+    _build_whole(job, job.stages)
+    while any(stage.drops_duplicates for stage in job.planned) and (stages := deduplicate(job)):
+        _build_whole(job, stages)
+
+
+def _build_whole(job: Job, stages: list[Stage]) -> None:
     """A stage that an earlier run left damaged is built once more."""
-    broken = _build(job, job.stages)
+    broken = _build(job, stages)
     if broken:
         for one in broken:
             job.destination.gather_shards(one.stage.note.entry.token)
@@ -94,7 +101,7 @@ def build(job: Job) -> None:
 
 
 def _build(job: Job, stages: list[Stage]) -> list[_Build]:
-    job.watcher.begin("resize", sum(stage.items for stage in stages))
+    job.begin("resize", sum(stage.items for stage in stages))
     builds = [_Build(job, stage) for stage in stages]
     # A bounded number of chunks is in flight, so they take little room beside the store.
     in_flight: deque[tuple[_Build, Chunk, PrefectFuture[Resized]]] = deque()

@@ -23,13 +23,14 @@ class ShardWrites:
         # A chunk is kept, with its checksum, until every shard that it has records for is written.
         self._chunks: dict[Chunk, str] = {}
         self._writes: deque[tuple[int, PrefectFuture[dict[str, int]]]] = deque()
-        self._rank = self._shard = 0
+        self._rank = self._shard = self._position = 0
 
     def add(self, chunk: Chunk, checksum: str, receipt: Serialized) -> None:
         self._chunks[chunk] = checksum
         if receipt["shard"] > self._shard:
             self._start(receipt["shard_rank"], receipt)
             self._rank, self._shard = receipt["shard_rank"], receipt["shard"]
+            self._position = receipt["position"] - receipt["shard_records"]
         while len(self._writes) > min(self._job.width, _MOST_WRITES):
             self._finish_oldest()
 
@@ -47,7 +48,9 @@ class ShardWrites:
         needed = {
             chunk.start: checksum for chunk, checksum in self._chunks.items() if chunk.stop > self._rank
         }
-        future = self._write.submit(self._job, self._stage, needed, (self._rank, stop), self._shard, receipt)
+        future = self._write.submit(
+            self._job, self._stage, needed, (self._rank, stop), self._shard, self._position, receipt
+        )
         self._writes.append((receipt["shard_rank"], future))
 
     def _finish_oldest(self) -> None:

@@ -1,7 +1,7 @@
 """Pack images into verified training stores, and read them back."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from packline.errors import DataError, PacklineError, UsageError
@@ -33,12 +33,13 @@ def open(
     path: str | os.PathLike[str],
     split: str | None = None,
     size: int | None = None,
-    transform: Callable[[dict[str, Any]], Any] | None = None,
+    transform: Callable[[dict[str, Any]], Any] | Sequence[Any] | None = None,
 ) -> "Reader":
     """Open an output folder, or a store that anyone wrote, as a map-style dataset of dicts.
 
     `split` defaults to train, or the only one there is, and `size` to the largest.
-    `transform` is given each record, and what it returns is handed out.
+    `transform` is an albumentations pipeline or a list like a recipe's `augment`, which moves boxes and masks
+    with the image; or any function, which is given each record and returns what is handed out.
     """
     from packline.output.locating import on_disk
     from packline.reading import Reader

@@ -23,6 +23,8 @@ _WORKERS_MODULES = (
     "packline.packing.serializing",
     "packline.checking.keys",
     "packline.imaging.render",
+    "packline.page.surveying",
+    "packline.duplicates.search",
 )
 
 

@@ -5,12 +5,13 @@ import operator
 import os
 import stat
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, SupportsIndex
 
 from packline.errors import DataError, Rejected, UsageError
-from packline.output.index import Index, checksum
+from packline.labels import for_size
+from packline.output.index import Index, Row, checksum
 from packline.output.locating import Found, Located, find_published, is_store, locate
 from packline.splits import split_named
 
@@ -39,17 +40,24 @@ class Records:
             raise DataError(f"{name} in {self.located.path} is damaged: `packline repair` restores it.")
         return self.format.image(value)
 
+    def details(self, position: int) -> dict[str, Any]:
+        """The record's id and fields."""
+        return _details(self.index.at(position)) if self.index else self.format.details(position)
+
     def record(self, position: int, label: int, *, alpha: bool = False) -> dict[str, Any]:
         if self.index is None:
             details, image = self.format.details(position), self.image(position, label)
         else:
             row = self.index.at(position)
-            details = {"id": json.loads(row.id), **json.loads(row.fields)}
-            image = self.checked_image(*row.entries()[label])
+            details, image = _details(row), self.checked_image(*row.entries()[label])
         try:
-            return {**details, **self.format.unpack(image, alpha=alpha)}
+            return {**for_size(details, self.format.labels[label]), **self.format.unpack(image, alpha=alpha)}
         except Rejected as error:
             raise DataError(f"Record {position} in {self.located.path} does not decode ({error}).") from None
+
+
+def _details(row: Row) -> dict[str, Any]:
+    return {"id": json.loads(row.id), **json.loads(row.fields)}
 
 
 def label_number(located: Located, size: int | None) -> int:
@@ -85,11 +93,15 @@ class Reader:
     """A map-style dataset. It pickles, and works in forked and spawned workers."""
 
     def __init__(
-        self, path: str | os.PathLike[str], split: str | None, size: int | None, transform: Transform | None
+        self,
+        path: str | os.PathLike[str],
+        split: str | None,
+        size: int | None,
+        transform: Transform | Sequence[Any] | None,
     ) -> None:
         self._path = Path(path).expanduser().absolute()
         self._split = split
-        self._transform = transform
+        self._transform = _callable(transform)
         records = self._open()
         self._records: Records | None = records
         self._identity = _identity(records)
@@ -137,10 +149,26 @@ class Reader:
                 )
             self._records = reopened
         record = self._records.record(position % self._count, self._label, alpha=self._alpha)
+        if "masks" in record:
+            from packline.labels.masks import as_arrays
+
+            record = as_arrays(record)
         return self._transform(record) if self._transform else record
 
     def __repr__(self) -> str:
         return f"<packline reader of {self._path}, {self._count:,} records>"
+
+
+def _callable(transform: Transform | Sequence[Any] | None) -> Transform | None:
+    if transform is None:
+        return None
+    from packline.augment.pipeline import Pipeline, is_albumentations
+
+    if is_albumentations(transform):
+        return Pipeline(transform)
+    if not callable(transform):
+        raise UsageError("transform takes a function, an albumentations pipeline, or a list of transforms.")
+    return transform
 
 
 def _identity(records: Records) -> str | tuple[int, ...]:

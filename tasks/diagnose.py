@@ -11,7 +11,7 @@ from packline.tasks.policy import UNCACHED
 @task(task_run_name="diagnose", **UNCACHED)
 @explained()
 def diagnose(job: Job, names: list[str], indices: list[int], source: str | None) -> None:
-    job.watcher.begin("diagnose")
+    job.begin("diagnose")
     for name, store in job.published().items():
         if name in names:
             job.destination.fetched(store)

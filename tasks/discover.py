@@ -12,5 +12,5 @@ from packline.tasks.policy import UNCACHED
 @explained()
 def discover(job: Job) -> Listing:
     assert job.recipe
-    job.watcher.begin("discover")
+    job.begin("discover")
     return job.list_source(job.recipe, "source")

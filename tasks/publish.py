@@ -12,5 +12,5 @@ from packline.tasks.policy import UNCACHED
 @task(task_run_name="publish", **{**UNCACHED, "retries": 0})
 @explained()
 def publish(job: Job) -> None:
-    job.watcher.begin("publish")
+    job.begin("publish")
     publish_stages(job)

@@ -40,6 +40,7 @@ def write(
     checksums: dict[int, str],
     ranks: tuple[int, int],
     first_shard: int,
+    first_position: int,
     receipt: Serialized,
 ) -> dict[str, int]:
     """Write the shards that `serialize` has filled. `checksums` has those of their chunks, by first rank."""
@@ -47,5 +48,7 @@ def write(
     folder, nonce = f"{job.shared(stage)}/store", secrets.token_hex(8)
     workers = job.cluster or job.workers
     return {
-        "shards": workers.run(write_shards, stage.located, chunks, range(*ranks), first_shard, folder, nonce)
+        "shards": workers.run(
+            write_shards, stage.located, chunks, range(*ranks), first_shard, first_position, folder, nonce
+        )
     }

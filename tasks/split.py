@@ -3,6 +3,7 @@
 from prefect import task
 
 from packline.faults import explained
+from packline.packing.deduplicating import drop_as_before
 from packline.packing.job import Job
 from packline.packing.listing import Listing
 from packline.packing.planning import plan_pack
@@ -13,5 +14,6 @@ from packline.tasks.policy import UNCACHED
 @explained()
 def split(job: Job, listing: Listing) -> None:
     assert job.recipe
-    job.watcher.begin("split")
+    job.begin("split")
     plan_pack(job, job.recipe, listing)
+    drop_as_before(job)

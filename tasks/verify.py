@@ -12,5 +12,5 @@ from packline.tasks.policy import UNCACHED
 @task(task_run_name="verify {stage.name}", **UNCACHED)
 @explained()
 def verify(job: Job, stage: Stage, records: int) -> None:
-    job.watcher.begin(f"verify {stage.name}", records)
+    job.begin(f"verify {stage.name}", records)
     verify_stage(job, stage, records)

@@ -1,11 +1,13 @@
 """The commands and their flags. Each imports its work only when it runs, so that `--help` is quick."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 from packline.cli import compat
+from packline.cli.display import say
 from packline.cli.options import (
     Json,
     MaxRejects,
@@ -39,11 +41,13 @@ def pack(
     quality: str | None = None,
     train: str | None = None,
     valid: str | None = None,
+    test: str | None = None,
     limit: str | None = None,
     splits: str | None = None,
     workers: str | None = None,
     max_rejects: MaxRejects = None,
     cluster: str | None = None,
+    dry_run: bool = False,
     overwrite: Overwrite = False,
     settings: Settings = None,
     json: Json = False,
@@ -54,7 +58,7 @@ def pack(
         source_or_recipe: A folder, zip, table or store; a YAML recipe; or a shipped recipe's name, such as coco.
         source: The source, where a recipe is given.
         output: The output folder. By default the recipe's, or packed/ and the source's name.
-        format: lmdb, tfrecord, infinitygan, folder, diffae, stylegan2, virtex or cn-clip.
+        format: lmdb, tfrecord, webdataset, infinitygan, folder, diffae, stylegan2, virtex or cn-clip.
         size: The size in pixels, or several with commas between.
         resize: cover, crop, short_edge, long_edge, stretch, pad or none.
         exact: Give Pillow's very pixels and bytes, more slowly.
@@ -62,13 +66,13 @@ def pack(
         quality: 1 to 100, for jpeg and webp.
         train: How many items train gets.
         valid: How many items valid gets, or what fraction of them.
+        test: Likewise for test.
         limit: Take only the first so many of each split.
         splits: Pack only these splits, with commas between.
         workers: Worker processes. By default one for each usable core.
         cluster: The address of a Dask scheduler, whose workers then do the work.
+        dry_run: Show the splits, and estimate size and time from a sample. Writes nothing.
     """
-    from packline.launching import launch_pack
-
     flags = {
         "output.format": format,
         "output.codec": codec,
@@ -78,6 +82,7 @@ def pack(
         "resize.exact": exact or None,
         "split.train": train,
         "split.valid": valid,
+        "split.test": test,
         "split.limit": limit,
         "split.only": splits,
         "run.workers": workers,
@@ -85,7 +90,34 @@ def pack(
         "run.max_rejects": max_rejects,
     }
     overrides = {key: value for key, value in flags.items() if value is not None} | parse_settings(settings)
+    if dry_run:
+        from packline.previewing import dry_run as previewing
+
+        return previewing.dry_run(source_or_recipe, source, output, overrides)
+    from packline.launching import launch_pack
+
     return launch_pack(source_or_recipe, source, output, overrides, overwrite)
+
+
+@app.command(sort_key=-1)
+def init(
+    source: str,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")] = Path("recipe.yaml"),
+    overwrite: bool = False,
+) -> None:
+    """Look at a source, and write a commented recipe for it.
+
+    Args:
+        source: A folder, zip, table or store.
+        output: The recipe to write. By default recipe.yaml.
+        overwrite: Replace that file if it exists.
+    """
+    from packline.previewing.init import write_recipe
+
+    say(write_recipe(source, output, overwrite=overwrite))
+    say(f"Wrote {output}. Look it over, then run: packline pack {shlex.quote(str(output))}")
 
 
 @app.command(sort_key=1)
@@ -139,12 +171,15 @@ def repair(
 
 
 @app.command(sort_key=4)
-def inspect(output: str, /, *, plot: Path | None = None, json: Json = False) -> Report:
+def inspect(
+    output: str, /, *, plot: Path | None = None, html: Path | None = None, json: Json = False
+) -> Report:
     """Show the format, splits, counts and fields.
 
     Args:
         output: An output folder, or a store that anyone wrote.
         plot: Draw the first records into this PNG file.
+        html: Write a page that shows the data, like a pack's report.html, into this file.
     """
     from packline.checking.inspecting import inspect_output
 
@@ -153,6 +188,10 @@ def inspect(output: str, /, *, plot: Path | None = None, json: Json = False) -> 
         from packline.plotting import plot_records
 
         plot_records(output, plot)
+    if html:
+        from packline.page.inspected import write_page_for
+
+        write_page_for(output, html)
     return report
 
 
@@ -167,6 +206,16 @@ def serve(*recipes: Path, port: int = 4200) -> None:
     from packline.service import serving
 
     serving.serve(recipes, port)
+
+
+@app.command(sort_key=6)
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that lets a shell complete commands and flags.
+
+    Args:
+        shell: For bash, put `source <(packline completion bash)` in your ~/.bashrc.
+    """
+    print(app.generate_completion(shell=shell))
 
 
 app.command(compat.app)

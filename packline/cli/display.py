@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from packline.output.folder import SIDECAR
+from packline.page import PAGE
 from packline.progress import Watcher, watched_by
 from packline.report import Report, total_of
 from packline.wording import counted, printable
@@ -75,8 +77,30 @@ def show(report: Report) -> None:
 
 
 def _short(path: str) -> str:
-    relative = os.path.relpath(path)
+    relative = os.path.relpath(path) if os.path.isabs(path) else path
     return path if relative.startswith("..") else relative
+
+
+def _page_of(output: str) -> str:
+    beside = f"{output}{SIDECAR}/{PAGE}"
+    return beside if os.path.exists(beside) else f"{output}/{PAGE}"
+
+
+def _duration(seconds: int) -> str:
+    return (
+        f"{seconds} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:,.1f} h"
+    )
+
+
+def _size(size: int) -> str:
+    unit, scale = next(
+        (pair for pair in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)) if size >= pair[1]), ("kB", 1e3)
+    )
+    return f"{size / scale:,.1f} {unit}"
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -96,6 +120,8 @@ def _lines(report: Report) -> Iterator[str]:
             yield f"  rejected {reject['source']}: {reject['reason']}, {reject['detail']}"
         if report["rejected_total"] > _MOST_LINES:
             yield f"  and more: see {report.get('rejected_file', 'report.json')}"
+        if groups := total_of(report, "duplicates"):
+            yield f"Found {counted(groups, 'group')} of duplicates."
     if report.get("splits"):
         yield f"{_short(report['output'])} ({report['format']})"
         for title, split in report["splits"].items():
@@ -106,7 +132,14 @@ def _lines(report: Report) -> Iterator[str]:
         yield f"Error: {report['error']}"
     elif "processed" in report:
         title = next(iter(report["splits"]))
+        yield f"See your data in {_short(_page_of(report['output']))}"
         yield f"Verified. Read it with: data = packline.open({_short(report['output'])!r}, split={title!r})"
+    elif estimate := report.get("estimate"):
+        rejects = f", with about {counted(estimate['rejects'], 'reject')}" if estimate["rejects"] else ""
+        yield (
+            f"Going by {counted(estimate['sampled'], 'item')}, a first pack would take about "
+            f"{_duration(estimate['seconds'])} and {_size(estimate['bytes'])}{rejects}. Nothing was written."
+        )
     elif "seconds" in report:
         yield "Nothing is missing or damaged."
 

@@ -143,7 +143,7 @@ class _OldStore:
 def _row(item: Chosen, keys: list[str], checksums: bytes) -> Row:
     """The source was not read, so nothing is known of the original."""
     listed = (item.rank, item.id, item.fingerprint, item.fields)
-    return Row._make((*listed, item.rank, json.dumps(keys), checksums, None, None, *Origin()))
+    return Row._make((*listed, item.rank, json.dumps(keys), checksums, None, None, 0, None, *Origin()))
 
 
 def _narrowed(recipe: Recipe, split: str, limit: int | None, digits: int | None) -> Recipe:

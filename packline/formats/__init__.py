@@ -18,6 +18,7 @@ FORMATS = {
     "virtex": "virtex:Virtex",
     "cn-clip": "cn_clip:CnClip",
     "tfrecord": "tfrecord:TfRecord",
+    "webdataset": "webdataset:WebDataset",
     "folder": "folder:Folder",
     "lsun": "lsun:Lsun",
 }

@@ -37,6 +37,7 @@ class Rules:
     several_sizes: bool = False
     holds_alpha: bool = True
     holds_arrays: bool = False
+    keyed_by_id: bool = False
     sharded: bool = False  # workers write its files in parallel
     output_keys: frozenset[str] = frozenset()  # the recipe's `output` keys that only some formats take
     companion: bool = False  # lies beside another format's stores, and does not stand in for them

@@ -28,7 +28,7 @@ _OWN_FILE = re.compile(r"(imgs|pairs)/(data|lock)\.mdb")
 
 
 class CnClip(Format):
-    rules = Rules(codec="keep")
+    rules = Rules(keyed_by_id=True, codec="keep")
     count_key = "imgs/num_images"
     store: GroupStore
 

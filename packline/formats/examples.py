@@ -12,10 +12,11 @@ import numpy as np
 
 from packline.errors import DataError, Reason, Rejected
 from packline.imaging.signatures import format_of
+from packline.labels import PER_OBJECT
 from packline.tfrecord.example import decode, encode
 from packline.tfrecord.layout import Layout, checked_layout, infer_layout, load_layout
 
-_USUAL_LISTS = ("captions", "text_ids", "boxes", "labels")
+_USUAL_LISTS = ("captions", "text_ids", *PER_OBJECT)
 
 
 class Examples:

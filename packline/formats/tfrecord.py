@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import bisect
 import itertools
 import json
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, labels_of
+from packline.formats.base import FULL, Contents, Options, Record, Rules, labels_of
+from packline.formats.sharded import Sharded
 from packline.splits import split_named
-from packline.stores.base import Entry, StoreWriter
-from packline.stores.shards import ShardCutter, ShardFolderWriter, ShardPlace, ShardStore, split_key
-from packline.stores.tfrecord_frames import is_tfrecord
-from packline.wording import counted
+from packline.stores.base import Entry
+from packline.stores.shards import ShardStore
+from packline.stores.tfrecord_frames import TfRecordFraming, is_tfrecord
 
 if TYPE_CHECKING:
     from packline.formats.examples import Examples
@@ -39,19 +38,22 @@ def _name_of(file: str) -> str | None:
     return match["name"] or match["stem"] if match else None
 
 
-class TfRecord(Format):
+class TfRecord(Sharded):
     rules = Rules(
         keeps_unsized=True, holds_arrays=True, sharded=True, output_keys=frozenset({"shard_records"})
     )
-    store: ShardStore
+    framing = TfRecordFraming()
 
     def open_store(self) -> ShardStore:
         if self.options.get("single_file"):
-            return ShardStore(self.path.parent, self.path.name.__eq__, [_LAYOUT])
+            return ShardStore(self.path.parent, self.framing, self.path.name.__eq__, [_LAYOUT])
         # In a store of packline's every shard counts, because training code globs them.
         name = None if "layout" in self.options else self.options["name"]
         return ShardStore(
-            self.path, lambda file: _name_of(file) == name if name else file.endswith(".tfr"), [_LAYOUT]
+            self.path,
+            self.framing,
+            lambda file: _name_of(file) == name if name else file.endswith(".tfr"),
+            [_LAYOUT],
         )
 
     @cached_property
@@ -74,16 +76,6 @@ class TfRecord(Format):
     def array_layout(self) -> dict[str, dict[str, Any]] | None:
         return self.examples.layout if self.examples.image_name is None else None
 
-    def explain(self, bad_keys: Iterable[str]) -> list[str]:
-        shards = Counter(shard for shard, number in map(split_key, bad_keys) if number is not None)
-        present = set(self.store.shards())
-        return [
-            f"Shard {shard} is cut or damaged, at {counted(count, 'record')}."
-            if shard in present
-            else f"Shard {shard} is lost."
-            for shard, count in shards.items()
-        ]
-
     @classmethod
     def detect(cls, path: Path) -> list[Options]:
         if path.is_file():
@@ -98,20 +90,6 @@ class TfRecord(Format):
             return []
         names = sorted({name for file in os.listdir(path) if (name := _name_of(file))})
         return [{"labels": [FULL], "name": name, "split": split_named(name) or name} for name in names]
-
-    @cached_property
-    def _shards(self) -> tuple[list[str], list[int]]:
-        """The shards, and the position at which each ends."""
-        shards = self.store.shards()
-        return shards, list(itertools.accumulate(map(self.store.records_in, shards)))
-
-    def count(self) -> int:
-        return max(self._shards[1], default=0)
-
-    def keys_at(self, position: int) -> list[str]:
-        shards, ends = self._shards
-        number = bisect.bisect_right(ends, position)
-        return [f"{shards[number]}:{position - (ends[number - 1] if number else 0)}"]
 
     def details(self, position: int) -> dict[str, Any]:
         return {"id": position, **self.examples.fields(self.fetch(self.keys_at(position)[0]))}
@@ -158,12 +136,6 @@ class TfRecord(Format):
             "json": [name for name in as_json if name not in (arrays or {})],
             "listed": [name for name in layout if name not in (arrays or {})],
         }
-
-    def open_writer(self) -> StoreWriter:
-        return ShardFolderWriter(self.path)
-
-    def shard_cutter(self, at: ShardPlace) -> ShardCutter:
-        return ShardCutter(self.options["name"], self.options["shard_records"], at)
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         given = {**record.fields, "id": record.id}

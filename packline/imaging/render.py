@@ -8,9 +8,9 @@ from PIL import Image
 from packline.imaging import exact, fast, jpeg, thumbnails
 from packline.imaging.decode import decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
-from packline.imaging.geometry import Placement, place
+from packline.imaging.geometry import Placement, Size, place
 from packline.imaging.guards import check_pixels, rejecting, strict_and_quiet
-from packline.imaging.settings import PixelSettings
+from packline.imaging.settings import Orientation, PixelSettings
 from packline.imaging.signatures import identify
 
 _KEPT_FORMATS = ("JPEG", "PNG", "WEBP")
@@ -66,7 +66,20 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
         placements = place(in_file, 1, settings)
     enlarged = any(placement.enlarged for placement in placements)
     padded = any(placement.padded for placement in placements)
-    return Rendered(tuple(values), width, height, enlarged, padded, placements, picture.orientation, thumbnail)
+    return Rendered(
+        tuple(values), width, height, enlarged, padded, placements, picture.orientation, thumbnail
+    )
+
+
+def preview(data: bytes, edge: int, orientation: Orientation) -> tuple[Image.Image, Size]:
+    """The whole picture with at most this long an edge, and its full size. A bad image raises Rejected."""
+    kind, settings = (
+        identify(data),
+        PixelSettings(mode="long_edge", sizes=(edge,), orientation=orientation, codec="raw"),
+    )
+    with rejecting(), strict_and_quiet(kind, settings.max_pixels):
+        picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
+        return picture.placed(picture.placements[0]), picture.placements[0].original
 
 
 def _keeps_bytes(plain: bool, placement: Placement, settings: PixelSettings) -> bool:
@@ -95,7 +108,12 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
         return _load(data, "JPEG", settings, orientation)
     image = fast.as_image(pixels)
     return _Picture(
-        placements, plain, orientation, lambda at: fast.resize(image, at, settings.filter, shrink), image, shrink
+        placements,
+        plain,
+        orientation,
+        lambda at: fast.resize(image, at, settings.filter, shrink),
+        image,
+        shrink,
     )
 
 
@@ -106,6 +124,8 @@ def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | No
     plain = decoded.plain and kind in _KEPT_FORMATS
     image = exact.flatten(decoded.image, settings.alpha)
     if fast.handles(settings) and image.mode == "RGB":
-        return _Picture(placements, plain, orientation, lambda at: fast.resize(image, at, settings.filter), image)
+        return _Picture(
+            placements, plain, orientation, lambda at: fast.resize(image, at, settings.filter), image
+        )
     turned = exact.upright(image, placements[0].orientation)
     return _Picture(placements, plain, orientation, lambda at: exact.resize(turned, at, settings), image)

@@ -25,6 +25,7 @@ from packline.output.folder import Output
 from packline.output.locating import Located
 from packline.output.manifest import MANIFEST, Manifest, StoreEntry
 from packline.output.ownership import check_names
+from packline.page import PAGE
 from packline.remote import objects
 from packline.remote.lease import leased
 from packline.remote.urls import cache_folder
@@ -66,8 +67,9 @@ class Bucket(Destination):
     def _fetch_state(self) -> None:
         self._drop_copies()
         manifest = fetch_manifest(self._url, self.output.home) or Manifest()
-        with suppress(FileNotFoundError):
-            objects.download(f"{self._url}/{REPORT}", self.output.home / REPORT)
+        for name in (REPORT, PAGE):
+            with suppress(FileNotFoundError):
+                objects.download(f"{self._url}/{name}", self.output.home / name)
         check_names(self.output)
         for entry in manifest.stores.values():
             fetch_index(self._url, self.output.home, entry)

@@ -58,6 +58,15 @@ class Output:
     def stage(self, token: str) -> StageFolder:
         return StageFolder(self.stages / token)
 
+    def kept(self, name: str) -> Path:
+        """A file that spares the next run some work. Of names that start with the same word, one is kept."""
+        folder = self.work / "kept"
+        folder.mkdir(exist_ok=True)
+        for other in folder.glob(f"{name.partition('-')[0]}-*"):
+            if other.name != name:
+                other.unlink()
+        return folder / name
+
     def store(self, name: str) -> Path:
         return self.path if self.single else self.path / name
 

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -14,13 +15,19 @@ from packline.errors import DataError
 
 CHECKSUM_BYTES = 8
 ENLARGED, PADDED = 1, 2
+# The reason of a good item that was left out as a copy. Its detail is the id of the one that was kept.
+DROPPED = "duplicate"
+# Conditions that give one row for each item, however many augmented copies it has.
+DECODED = f"copy = 0 AND content_hash NOT NULL AND (reason IS NULL OR reason = '{DROPPED}')"
+_REJECTED = f"""position IS NULL AND reason != '{DROPPED}' AND NOT EXISTS (SELECT 1 FROM records AS earlier
+    WHERE earlier.rank BETWEEN records.rank - records.copy AND records.rank - 1 AND +earlier.position IS NULL)"""
 
 # Ids, fields, keys and details are ASCII JSON, which keeps 7 apart from "7" and holds any file name.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (
     rank INTEGER PRIMARY KEY, id TEXT NOT NULL, fingerprint TEXT NOT NULL, fields TEXT NOT NULL,
-    position INTEGER UNIQUE, keys TEXT, checksums BLOB, reason TEXT, detail TEXT,
-    content_hash TEXT, width INTEGER, height INTEGER, flags INTEGER);
+    position INTEGER UNIQUE, keys TEXT, checksums BLOB, reason TEXT, detail TEXT, copy INTEGER, listed_fields TEXT,
+    content_hash TEXT, width INTEGER, height INTEGER, flags INTEGER, orientation INTEGER, thumbnail BLOB);
 CREATE INDEX IF NOT EXISTS by_id ON records (id);
 CREATE TABLE IF NOT EXISTS closing (key TEXT NOT NULL, checksum BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS texts (id TEXT NOT NULL, text TEXT NOT NULL, image_ids TEXT NOT NULL);
@@ -34,6 +41,8 @@ class Origin(NamedTuple):
     width: int = 0
     height: int = 0
     flags: int = 0
+    orientation: int = 1
+    thumbnail: bytes | None = None
 
 
 class Row(NamedTuple):
@@ -46,10 +55,14 @@ class Row(NamedTuple):
     checksums: bytes | None
     reason: str | None
     detail: str | None
+    copy: int
+    listed_fields: str | None  # as the source gave them, where they are not `fields`
     content_hash: str | None
     width: int
     height: int
     flags: int
+    orientation: int
+    thumbnail: bytes | None
 
     @property
     def origin(self) -> Origin:
@@ -121,7 +134,14 @@ class Index:
         return keys
 
     def rejects(self) -> Iterator[Row]:
-        return self.rows("position IS NULL ORDER BY rank")
+        return self.rows(f"{_REJECTED} ORDER BY rank")
+
+    def count_rejects(self) -> int:
+        return int(self.value(f"SELECT count(*) FROM records WHERE {_REJECTED}"))
+
+    def count_dropped(self) -> int:
+        sql = "SELECT count(*) FROM records WHERE position IS NULL AND copy = 0 AND reason = ?"
+        return int(self.value(sql, DROPPED))
 
     def closing(self) -> Iterator[tuple[str, bytes]]:
         """The keys that belong to no record, such as `length`, with their checksums."""
@@ -131,6 +151,22 @@ class Index:
         for (keys,) in self.query("SELECT keys FROM records WHERE keys IS NOT NULL"):
             yield from json.loads(keys)
         yield from (key for key, _ in self.closing())
+
+
+def listed_rejects(indexes: Iterable[Index]) -> Iterator[dict[str, Any]]:
+    """As a report has them."""
+    for index in indexes:
+        for row in index.rejects():
+            yield {
+                "source": str(json.loads(row.id)),
+                "reason": row.reason,
+                "detail": json.loads(row.detail or '""'),
+            }
+
+
+def count_reasons(indexes: Iterable[Index]) -> Counter[str]:
+    sql = f"SELECT reason FROM records WHERE {_REJECTED}"
+    return Counter(reason for index in indexes for (reason,) in index.query(sql))
 
 
 @contextmanager

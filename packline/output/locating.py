@@ -9,9 +9,10 @@ from packline.errors import DataError, UsageError
 from packline.formats import FORMATS, format_class
 from packline.formats.base import Format, Options
 from packline.output.folder import SIDECAR, Output
+from packline.output.index import Index
 from packline.output.manifest import Manifest, StoreEntry, read_manifest
 from packline.remote.urls import is_url
-from packline.splits import split_named
+from packline.splits import split_named, usual_place
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,10 @@ class Located:
 
     def open(self) -> Format:
         return format_class(self.format)(self.path, self.options)
+
+    def open_index(self) -> Index:
+        assert self.index
+        return Index(self.index)
 
     def without_index(self) -> "Located":
         return dataclasses.replace(self, entry=None, index=None)
@@ -123,7 +128,7 @@ def find_published(path: Path) -> Found | None:
 
 
 def usual_order(store: Located) -> tuple[bool, bool, bool]:
-    return store.is_companion, store.split != "train", store.split != "valid"
+    return store.is_companion, *usual_place(store.split)
 
 
 def _children(path: Path) -> list[Path]:

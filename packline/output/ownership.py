@@ -5,6 +5,7 @@ import os
 from packline.errors import UsageError
 from packline.output.folder import Output
 from packline.output.manifest import MANIFEST, is_manifest
+from packline.page import PAGE, is_page
 from packline.report import REPORT, is_report
 
 
@@ -18,7 +19,7 @@ def name_taken(path: os.PathLike[str]) -> UsageError:
 def check_names(output: Output) -> None:
     if os.path.lexists(output.home) and not output.home.is_dir():
         raise UsageError(f"{output.home} is a file: choose a folder for the output.")
-    for name, is_ours in ((MANIFEST, is_manifest), (REPORT, is_report)):
+    for name, is_ours in ((MANIFEST, is_manifest), (REPORT, is_report), (PAGE, is_page)):
         if os.path.lexists(output.home / name) and not is_ours(output.home / name):
             raise name_taken(output.home / name)
     if not output.single and output.path.name and os.path.lexists(Output(output.path, single=True).home):

@@ -10,9 +10,11 @@ import xxhash
 
 from packline import places
 from packline.errors import DataError
+from packline.formats.base import Record
 from packline.output.index import Origin, checksum
 
 _ROWS, _VALUES = ".rows", ".values"
+_as_json = json.JSONEncoder(default=bytes.hex, check_circular=False).encode
 
 
 class ChunkLost(DataError):
@@ -23,21 +25,27 @@ class Result(NamedTuple):
     """What became of one item: values, or a reason."""
 
     rank: int
+    copy: int
     id: str
     fingerprint: str
     fields: str
     reason: str | None = None
     detail: str | None = None
+    listed_fields: str | None = None
     origin: Origin = Origin()
     decoded: bool = False
     # The length and the checksum of each value.
     values: Sequence[tuple[int, str]] = ()
 
+    def as_record(self, images: Sequence[bytes]) -> Record:
+        return Record(json.loads(self.id), images, json.loads(self.fields))
+
 
 def _parsed(lines: Sequence[bytes]) -> list[Result]:
     rows, origin = json.loads(b"[%s]" % b",".join(lines)), Result._fields.index("origin")
     for row in rows:
-        row[origin] = Origin._make(row[origin])
+        *rest, thumbnail = row[origin]
+        row[origin] = Origin._make((*rest, thumbnail and bytes.fromhex(thumbnail)))
     return list(map(Result._make, rows))
 
 
@@ -57,7 +65,7 @@ class ChunkWriter:
         self._values.writelines(values)
         self._values.flush()
         result = result._replace(values=[(len(value), checksum(value).hex()) for value in values])
-        self._digest.update(line := json.dumps(result).encode() + b"\n")
+        self._digest.update(line := _as_json(result).encode() + b"\n")
         self._rows.write(line)
         self._rows.flush()
         self.results.append(result)

@@ -5,7 +5,8 @@ from contextlib import suppress
 from functools import cached_property
 
 from packline.errors import DataError
-from packline.output.index import Index, Row
+from packline.labels import FRAME
+from packline.output.index import DROPPED, Index, Origin, Row
 from packline.output.locating import Located
 from packline.packing.listing import Chosen
 from packline.packing.rejects import may_pass
@@ -15,7 +16,8 @@ from packline.reading import Records
 class Donors:
     """They all have the stage's pixel settings, so an equal fingerprint means equal images."""
 
-    def __init__(self, stores: Sequence[Located], max_pixels: int) -> None:
+    def __init__(self, stores: Sequence[Located], max_pixels: int, *, augmented: bool = False) -> None:
+        self._augmented = augmented
         self._stores = stores
         self._max_pixels = max_pixels
         self._opened: dict[int, Records | None] = {}
@@ -31,11 +33,32 @@ class Donors:
     def _rows(self, item: Chosen) -> Iterator[tuple[int, Row]]:
         for number, index in self._indexes.items():
             with suppress(DataError, TypeError):
-                for row in index.rows("id = ? AND fingerprint = ?", item.id, item.fingerprint):
-                    if row.width * row.height <= self._max_pixels and not may_pass(
-                        row.reason, row.fingerprint
-                    ):
+                for row in index.rows(
+                    "id = ? AND fingerprint = ? AND copy = ?", item.id, item.fingerprint, item.copy
+                ):
+                    if self._fits(row, item):
                         yield number, row
+
+    def _fits(self, row: Row, item: Chosen) -> bool:
+        if item.reason == DROPPED:  # it wants only what decoding found out
+            return row.content_hash is not None
+        if row.reason == DROPPED or may_pass(row.reason, row.fingerprint):
+            return False
+        listed = row.listed_fields or row.fields
+        # Boxes can be a reason to reject an item, and can steer its augmentation.
+        if (
+            (FRAME in listed or FRAME in item.fields)
+            and (row.reason or self._augmented)
+            and listed != item.fields
+        ):
+            return False
+        # An adopted record does not say how large its source was.
+        return row.width * row.height <= self._max_pixels and bool(
+            row.width or row.reason or FRAME not in item.fields
+        )
+
+    def origin_of(self, item: Chosen) -> Origin:
+        return next((row.origin for _, row in self._rows(item)), Origin())
 
     def list_item(self, item: Chosen) -> bool:
         """Looks at the indexes alone, which cannot crash."""

@@ -8,18 +8,19 @@ from typing import Any
 
 from packline.checking.outputs import check_found
 from packline.checking.stores import Depth, Findings, check_store, has_whole_index
+from packline.duplicates.found import Duplicates
 from packline.errors import DataError
-from packline.output.index import ENLARGED, PADDED, Index
+from packline.output.index import ENLARGED, PADDED, Index, count_reasons, listed_rejects
 from packline.output.locating import Found, Located, usual_order
 from packline.packing import guards
+from packline.packing.deduplicating import find_duplicates
 from packline.packing.job import Job
 from packline.packing.serializing import seal
+from packline.packing.showing import survey_of, write_page
 from packline.packing.stage import Stage, StageBroken, sweep
 from packline.recipe.content import for_manifest
 from packline.report import REPORT, Report, capped, failure, total_of, verdict
 from packline.wording import counted
-
-_REJECTED_FILE = "report.rejected.jsonl"
 
 
 def verify_stage(job: Job, stage: Stage, records: int) -> None:
@@ -41,6 +42,9 @@ def publish_stages(job: Job) -> None:
     if not job.overwrite:
         for name in staged.keys() & stores.keys():
             guards.check_loss(stores[name], staged[name].records)
+    if job.destination.is_remote:  # once published, the stores are no longer on this machine
+        for stage in job.stages:
+            survey_of(job, stage.located)
     if staged:
         job.warnings += job.destination.publish(staged)
     manifest = job.output.manifest()
@@ -67,12 +71,22 @@ def scan_published(job: Job) -> Report:
             return Findings(records=store.entry.records)
         return check_store(job.workers, job.destination.fetched(store), depth)
 
-    job.watcher.begin("scan")
+    job.begin("scan")
     checked = check_found(Found(stores), check)
-    report = _report(job, stores, checked)
+    indexes = _whole_indexes(stores)
+    report = _report(job, stores, indexes, checked)
     split = job.recipe.split if job.recipe else None
-    if split and report["rejected_total"] and (split.limit or split.train or isinstance(split.valid, int)):
+    if (
+        split
+        and report["rejected_total"]
+        and (split.limit or split.train or int in (type(split.valid), type(split.test)))
+    ):
         report["warnings"].append("Counts and limits choose before decoding, so a reject is not made up for.")
+    job.begin("report")
+    # Also the stores that this run leaves alone, since a leak between splits needs both.
+    found = find_duplicates(job, [*stores, *(one for one in job.published().values() if one not in stores)])
+    _add_duplicates(job, report, found)
+    write_page(job, report, stores, found, count_reasons(indexes.values()))
     _save(job, report)
     if not report["ok"]:
         raise failure(report)
@@ -98,46 +112,66 @@ def stopped(job: Job, reason: str) -> DataError:
     """The error for a run that publishes nothing, with its report so far."""
     staged = {stage.name: stage.located for stage in job.stages}
     stores = [store for name, store in (job.published() | staged).items() if name in job.names]
-    report = _report(job, stores, {"splits": {}, "problems": [reason], "warnings": []})
+    indexes = _whole_indexes(stores)
+    report = _report(job, stores, indexes, {"splits": {}, "problems": [reason], "warnings": []})
     if report["rejected"]:
         first = report["rejected"][0]
         report["error"] += f" The first reject is {first['source']} ({first['reason']})."
+    write_page(job, report, [], None, count_reasons(indexes.values()))
     _save(job, report)
     return failure(report)
 
 
-def _rejects(indexes: list[Index]) -> Iterator[dict[str, Any]]:
-    for index in indexes:
-        for row in index.rejects():
-            yield {
-                "source": str(json.loads(row.id)),
-                "reason": row.reason,
-                "detail": json.loads(row.detail or '""'),
-            }
+def _whole_indexes(stores: list[Located]) -> dict[str, Index]:
+    return {store.name: store.open_index() for store in stores if has_whole_index(store)}
 
 
-def _report(job: Job, stores: list[Located], checked: Report) -> Report:
-    indexes = {store.name: Index(store.index) for store in stores if store.index and has_whole_index(store)}
-    sql = f"SELECT count(position), total(flags & {ENLARGED} > 0), total(flags & {PADDED} > 0) FROM records"
-    counts = {name: next(index.query(sql)) for name, index in indexes.items()}
-    records, enlarged, padded = (int(sum(row[column] for row in counts.values())) for column in range(3))
+def _counts(index: Index) -> tuple[int, ...]:
+    """The items that became records, and how many of them were enlarged and padded."""
+    sql = f"""SELECT count(*), total(flags & {ENLARGED} > 0), total(flags & {PADDED} > 0) FROM records
+        WHERE +position NOT NULL AND copy = 0"""
+    return tuple(map(int, next(index.query(sql))))
+
+
+def _listed(job: Job, name: str, entries: Iterator[Any]) -> Report:
+    file = job.output.home / f"report.{name}.jsonl"
+    file.unlink(missing_ok=True)
+    listed = capped(name, entries, file)
+    if job.destination.is_remote and f"{name}_file" in listed:
+        job.destination.write_file(file.name, file.read_bytes())
+        listed[f"{name}_file"] = job.destination.reworded(str(file))
+    return listed
+
+
+def _add_duplicates(job: Job, report: Report, found: Duplicates) -> None:
+    report |= _listed(job, "duplicates", (group.for_report() for group in found.groups()))
+    if leaks := found.leaks():
+        first = report["duplicates"][0]
+        pair = list(dict(zip(first["splits"], first["sources"], strict=True)).items())[:2]
+        example = " and ".join(f"{source} in {split}" for split, source in pair)
+        report["warnings"].append(
+            f"Splits leak: they share {counted(leaks, 'picture')}, such as {example}. "
+            "See report.html, or set split.duplicates to drop."
+        )
+
+
+def _report(job: Job, stores: list[Located], indexes: dict[str, Index], checked: Report) -> Report:
+    counts = {name: _counts(index) for name, index in indexes.items()}
+    packed, enlarged, padded = (sum(row[column] for row in counts.values()) for column in range(3))
     processed = sum(min(job.decoded[name], row[0]) for name, row in counts.items())
-    (job.output.home / _REJECTED_FILE).unlink(missing_ok=True)
-    rejected = capped("rejected", _rejects(list(indexes.values())), job.output.home / _REJECTED_FILE)
-    if job.destination.is_remote and "rejected_file" in rejected:
-        job.destination.write_file(_REJECTED_FILE, (job.output.home / _REJECTED_FILE).read_bytes())
-        rejected["rejected_file"] = job.destination.reworded(rejected["rejected_file"])
+    dropped = sum(index.count_dropped() for index in indexes.values())
+    rejected = _listed(job, "rejected", listed_rejects(indexes.values()))
     rejected["rejected_total"] = total_of(rejected, "rejected")
     report = {
         "ok": True,
         "output": job.destination.name,
         "format": stores[0].format if stores else None,
         **({"source": job.recipe.source.path, "kind": job.recipe.source.kind} if job.recipe else {}),
-        "found": job.found or records + rejected["rejected_total"],
+        "found": job.found or packed + dropped + rejected["rejected_total"],
         "ignored": job.ignored,
         "processed": processed,
-        "reused": records - processed,
-        "dropped": 0,
+        "reused": packed - processed,
+        "dropped": dropped,
         "enlarged": enlarged,
         "padded": padded,
         "splits": checked["splits"],
@@ -150,4 +184,5 @@ def _report(job: Job, stores: list[Located], checked: Report) -> Report:
 
 
 def _save(job: Job, report: Report) -> None:
+    report["seconds"] = round(time.monotonic() - job.started, 2)
     job.destination.write_file(REPORT, json.dumps(report, indent=2).encode() + b"\n")

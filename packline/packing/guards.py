@@ -9,10 +9,13 @@ from packline.formats import format_class
 from packline.output.folder import Output
 from packline.output.locating import Located
 from packline.output.manifest import StoreEntry
-from packline.packing.listing import Listing
+from packline.packing.listing import BY_ITEM, Listing
 from packline.recipe.content import content_settings
 from packline.recipe.model import Recipe
 from packline.wording import counted
+
+# Callers write `+store`, which keeps SQLite from walking all of a store's places for each record.
+_PLACES_OF_PACKED = "SELECT 1 FROM items CROSS JOIN places ON item = items.rowid WHERE id = packed.id"
 
 
 def changed_settings(entry: StoreEntry, recipe: Recipe) -> list[str]:
@@ -39,7 +42,7 @@ def is_rival(store: Located, split: str, recipe: Recipe) -> bool:
 def _joined(listing: Listing, store: Located, sql: str, *values: str) -> tuple[int, str | None]:
     with listing.connect() as db:
         db.execute("ATTACH ? AS old", (bytes(store.index or listing.path),))
-        db.execute("CREATE INDEX IF NOT EXISTS main.chosen_by_id ON chosen (id, store)")
+        db.execute(BY_ITEM)
         count, example = db.execute(sql, values).fetchone()
     return count, example and json.loads(example)
 
@@ -52,18 +55,18 @@ def moved_items(listing: Listing, store: Located) -> str | None:
     count, example = _joined(
         listing,
         store,
-        """SELECT count(*), min(id) FROM old.records AS packed WHERE position IS NOT NULL
-        AND EXISTS (SELECT 1 FROM chosen WHERE id = packed.id AND store != ?1)
+        f"""SELECT count(*), min(id) FROM old.records AS packed WHERE position IS NOT NULL
+        AND EXISTS ({_PLACES_OF_PACKED} AND +store != ?1)
         AND (SELECT count(DISTINCT split) FROM items WHERE id = packed.id) = 1
-        AND NOT EXISTS (SELECT 1 FROM chosen WHERE id = packed.id AND store = ?1)""",
+        AND NOT EXISTS ({_PLACES_OF_PACKED} AND +store = ?1)""",
         store.name,
     )
     return f"{counted(count, 'record')} of {store.path}, such as {example}," if count else None
 
 
 def kept_records(listing: Listing, store: Located) -> int:
-    sql = """SELECT count(*), NULL FROM old.records AS packed WHERE position IS NOT NULL
-        AND EXISTS (SELECT 1 FROM chosen WHERE id = packed.id AND store = ? AND reason IS NULL)"""
+    sql = f"""SELECT count(*), NULL FROM old.records AS packed WHERE position IS NOT NULL
+        AND EXISTS ({_PLACES_OF_PACKED} AND +store = ? AND reason IS NULL)"""
     return _joined(listing, store, sql, store.name)[0]
 
 

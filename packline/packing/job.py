@@ -36,7 +36,9 @@ class Job:
         # The stores that the run answers for, and the stages of those among them that it rebuilds.
         self.names: list[str] = []
         self.stages: list[Stage] = []
-        # Those that it leaves as they are, having found every key.
+        # A stage for each store whose items were chosen from the source, whether or not it is built.
+        self.planned: list[Stage] = []
+        # The stores that it leaves as they are, having found every key.
         self.scanned: set[str] = set()
         self.found = 0
         self.ignored = 0
@@ -47,6 +49,11 @@ class Job:
         self.rejected: Counter[str] = Counter()
         self.warnings: list[str] = []
         self.problems: list[str] = []
+        self.beginnings: list[tuple[str, float]] = []
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        self.beginnings.append((stage, time.monotonic()))
+        self.watcher.begin(stage, total)
 
     @property
     def listings(self) -> Path:

@@ -3,11 +3,12 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from packline.errors import Reason, Rejected, UsageError
+from packline.output.index import DROPPED
 from packline.recipe.model import SourceSettings
 from packline.sources.base import ArrayLayout, Finding, Ignored, Item, Notice, Text
 
@@ -15,20 +16,25 @@ from packline.sources.base import ArrayLayout, Finding, Ignored, Item, Notice, T
 LISTED_BAD = "!"
 
 # Values are ASCII JSON, as in the index.
-_SCHEMA = """
+_SCHEMA = f"""
 CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, size INTEGER, fields TEXT,
                     reason TEXT, detail TEXT);
 CREATE TABLE texts (split TEXT, id TEXT, text TEXT, image_ids TEXT);
-CREATE TABLE chosen (store TEXT, rank INTEGER, id TEXT, location TEXT, fingerprint TEXT, size INTEGER,
-                     fields TEXT, reason TEXT, detail TEXT);
-CREATE UNIQUE INDEX by_rank ON chosen (store, rank);
+CREATE TABLE places (store TEXT, rank INTEGER, copy INTEGER, item INTEGER, dropped_for TEXT,
+                     PRIMARY KEY (store, rank)) WITHOUT ROWID;
+CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, size, fields,
+    CASE WHEN dropped_for IS NULL THEN reason ELSE '{DROPPED}' END AS reason,
+    coalesce(dropped_for, detail) AS detail FROM places CROSS JOIN items ON items.rowid = item;
 """
+# Makes the way from an id to its places quick. Few runs need it.
+BY_ITEM = "CREATE INDEX IF NOT EXISTS main.by_item ON places (item)"
 
 
 class Chosen(NamedTuple):
     """An item and its place in a store's order. A reject has a rank too, but gets no position."""
 
     rank: int
+    copy: int
     id: str
     location: str
     fingerprint: str
@@ -41,6 +47,7 @@ class Chosen(NamedTuple):
 class Listing:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.own_splits: dict[str, int] = {}  # how many items the source has in each
         self.ignored = 0
         self.notices: list[str] = []
         self.array_layout: dict[str, dict[str, Any]] | None = None
@@ -49,7 +56,7 @@ class Listing:
     def connect(self) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(self.path)) as db:
             # Every run lists anew, so nothing here has to survive a crash.
-            db.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            db.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
             with db:
                 yield db
 
@@ -65,14 +72,31 @@ class Listing:
         sql = f"SELECT {', '.join(Chosen._fields)} FROM chosen WHERE store = ? AND rank >= ? AND rank < ?"
         return map(Chosen._make, self.query(f"{sql} ORDER BY rank", store, start, stop))
 
+    def drop(self, store: str, copies: Iterable[tuple[str, str, str | None]]) -> None:
+        """Leave out just these. Each is the kept copy's id, its own, and any fingerprint that it must have."""
+        with self.connect() as db:
+            db.execute(BY_ITEM)
+            db.execute(
+                "UPDATE places SET dropped_for = NULL WHERE store = ? AND dropped_for NOT NULL", (store,)
+            )
+            db.executemany(
+                """UPDATE places SET dropped_for = ?2 WHERE +store = ?1 AND item IN (SELECT rowid FROM items
+                WHERE id = ?3 AND reason IS NULL AND fingerprint = coalesce(?4, fingerprint))""",
+                ((store, *copy) for copy in copies),
+            )
+
     def write(self, findings: Iterable[Finding], settings: SourceSettings) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.unlink(missing_ok=True)
-        self.ignored, self.notices, self.array_layout = 0, [], None
+        self.ignored, self.notices, self.array_layout, self.own_splits = 0, [], None, {}
         with self.connect() as db:
             db.executescript(_SCHEMA)
             items = (_item_row(item, settings.max_bytes) for item in self._items_among(findings, db))
             db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?)", items)
+            self.own_splits = dict(sorted(self.own_splits.items()))
+            with suppress(sqlite3.IntegrityError):
+                db.execute("CREATE UNIQUE INDEX by_id ON items (id, split)")
+                return
             db.execute("CREATE INDEX by_id ON items (id, split)")
             db.execute(
                 """UPDATE items SET reason = ?1, fingerprint = ?2 || ?1, detail = '"an earlier item has this id"'
@@ -86,6 +110,8 @@ class Listing:
         for finding in findings:
             match finding:
                 case Item():
+                    own = finding.split or "train"
+                    self.own_splits[own] = self.own_splits.get(own, 0) + 1
                     yield finding
                 case Text(split, text_id, text, image_ids):
                     row = (split or "train", *map(json.dumps, (text_id, text, image_ids)))
@@ -120,5 +146,11 @@ def _item_row(item: Item, max_bytes: int) -> tuple[Any, ...]:
 
 
 def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> None:
-    """Each row is a store's name, then the values of a `Chosen`."""
-    db.executemany("INSERT INTO chosen VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    """Each row is a store's name, a rank, the number of the copy, and the item's row."""
+    db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, NULL)", rows)
+
+
+def insert_unlisted(db: sqlite3.Connection, store: str, item: Chosen) -> None:
+    """Choose an item that did not come from the source. It has no split."""
+    row = db.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", item[2:]).lastrowid
+    insert_chosen(db, [(store, item.rank, item.copy, row)])

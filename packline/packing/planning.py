@@ -2,14 +2,16 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import xxhash
 
+from packline.augment.listed import transforms_of
 from packline.checking.stores import has_whole_index
 from packline.errors import DataError, UsageError
 from packline.formats import format_class
+from packline.labels import FRAME
 from packline.output.index import Index
 from packline.output.locating import Located
 from packline.output.manifest import StoreEntry
@@ -23,12 +25,16 @@ from packline.packing.splitting import choose
 from packline.packing.stage import Note, Stage, left_behind
 from packline.recipe.content import digest_of, for_manifest, pixel_digest
 from packline.recipe.model import Recipe
+from packline.splits import held_out_first
+from packline.workers.steps import Steps
 
 _SINGLE = "store"
+_ROWS_A_PIECE = 500
 
 
 class _Contents:
-    def __init__(self, job: Job, listing: Listing, name: str) -> None:
+    def __init__(self, job: Job, listing: Listing, name: str, is_augmented: bool) -> None:
+        self._added = {"copy": 0} if is_augmented else {}
         self._listing = listing
         self._name = name
         self.array_layout = listing.array_layout
@@ -42,7 +48,9 @@ class _Contents:
         return self._column("id")
 
     def fields(self) -> Iterator[dict[str, Any]]:
-        return self._column("fields")
+        for fields in self._column("fields"):
+            fields.pop(FRAME, None)
+            yield fields | self._added
 
     def source_has_captions(self) -> bool:
         sql = """SELECT EXISTS (SELECT 1 FROM texts)
@@ -60,7 +68,7 @@ def split_listing(listing: Listing, recipe: Recipe) -> dict[str, int]:
     assert rules
     if not listing.value("SELECT count(*) FROM items"):
         raise UsageError(f"There are no images in {source}: check the path, and that its disk is mounted.")
-    if listing.array_layout is not None and (not rules.holds_arrays or recipe.resize.size):
+    if listing.array_layout is not None and (not rules.holds_arrays or recipe.resize.size or recipe.augment):
         raise UsageError(f"{source} holds arrays and no images: pack it with --format tfrecord and no size.")
     named: list[str] = []
 
@@ -83,14 +91,24 @@ def plan_pack(job: Job, recipe: Recipe, listing: Listing) -> None:
     job.warnings = list(dict.fromkeys(listing.notices))
     job.found, job.ignored = sum(counts.values()), listing.ignored
     job.rejects_allowed = 0 if recipe.output.index == "filename" else recipe.run.rejects_allowed(job.found)
-    job.standing_rejects = 0
-    # Test, valid, then train: where one image is in two of them, the first to have it is the one held out.
-    splits = sorted(counts, key=lambda split: (split != "test", split == "train", split))
+    job.standing_rejects, job.scanned = 0, set()
+    check_transforms(job, recipe)
+    splits = sorted(counts, key=held_out_first)
     stages = [describe_stage(job, recipe, listing, split, counts[split]) for split in splits]
     _guard(job, recipe, listing, stages, stores)
     stale = [stage for stage in stages if not _is_current(job, stage, stores.get(stage.name))]
     open_stages(job, stale)
-    job.names = [stage.name for stage in stages]
+    job.names, job.planned = [stage.name for stage in stages], stages
+
+
+def check_transforms(job: Job, recipe: Recipe) -> None:
+    """In a worker, which spares the flow loading albumentations."""
+    if recipe.augment:
+        job.workers.run(_build_transforms, recipe.augment.transforms)
+
+
+def _build_transforms(steps: Steps, transforms: Sequence[Any]) -> None:
+    transforms_of(transforms)
 
 
 def _vanished_splits(stores: dict[str, Located], recipe: Recipe, counts: dict[str, int]) -> dict[str, int]:
@@ -108,20 +126,20 @@ def describe_stage(job: Job, recipe: Recipe, listing: Listing, split: str, items
     name, form = store_name(recipe, split), format_class(recipe.output.format)
     if not items:
         job.warn(f"No item falls in {split}, so that store is empty.")
+    contents = _Contents(job, listing, name, recipe.augment_in(split) is not None)
     entry = StoreEntry(
         split=split,
         format=recipe.output.format,
         records=0,
-        options=json.loads(json.dumps(form.choose_options(recipe, split, _Contents(job, listing, name)))),
+        options=json.loads(json.dumps(form.choose_options(recipe, split, contents))),
         recipe=for_manifest(recipe),
         token="",
         index_checksum="",
-        pixels=pixel_digest(recipe),
+        pixels=pixel_digest(recipe, split),
         inputs="",
     )
-    stage = Stage(
-        job.output, Note(name=name, entry=entry, workers=job.width, remake=[]), recipe, listing, items
-    )
+    note = Note(name=name, entry=entry, workers=job.width, remake=[])
+    stage = Stage(job.output, note, recipe, listing, items * recipe.copies_in(split))
     stage.update(inputs=inputs_digest(stage))
     return stage
 
@@ -129,18 +147,18 @@ def describe_stage(job: Job, recipe: Recipe, listing: Listing, split: str, items
 def inputs_digest(stage: Stage) -> str:
     """Changes whenever anything changes that could change the store."""
     entry, digest = stage.note.entry, xxhash.xxh3_128()
-    items = (
-        "SELECT id || char(0) || fingerprint || char(0) || fields FROM chosen WHERE store = ? ORDER BY rank"
-    )
-    for (item,) in stage.listing.query(items, stage.name):
-        digest.update(item.encode() + b"\n")
+    # Read in pieces, since a row at a time takes twice as long.
+    items = """SELECT group_concat(id || char(31) || fingerprint || char(31) || fields || char(10), '')
+        FROM (SELECT * FROM chosen WHERE store = ? AND rank >= ?2 AND rank < ?2 + ?3 ORDER BY rank)"""
+    with stage.listing.connect() as db:
+        for start in range(0, stage.items, _ROWS_A_PIECE):
+            digest.update(db.execute(items, (stage.name, start, _ROWS_A_PIECE)).fetchone()[0].encode())
     for text in stage.listing.query(
         "SELECT * FROM texts WHERE split IN (?, 'train') ORDER BY rowid", entry.split
     ):
         digest.update("\0".join(text).encode() + b"\n")
-    return digest_of(
-        [digest.hexdigest(), entry.format, entry.options, entry.pixels, stage.recipe.image.max_pixels]
-    )
+    limits = [stage.recipe.image.max_pixels, stage.recipe.split.duplicates]
+    return digest_of([digest.hexdigest(), entry.format, entry.options, entry.pixels, *limits])
 
 
 def _guard(
@@ -173,7 +191,7 @@ def _guard(
             job.warn(f"{moved} have ids that are now in another split too. That store is left as it was.")
         elif moved and not job.overwrite:
             raise UsageError(
-                f"{moved} would change split: use --overwrite, or split by a fraction, which moves nothing."
+                f"{moved} would change split: use --overwrite, or split by a plain fraction, which moves nothing."
             )
         if is_written and not job.overwrite:
             guards.check_loss(store, guards.kept_records(listing, store) if whole_index else items[name])
@@ -193,7 +211,7 @@ def _is_current(job: Job, stage: Stage, store: Located | None) -> bool:
         if job.workers.run(any_passes, order, rejects):
             return False
     job.scanned.add(stage.name)
-    job.standing_rejects += stage.items - store.entry.records
+    job.standing_rejects += store.open_index().count_rejects()
     return True
 
 
@@ -224,7 +242,7 @@ def open_stages(job: Job, stages: list[Stage]) -> None:
             job.destination.gather_shards(donor.entry.token)
         for stage in takers:
             stage.donors.insert(0 if donor.name == stage.name else len(stage.donors), donor)
-    job.stages = stages
+    job.stages = list({stage.name: stage for stage in (*job.stages, *stages)}.values())
 
 
 def _can_resume(job: Job, stage: Stage, note: Note) -> bool:

@@ -5,11 +5,12 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from packline.errors import Reason, Rejected
-from packline.formats.base import Record
-from packline.output.index import ENLARGED, PADDED, Origin, content_hash
+from packline.imaging.settings import PixelSettings
+from packline.labels import FRAME
+from packline.output.index import DROPPED, ENLARGED, PADDED, Origin, Row, content_hash
 from packline.output.locating import Located
 from packline.packing.chunk_file import Result, writing_chunk
 from packline.packing.donors import Donors
@@ -20,9 +21,16 @@ from packline.recipe.content import pixel_settings
 from packline.recipe.model import Recipe, SourceSettings
 from packline.remote.urls import is_url
 from packline.sources import open_source
-from packline.sources.base import Source
+from packline.sources.base import Expectant, Source
 from packline.sources.once import Once
 from packline.workers.steps import Steps
+
+if TYPE_CHECKING:
+    from packline.augment.copies import Copier
+    from packline.imaging.render import Rendered
+
+# A disk is asked for this many items at a time, and for the next batch while one is decoded.
+_EXPECTED = 16
 
 
 class Resized(TypedDict):
@@ -51,46 +59,82 @@ def _source(settings: SourceSettings, token: str) -> Source:
     return open_source(settings)
 
 
-class _Renderer:
+class Made(NamedTuple):
+    origin: Origin
+    images: Sequence[bytes]
+    fields: str
+
+
+class Renderer:
     def __init__(self, steps: Steps, order: Order) -> None:
         assert order.target.entry
         self._steps, self._order = steps, order
         self._settings = pixel_settings(order.recipe)
+        self._augment = order.recipe.augment_in(order.target.entry.split)
         self._format = order.target.open()
-        self._donors = Donors(order.donors, self._settings.max_pixels)
+        self._donors = Donors(order.donors, self._settings.max_pixels, augmented=bool(self._augment))
         self._source = Once(functools.partial(_source, order.recipe.source, order.target.entry.token))
         self.is_remote = is_url(order.recipe.source.path or "")
+        # The rank of the last item's first copy, and all its copies.
+        self._last: tuple[int, list[Made]] = (-1, [])
 
     def _may_reuse(self, item: Chosen) -> bool:
         # A garbled donor may be what killed the last worker, so the second try does without.
         return item.rank not in self._steps.suspect and item.rank not in self._order.remake
 
     def will_read(self, item: Chosen) -> bool:
-        is_settled = item.reason or item.rank in self._steps.failed
+        is_settled = item.reason or item.copy or item.rank in self._steps.failed
         return not is_settled and not (self._may_reuse(item) and self._donors.list_item(item))
 
     def outcome(self, item: Chosen, read: Callable[[Chosen], bytes]) -> tuple[Result, Sequence[bytes]]:
-        result = Result(item.rank, item.id, item.fingerprint, item.fields, item.reason, item.detail)
+        listed = item.rank, item.copy, item.id, item.fingerprint
         if item.reason:
-            return result, ()
-        images: Sequence[bytes]
+            origin = self._donors.origin_of(item) if item.reason == DROPPED else Origin()
+            return Result(*listed, item.fields, item.reason, item.detail, None, origin), ()
         try:
             if item.rank in self._steps.failed:
                 raise _lost_to(self._steps.failed[item.rank], self._steps.seconds)
-            self._steps.begin(item.rank)
-            if self._may_reuse(item) and (donated := self._donors.take(item)):
-                row, images = donated
-                result = result._replace(reason=row.reason, detail=row.detail, origin=row.origin)
-            else:
-                origin, images = self.make(item, self.fetch(item, read))
-                result = result._replace(origin=origin, decoded=True)
+            donated = None
+            if self._order.donors and self._may_reuse(item):
+                self._steps.begin(item.rank)
+                donated = self._donors.take(item)
+            if donated and (row := donated[0]).reason:
+                return Result(*listed, item.fields, row.reason, row.detail, None, row.origin), ()
+            made = self._reused(item, *donated) if donated else self._decoded(item, read)
         except Rejected as error:
-            return result._replace(reason=error.reason.value, detail=json.dumps(error.detail)), ()
-        if self._format.is_sharded() and images:
+            return Result(*listed, item.fields, error.reason.value, json.dumps(error.detail)), ()
+        as_listed = None if made.fields == item.fields else item.fields
+        result = Result(*listed, made.fields, None, None, as_listed, made.origin, not donated)
+        if self._format.is_sharded():
             # The finished record, so that its size is known before any shard is written.
-            record = Record(json.loads(item.id), images, json.loads(item.fields))
-            return result, [value for _, value in self._format.entries(0, record)]
-        return result, images
+            return result, [value for _, value in self._format.entries(0, result.as_record(made.images))]
+        return result, made.images
+
+    def _reused(self, item: Chosen, row: Row, images: list[bytes]) -> Made:
+        if not self._augment:
+            return Made(row.origin, images, self._placed(item.fields, row.origin))
+        fields = json.loads(item.fields)
+        return Made(
+            row.origin, images, row.fields if FRAME in fields else json.dumps(fields | {"copy": item.copy})
+        )
+
+    def _decoded(self, item: Chosen, read: Callable[[Chosen], bytes]) -> Made:
+        if self._last[0] != item.rank - item.copy:
+            self._last = item.rank - item.copy, self.make(item, self.fetch(item, read))
+        return self._last[1][item.copy]
+
+    def _placed(self, fields: str, origin: Origin) -> str:
+        if FRAME not in fields:
+            return fields
+        from packline.labels.placing import joined, placed
+
+        each = placed(json.loads(fields), (origin.width, origin.height), origin.orientation, self._settings)
+        return json.dumps(joined(each, self._settings))
+
+    def expect(self, item: Chosen) -> None:
+        """Have a disk fetch the item while others are decoded."""
+        if isinstance(source := self._source(), Expectant) and (location := json.loads(item.location)):
+            source.expect(location)
 
     def read(self, item: Chosen) -> bytes:
         location = json.loads(item.location)
@@ -103,18 +147,43 @@ class _Renderer:
         self._steps.begin(item.rank, timed=not self.is_remote)
         return read(item)
 
-    def make(self, item: Chosen, data: bytes) -> tuple[Origin, Sequence[bytes]]:
-        if self._order.arrays:
-            self._steps.begin(item.rank)
-            return Origin(content_hash(data)), [self._format.from_arrays(data)]
-        # Loading the codecs is not the image's doing either.
-        self._steps.end()
+    @functools.cached_property
+    def _render(self) -> "Callable[[bytes, PixelSettings], Rendered]":
+        self._steps.end()  # loading the codecs is not an image's doing
         from packline.imaging import render
 
+        return render.render
+
+    @functools.cached_property
+    def _copier(self) -> "Copier":
+        self._steps.end()
+        from packline.augment.copies import Copier
+
+        assert self._augment
+        return Copier(self._augment, self._settings)
+
+    def make(self, item: Chosen, data: bytes) -> list[Made]:
+        """One for each of the item's copies."""
+        if self._order.arrays:
+            self._steps.begin(item.rank)
+            return [Made(Origin(content_hash(data)), [self._format.from_arrays(data)], item.fields)]
+        if self._augment:
+            copier = self._copier
+            self._steps.begin(item.rank)
+            rendered, copies = copier.make(data, item.id, json.loads(item.fields))
+            return [Made(_origin(data, rendered), values, json.dumps(fields)) for values, fields in copies]
+        render = self._render
         self._steps.begin(item.rank)
-        rendered = render.render(data, self._settings)
-        flags = ENLARGED * rendered.enlarged | PADDED * rendered.padded
-        return Origin(content_hash(data), rendered.width, rendered.height, flags), rendered.values
+        rendered = render(data, self._settings)
+        origin = _origin(data, rendered)
+        return [Made(origin, rendered.values, self._placed(item.fields, origin))]
+
+
+def _origin(data: bytes, rendered: "Rendered") -> Origin:
+    flags = ENLARGED * rendered.enlarged | PADDED * rendered.padded
+    return Origin(
+        content_hash(data), rendered.width, rendered.height, flags, rendered.orientation, rendered.thumbnail
+    )
 
 
 def _lost_to(reason: Reason, seconds: float) -> Rejected:
@@ -124,26 +193,32 @@ def _lost_to(reason: Reason, seconds: float) -> Rejected:
 
 
 def render_chunk(steps: Steps, order: Order, items: Sequence[Chosen], place: str, nonce: str) -> Resized:
-    renderer = _Renderer(steps, order)
+    renderer = Renderer(steps, order)
     with writing_chunk(place, nonce) as chunk:
         rest = items[len(chunk.results) :]
         coming = filter(renderer.will_read, rest) if renderer.is_remote else ()
         with closing(ReadAhead(renderer.read, coming)) as ahead:
-            for item in rest:
+            for number, item in enumerate(rest):
+                if not (renderer.is_remote or number % _EXPECTED):
+                    for later in filter(
+                        renderer.will_read, rest[number + _EXPECTED : number + 2 * _EXPECTED]
+                    ):
+                        renderer.expect(later)
                 outcome = renderer.outcome(item, ahead.take)
                 steps.end()
                 chunk.add(*outcome)
+    own = [result for result in chunk.results if not result.copy]
     return Resized(
         checksum=chunk.checksum(),
-        decoded=sum(result.decoded for result in chunk.results),
-        rejected=sum(result.reason is not None for result in chunk.results),
+        decoded=sum(result.decoded for result in own),
+        rejected=sum(result.reason not in (None, DROPPED) for result in own),
         may_pass=sum(may_pass(result.reason, result.fingerprint) for result in chunk.results),
     )
 
 
 def any_passes(steps: Steps, order: Order, rejects: Sequence[tuple[Chosen, str | None]]) -> bool:
     """Whether any of these items, each with the reason it was rejected for, would fare otherwise now."""
-    renderer = _Renderer(steps, order)
+    renderer = Renderer(steps, order)
     for item, reason in rejects:
         if item.rank not in steps.failed:
             try:

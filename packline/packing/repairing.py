@@ -5,7 +5,6 @@ import os
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from packline.checking.stores import Depth, Findings, check_store, has_whole_index
 from packline.errors import DataError, PacklineError, Rejected, UsageError
@@ -13,7 +12,7 @@ from packline.output.folder import Output
 from packline.output.index import Index, Row, content_hash
 from packline.output.locating import Located, find_published
 from packline.packing.job import Job
-from packline.packing.listing import Listing, insert_chosen
+from packline.packing.listing import Chosen, Listing, insert_unlisted
 from packline.packing.planning import describe_stage, inputs_digest, open_stages, split_listing
 from packline.packing.stage import Note, Stage
 from packline.recipe.content import for_manifest
@@ -53,7 +52,7 @@ def plan_repair(job: Job, names: list[str], indices: Collection[int], source: st
         if not 0 <= index < most:
             raise UsageError(f"There is no record {index}: the largest store has {counted(most, 'record')}.")
     job.found = job.rejects_allowed = 0
-    job.problems, stages = [], []
+    job.problems, job.planned, stages = [], [], []
     for store in stores:
         assert store.entry
         named = {index for index in indices if index < store.entry.records}
@@ -69,11 +68,15 @@ def plan_repair(job: Job, names: list[str], indices: Collection[int], source: st
         )
         if has_whole_index(store):
             stage = _from_index(job, store, recipe, findings, named)
+            job.rejects_allowed += store.open_index().count_rejects() if stage else 0
         else:
-            stage = _from_recipe(job, store, recipe)
+            if stage := _from_recipe(job, store, recipe):
+                job.planned.append(stage)
+                job.rejects_allowed += (stage.items - store.entry.records) // recipe.copies_in(
+                    store.entry.split
+                )
         if stage:
             stages.append(stage)
-            job.rejects_allowed += stage.items - store.entry.records
     open_stages(job, stages)
     for stage in stages:
         # Also where the pixel code has changed since: what is whole must stay as it is.
@@ -127,7 +130,8 @@ def _from_index(
 
     matcher = _Matcher(job, open_source(recipe.source), store.entry.split, needed, named)
     with listing.connect() as db:
-        insert_chosen(db, ((store.name, *matcher.chosen(db, row)) for row in index.rows()))
+        for row in index.rows():
+            insert_unlisted(db, store.name, matcher.chosen(db, row))
         db.execute("DELETE FROM texts")
         db.executemany("INSERT INTO texts VALUES (?, ?, ?, ?)", _texts(index, store.entry.split))
     if matcher.lost:
@@ -160,14 +164,18 @@ class _Matcher:
         self.remake: list[int] = []
         self.has_new_fingerprints = False
 
-    def chosen(self, db: sqlite3.Connection, row: Row) -> tuple[Any, ...]:
-        sql = "SELECT location, fingerprint, size FROM items WHERE id = ? AND reason IS NULL ORDER BY split != ?"
+    def chosen(self, db: sqlite3.Connection, row: Row) -> Chosen:
+        sql = """SELECT location, fingerprint, size FROM items WHERE id = ? AND reason IS NULL AND split NOT NULL
+            ORDER BY split != ?"""
         location, fingerprint, size = db.execute(sql, (row.id, self._split)).fetchone() or ("null", None, 0)
         if row.position in self._needed:
             self._vouch(row, location, fingerprint)
         elif fingerprint != row.fingerprint:
             location, fingerprint = "null", row.fingerprint
-        return row.rank, row.id, location, fingerprint, size, row.fields, row.reason, row.detail
+        fields = row.listed_fields or row.fields
+        return Chosen(
+            row.rank, row.copy, row.id, location, fingerprint or "", size, fields, row.reason, row.detail
+        )
 
     def _vouch(self, row: Row, location: str, fingerprint: str | None) -> None:
         """A copied file has a new time and the same bytes, and an edited one may have kept its time."""

@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from packline.disk import sync
 from packline.errors import DataError
-from packline.formats.base import Format, Record
+from packline.formats.base import Format
 from packline.output.index import Index, Row, checksum, insert_rows, writing_index
 from packline.output.locating import Located
 from packline.packing.chunk_file import Result, read_results, read_values
@@ -75,10 +75,11 @@ def add_chunk(steps: Steps, target: Located, place: str, expected: str, before: 
 def _row(result: Result, after: Serialized, keys: Sequence[str] = (), checksums: bytes = b"") -> Row:
     """The result's row in the index. A record takes the next position."""
     item = (result.rank, result.id, result.fingerprint, result.fields)
+    rest = (result.reason, result.detail, result.copy, result.listed_fields, *result.origin)
     if result.reason:
-        return Row(*item, None, None, None, result.reason, result.detail, *result.origin)
+        return Row._make((*item, None, None, None, *rest))
     after["position"] += 1
-    return Row(*item, after["position"] - 1, json.dumps(keys), checksums, None, None, *result.origin)
+    return Row._make((*item, after["position"] - 1, json.dumps(keys), checksums, *rest))
 
 
 def _written(
@@ -89,8 +90,7 @@ def _written(
             if result.reason:
                 yield _row(result, after)
                 continue
-            record = Record(json.loads(result.id), images, json.loads(result.fields))
-            entries = form.entries(after["position"], record)
+            entries = form.entries(after["position"], result.as_record(images))
             yield _row(result, after, writer.add(entries), b"".join(checksum(value) for _, value in entries))
         writer.commit()
 

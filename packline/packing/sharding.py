@@ -16,6 +16,7 @@ def write_shards(
     chunks: Sequence[tuple[str, str]],
     ranks: range,
     first_shard: int,
+    first_position: int,
     folder: str,
     nonce: str,
 ) -> int:
@@ -29,12 +30,13 @@ def write_shards(
                 if result.rank in ranks:
                     yield from own
 
-    written = 0
+    written, positions = 0, itertools.count(first_position)
     for shard, members in itertools.groupby(values(), lambda value: split_key(cutter.place(len(value)))[0]):
         draft = places.draft_for(f"{folder}/{shard}", nonce)
         try:
             with draft.open("wb") as file:
-                file.writelines(map(cutter.framed, members))
+                file.writelines(cutter.framing.framed(next(positions), value) for value in members)
+                file.write(cutter.framing.ending)
             places.put(draft, f"{folder}/{shard}", durable=True)
         finally:
             draft.unlink(missing_ok=True)

@@ -63,6 +63,10 @@ class Stage:
         return format_class(self.note.entry.format).is_sharded()
 
     @property
+    def drops_duplicates(self) -> bool:
+        return self.recipe.split.duplicates == "drop"
+
+    @property
     def located(self) -> Located:
         return self.note.located(self.output)
 

@@ -8,7 +8,7 @@ import xxhash
 
 from packline.formats import format_class
 from packline.imaging.settings import PIXEL_VERSION, PixelSettings
-from packline.recipe.model import Recipe
+from packline.recipe.model import AugmentSettings, Recipe
 
 
 def pixel_settings(recipe: Recipe) -> PixelSettings:
@@ -30,21 +30,30 @@ def digest_of(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
-def pixel_digest(recipe: Recipe) -> str:
+def pixel_digest(recipe: Recipe, split: str) -> str:
     """With a source's fingerprint, this is a record's pixel key: equal keys mean equal images."""
     settings = dataclasses.asdict(pixel_settings(recipe))
     del settings["max_pixels"]
+    if augment := recipe.augment_in(split):
+        settings["augment"] = augment.model_dump(mode="json", exclude={"copies"})
     return digest_of([PIXEL_VERSION, settings])
 
 
 def content_settings(recipe: Recipe) -> dict[str, Any]:
     """What a later pack into the same store may not change without being told to overwrite."""
-    fraction = recipe.split.valid if isinstance(recipe.split.valid, float) else None
+    rule = recipe.split.model_dump(include={"valid", "test"})
+    shares = {name: size if isinstance(size, float) else None for name, size in rule.items()}
+    augment = recipe.augment.model_dump(mode="json") if recipe.augment else {}
     sections = {
         "output": recipe.output.model_dump(mode="json", exclude={"path", "roots", "single"}),
         "resize": recipe.resize.model_dump(mode="json"),
         "image": recipe.image.model_dump(mode="json", exclude={"max_pixels"}),
-        "split": {"valid": fraction, "seed": recipe.split.seed if fraction else None},
+        "augment": {key: augment.get(key) for key in AugmentSettings.model_fields},
+        "split": {
+            **shares,
+            "seed": recipe.split.seed if any(shares.values()) else None,
+            **recipe.split.model_dump(include={"stratify", "group", "duplicates"}),
+        },
     }
     return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
 

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from packline.errors import UsageError
-from packline.recipe.model import Recipe
+from packline.recipe.model import AugmentSettings, Recipe
 from packline.recipe.yaml_file import read_yaml
 from packline.wording import unknown
 
@@ -79,6 +79,8 @@ def _find(name: str) -> Path:
 def _override(settings: dict[str, Any], dotted: str, value: Any) -> None:
     *sections, name = dotted.split(".")
     for section in sections:
+        if section == "augment" and isinstance(settings.get(section), list):
+            settings[section] = AugmentSettings.spelled_out(settings[section])
         settings = settings.setdefault(section, {})
         if not isinstance(settings, dict):
             raise UsageError(f"Cannot set {dotted}: {section} should hold keys and their values.")

@@ -1,12 +1,23 @@
 """The keys of a recipe and the values they take."""
 
+import json
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
 
+from packline.augment.listed import normalised
 from packline.imaging.settings import Alpha, Codec, Filter, Mode, Orientation
 from packline.splits import split_named
 
@@ -21,6 +32,15 @@ def _as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
     return [value] if isinstance(value, int) else value
+
+
+def _transform(entry: Any) -> Any:
+    """Tuples become lists, as they will be when the manifest is read back."""
+    return json.loads(json.dumps(normalised(entry), default=_no_object))
+
+
+def _no_object(value: Any) -> Any:
+    raise ValueError("should hold only numbers, text and lists")
 
 
 Positive = Annotated[int, BeforeValidator(_no_bool), Field(gt=0)]
@@ -41,16 +61,28 @@ class SourceSettings(Section):
     column: str | None = None
     size: Positive | None = None
     max_bytes: Positive = 1 << 30
+    instances: bool = False
+    masks: bool = False
+    upright_boxes: bool = False
 
 
 class SplitSettings(Section):
     train: Count | None = None
     valid: int | float | None = None
+    test: int | float | None = None
     seed: int = 0
+    stratify: str | None = None
+    group: str | None = None
+    duplicates: Literal["report", "drop"] = "report"
     limit: Positive | None = None
     only: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
 
-    @field_validator("valid", mode="before")
+    @field_validator("stratify", mode="before")
+    @classmethod
+    def _by_label(cls, value: Any) -> Any:
+        return ("label" if value else None) if isinstance(value, bool) else value
+
+    @field_validator("valid", "test", mode="before")
     @classmethod
     def _count_or_fraction(cls, value: Any) -> Any:
         if value is None:
@@ -89,6 +121,31 @@ class ImageSettings(Section):
     orientation: Orientation = "apply"
     alpha: Alpha = "white"
     max_pixels: Positive = 500_000_000
+
+
+class AugmentSettings(Section):
+    transforms: Annotated[
+        tuple[Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_transform)], ...],
+        Field(min_length=1),
+    ]
+    copies: Annotated[Positive, Field(le=1000)] = 1
+    seed: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_list(cls, value: Any) -> Any:
+        return cls.spelled_out(value) if isinstance(value, list | tuple) else value
+
+    @staticmethod
+    def spelled_out(value: Sequence[Any]) -> dict[str, Any]:
+        """The transforms alone will do, and `copies` or `seed` may then stand among them."""
+        keys = [
+            entry
+            for entry in value
+            if isinstance(entry, dict) and entry and entry.keys() <= {"copies", "seed"}
+        ]
+        given = {key: setting for entry in keys for key, setting in entry.items()}
+        return {"transforms": [entry for entry in value if entry not in keys], **given}
 
 
 class OutputSettings(Section):
@@ -139,6 +196,19 @@ class Recipe(Section):
     split: SplitSettings = SplitSettings()
     resize: ResizeSettings = ResizeSettings()
     image: ImageSettings = ImageSettings()
+    augment: AugmentSettings | None = None
     output: OutputSettings = OutputSettings()
     run: RunSettings = RunSettings()
     schedule: ScheduleSettings | None = None
+
+    @field_validator("augment", mode="before")
+    @classmethod
+    def _empty_is_none(cls, value: Any) -> Any:
+        return None if value in ([], {}) else value
+
+    def augment_in(self, split: str) -> AugmentSettings | None:
+        return self.augment if split == "train" else None
+
+    def copies_in(self, split: str) -> int:
+        """How many records each item of the split becomes."""
+        return augment.copies if (augment := self.augment_in(split)) else 1

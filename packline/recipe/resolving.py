@@ -12,9 +12,10 @@ from packline import places
 from packline.errors import UsageError
 from packline.formats import format_class
 from packline.formats.base import Rules
-from packline.recipe.model import OutputSettings, Recipe, ResizeSettings, SourceSettings
+from packline.recipe.model import OutputSettings, Recipe, ResizeSettings, SourceSettings, SplitSettings
 from packline.remote.urls import checked_url, is_url
 from packline.sources import detect_kind, source_class
+from packline.sources.base import HoldsObjects
 
 _LOSSY = ("jpeg", "webp")
 _WEBP_QUALITY = 90
@@ -27,7 +28,12 @@ def resolve(recipe: Recipe) -> Recipe:
     resize = _resize(recipe, rules)
     output = _codec(recipe, rules, resize)
     _check_keys(recipe, rules, resize)
+    _check_split(recipe.split)
     source = resolve_source(recipe.source)
+    if (source.instances or source.masks) and not issubclass(source_class(source.kind), HoldsObjects):
+        raise UsageError(
+            f"source.instances and source.masks are for COCO, and {source.path} is a {source.kind}."
+        )
     assert source.path
     output = output.model_copy(update={"path": _output_path(output, Path(source.path)), "roots": {}})
     if source.path == output.path and source_class(source.kind).fills_folder:
@@ -133,5 +139,23 @@ def _check_keys(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> None:
             raise UsageError(f"output.{key} means nothing to the {output.format} format: leave it out.")
     if output.prefix == "fields" or (output.prefix and len(resize.size) > 1):
         raise UsageError(f"output.prefix {output.prefix} would give two values one key: leave it out.")
-    if split.train is not None and isinstance(split.valid, float):
+    if recipe.copies_in("train") > 1 and (rules.keyed_by_id or output.index == "filename"):
+        raise UsageError("This output has one key for each id, so augment.copies can only be 1.")
+    if recipe.augment and (output.codec or rules.codec) == "copy":
+        raise UsageError("The codec copy stores each file as it is: leave out augment, or use keep.")
+    if split.duplicates == "drop" and output.index == "filename":
+        raise UsageError("output.index: filename allows no gap, so split.duplicates cannot be drop.")
+
+
+def _check_split(split: SplitSettings) -> None:
+    sizes = [size for size in (split.valid, split.test) if size]
+    shares = [size for size in sizes if isinstance(size, float)]
+    if split.train is not None and shares:
         raise UsageError("A train count needs a valid count. With a fraction, use --limit to take fewer.")
+    if shares and shares != sizes:
+        raise UsageError("split.valid and split.test should both be counts, or both fractions.")
+    if sum(shares) >= 1:
+        raise UsageError("split.valid and split.test leave nothing for train: lower them.")
+    if (split.group or split.stratify) and not shares:
+        key = "group" if split.group else "stratify"
+        raise UsageError(f"split.{key} needs split.valid or split.test to be a fraction, such as 0.1.")

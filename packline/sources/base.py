@@ -1,5 +1,6 @@
 """What a source is, and what it yields while it is listed."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,3 +87,19 @@ class Source(Protocol):
 
         At a URL, many threads call this at once.
         """
+
+
+class Expectant(ABC):
+    """A source whose reads are quicker when it is told of them early."""
+
+    @abstractmethod
+    def expect(self, location: Any) -> None:
+        """A hint: it does not wait for the bytes, and never fails for the item's sake."""
+
+
+class HoldsObjects(ABC):
+    """A source that takes `source.instances` and `source.masks`."""
+
+    @abstractmethod
+    def has_objects(self) -> bool:
+        """Whether, at a glance, there are boxes to ask for."""

@@ -1,4 +1,4 @@
-"""COCO: images in the order of their annotation file, each with its captions."""
+"""COCO: images in the order of their annotation file, each with its captions and, if asked, its objects."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -8,9 +8,12 @@ from typing import Any, ClassVar
 import ijson
 
 from packline.errors import DataError, Reason, Rejected, UsageError
+from packline.labels import FRAME
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Ignored, Item, Notice, Skip, Where
+from packline.sources.base import Expectant, Finding, HoldsObjects, Ignored, Item, Notice, Skip, Where
 from packline.sources.coco_layout import Annotations, CocoLayout, Place
+from packline.sources.coco_objects import SCHEMA as OBJECTS_SCHEMA
+from packline.sources.coco_objects import Objects
 from packline.sources.naming import id_from_json, id_from_text
 from packline.sources.once import Once
 from packline.sources.roots import require
@@ -19,7 +22,7 @@ from packline.sources.trees import find
 from packline.text.decoding import as_utf8
 
 _SCHEMA = """
-    CREATE TABLE images (id BLOB, name BLOB);
+    CREATE TABLE images (id BLOB, name BLOB, width REAL, height REAL);
     CREATE TABLE captions (image BLOB, caption BLOB);
 """
 
@@ -29,14 +32,18 @@ def _id_key(entry: Any, key: str) -> bytes | None:
     return None if id is None else packed(str(id))
 
 
-def _image_row(image: Any) -> tuple[bytes | None, bytes | None]:
+def _image_row(image: Any) -> tuple[bytes | None, bytes | None, float, float]:
     name = image.get("file_name") if isinstance(image, dict) else None
     if not (name and isinstance(name, str)):
-        return _id_key(image, "id"), None
-    return _id_key(image, "id"), packed(name.replace("\\", "/").removeprefix("./"))
+        return _id_key(image, "id"), None, 0, 0
+    width, height = (
+        edge if type(edge := image.get(key)) in (int, float) and 0 < edge < 1e9 else 0
+        for key in ("width", "height")
+    )
+    return _id_key(image, "id"), packed(name.replace("\\", "/").removeprefix("./")), width, height
 
 
-class CocoSource:
+class CocoSource(Expectant, HoldsObjects):
     fills_folder: ClassVar[bool] = False
 
     def __init__(self, path: Where, settings: SourceSettings) -> None:
@@ -65,8 +72,8 @@ class CocoSource:
         present = [file for file in files if next(layout.image_folders(file), None)]
         absent = []
         for file in files:
-            with scratch(_SCHEMA) as database:
-                split = _Split(layout, file, database)
+            with scratch(_SCHEMA + OBJECTS_SCHEMA) as database:
+                split = _Split(layout, file, database, self._settings)
                 if (file in present or not present) and (folder := split.find_images()):
                     yield from split.findings(folder)
                 else:
@@ -81,6 +88,16 @@ class CocoSource:
                 f"The {file.split} split is left out: there is no {file.folder}/ or {file.folder}.zip."
             )
 
+    def has_objects(self) -> bool:
+        try:
+            return all(map(self._layout().instances_for, self._layout().files_of_year(self._settings.year)))
+        except UsageError:
+            return False
+
+    def expect(self, location: Any) -> None:
+        if not location[0]:
+            self._layout().tree("").expect(location[1])
+
     def read(self, location: Any, fingerprint: str) -> bytes:
         archive, path = location
         return self._layout().tree(archive).read(path, self._settings.max_bytes)
@@ -89,7 +106,11 @@ class CocoSource:
 class _Split:
     """One annotation file, joined on disk with its images."""
 
-    def __init__(self, layout: CocoLayout, file: Annotations, database: sqlite3.Connection) -> None:
+    def __init__(
+        self, layout: CocoLayout, file: Annotations, database: sqlite3.Connection, settings: SourceSettings
+    ) -> None:
+        self._settings = settings
+        self._objects: Objects | None = None
         self._layout = layout
         self._file = file
         self._database = database
@@ -97,7 +118,7 @@ class _Split:
     def find_images(self) -> Place | None:
         """Load the list of images, and pick the folder that holds them."""
         rows = map(_image_row, self._entries("images"))
-        if not self._database.executemany("INSERT INTO images VALUES (?, ?)", rows).rowcount:
+        if not self._database.executemany("INSERT INTO images VALUES (?, ?, ?, ?)", rows).rowcount:
             if self._layout.is_single_file:
                 raise UsageError(f'{self._file.name} lists no "images": give a COCO annotation file.')
             return next(self._layout.image_folders(self._file), None)
@@ -115,25 +136,26 @@ class _Split:
     def findings(self, folder: Place) -> Iterator[Finding]:
         if self._file.kind in ("captions", None):
             yield from self._load_captions()
+        if self._settings.instances or self._settings.masks:
+            yield from self._load_objects()
         self._database.executescript("""
             CREATE INDEX by_image ON captions (image);
             CREATE INDEX by_id ON images (id);
             CREATE INDEX by_name ON images (name);
         """)
         yield from self._items(folder)
-        orphans = (
-            "SELECT DISTINCT image FROM captions WHERE image NOT IN (SELECT id FROM images WHERE id NOT NULL)"
-        )
+        orphans = """SELECT image FROM (SELECT image FROM captions UNION SELECT image FROM objects)
+            WHERE image NOT NULL AND image NOT IN (SELECT id FROM images WHERE id NOT NULL)"""
         for (key,) in self._database.execute(f"{orphans} ORDER BY image"):
-            detail = f"{self._file.name} has a caption for this image, but does not list the image"
+            detail = f"{self._file.name} does not list this image, which has annotations"
             problem = Rejected(Reason.MISSING, detail)
             yield Item(id=id_from_text(unpacked(key)), split=self._file.split, problem=problem)
         # A folder above the source's own may hold anything, so it is not walked.
         if folder.path != "../" and (unlisted := self._count_unlisted(folder)):
             yield Ignored(unlisted)
 
-    def _entries(self, section: str) -> Iterator[Any]:
-        place, name = self._file.place, self._file.name
+    def _entries(self, section: str, file: Annotations | None = None) -> Iterator[Any]:
+        place, name = (file or self._file).place, (file or self._file).name
         try:
             with self._layout.tree(place.archive).open(place.path) as raw, as_utf8(raw, name) as stream:
                 try:
@@ -155,10 +177,21 @@ class _Split:
             elif self._file.kind == "captions" or (isinstance(entry, dict) and "caption" in entry):
                 yield self._malformed(f"annotation {number}", 'an "image_id" and a "caption" that is text')
 
+    def _load_objects(self) -> Iterator[Item]:
+        file = self._layout.instances_for(self._file)
+        self._objects = Objects(self._database, file.name, masks=self._settings.masks)
+        keyed = ((_id_key(entry, "image_id"), entry) for entry in self._entries("annotations", file))
+        boxes = (
+            pair for pair in keyed if file.kind or not (isinstance(pair[1], dict) and "caption" in pair[1])
+        )
+        self._objects.load(self._entries("categories", file), boxes)
+        for number in self._objects.without_image():
+            yield self._malformed(f"annotation {number}", 'an "image_id"', file)
+
     def _items(self, folder: Place) -> Iterator[Item]:
         tree = self._layout.tree(folder.archive)
         query = "SELECT caption FROM captions WHERE image = ? ORDER BY rowid"
-        for number, key, name in self._database.execute("SELECT rowid, id, name FROM images ORDER BY rowid"):
+        for number, key, name, *frame in self._database.execute("SELECT rowid, * FROM images ORDER BY rowid"):
             if key is None or name is None:
                 yield self._malformed(f"image {number}", 'an "id" and a "file_name"')
                 continue
@@ -166,6 +199,12 @@ class _Split:
             file = find(tree, folder.path + unpacked(name))
             item = file.as_item(id_from_text(unpacked(key)), self._file.split, {"captions": captions})
             item.location = [folder.archive, file.path]
+            if self._objects:
+                try:
+                    drawn_on = [*frame, self._settings.upright_boxes]
+                    item.fields = {**item.fields, **self._objects.fields_of(key), FRAME: drawn_on}
+                except Rejected as problem:
+                    item.problem = item.problem or problem
             yield item
 
     def _count_unlisted(self, folder: Place) -> int:
@@ -178,6 +217,7 @@ class _Split:
                 count += not self._database.execute("SELECT 1 FROM images WHERE name = ?", (name,)).fetchone()
         return count
 
-    def _malformed(self, entry: str, needs: str) -> Item:
-        problem = Rejected(Reason.MALFORMED, f"{entry} of {self._file.name} needs {needs}")
-        return Item(id=f"{self._file.name}:{entry}", split=self._file.split, problem=problem)
+    def _malformed(self, entry: str, needs: str, file: Annotations | None = None) -> Item:
+        name = (file or self._file).name
+        problem = Rejected(Reason.MALFORMED, f"{entry} of {name} needs {needs}")
+        return Item(id=f"{name}:{entry}", split=self._file.split, problem=problem)

@@ -82,6 +82,22 @@ class CocoLayout:
             file for file in files if file.kind == "instances"
         ]
 
+    def instances_for(self, file: Annotations) -> Annotations:
+        """The file that has the boxes for another's images: itself, unless it holds captions."""
+        if file.kind != "captions":
+            return file
+        name = f"instances{file.name[len('captions') :]}"
+        places = [Place("", name)] if self.is_single_file else self._json_files()
+        for other in map(Annotations.at, places):
+            if (
+                other.name.lower() == name.lower()
+                and not self.tree(other.place.archive).file(other.place.path).problem
+            ):
+                return other
+        raise UsageError(
+            f"source.instances needs {name} beside {file.name}: download it, or leave the key out."
+        )
+
     def files_of_year(self, year: int | None) -> list[Annotations]:
         files = self.annotation_files()
         if not files:

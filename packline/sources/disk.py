@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +13,8 @@ from packline.sources.base import Ignored, Skip
 from packline.sources.trees import MANIFEST_START, File, R, T, is_junk, too_large
 
 _ABSENT = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EISDIR})
+
+_MOST_EXPECTED_BYTES = 16 << 20
 
 _Identity = tuple[int, int]
 
@@ -117,34 +119,48 @@ class DiskTree:
             return File(path, problem=Rejected(Reason.MISSING, f"{path} is not a regular file"))
         return _described(path, status)
 
-    @contextmanager
-    def open(self, path: str) -> Iterator[IO[bytes]]:
+    def _descriptor(self, path: str) -> tuple[int, int]:
+        """An open regular file, and its size."""
         try:
             # Without O_NONBLOCK, a pipe that has taken a file's place would never open.
             descriptor = os.open(self._full(path), os.O_RDONLY | os.O_NONBLOCK)
         except (OSError, ValueError) as error:
             raise _rejection(error, path) from None
         try:
-            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
                 raise Rejected(Reason.MISSING, f"{path} is not a regular file")
-            with open(descriptor, "rb", closefd=False) as file:
-                yield file
-        finally:
+        except BaseException:
             os.close(descriptor)
+            raise
+        return descriptor, status.st_size
+
+    def open(self, path: str) -> IO[bytes]:
+        return open(self._descriptor(path)[0], "rb")
+
+    def expect(self, path: str) -> None:
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError, ValueError):
+                descriptor = os.open(self._full(path), os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    os.posix_fadvise(descriptor, 0, _MOST_EXPECTED_BYTES, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
 
     def read(self, path: str, max_bytes: int) -> bytes:
-        with self.open(path) as file:
-            size = os.fstat(file.fileno()).st_size
-            if size > max_bytes:
-                raise too_large(path, max_bytes)
-            blocks = [file.read(size)]
+        descriptor, wanted = self._descriptor(path)
+        try:
+            blocks, size = [], 0
             # A file can hold more than its size says: it may be growing.
-            while block := file.read(min(1 << 16, max_bytes + 1 - size)):
+            while max(size, wanted) <= max_bytes and (
+                block := os.read(descriptor, max(wanted - size, 1 << 12))
+            ):
                 blocks.append(block)
                 size += len(block)
-            if size > max_bytes:
-                raise too_large(path, max_bytes)
-            return b"".join(blocks)
+        finally:
+            os.close(descriptor)
+        if max(size, wanted) > max_bytes:
+            raise too_large(path, max_bytes)
+        return b"".join(blocks)
 
     def part(self, path: str, offset: int, length: int) -> bytes:
         with self.open(path) as file:

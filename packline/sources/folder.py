@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from packline.errors import Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Notice, Skip, Where
+from packline.sources.base import Expectant, Finding, Notice, Skip, Where
 from packline.sources.once import Once
 from packline.sources.roots import require
 from packline.sources.sniffing import is_image
@@ -20,7 +20,7 @@ from packline.text.decoding import as_text
 _Captioned = tuple[File, str | None, list[str] | None]
 
 
-class FolderSource:
+class FolderSource(Expectant):
     fills_folder: ClassVar[bool] = True
 
     def __init__(self, path: Where, settings: SourceSettings) -> None:
@@ -60,6 +60,9 @@ class FolderSource:
                 f"Images outside the class folders have no label ({unlabelled:,}, the first is "
                 f"{first_unlabelled})."
             )
+
+    def expect(self, location: Any) -> None:
+        self._tree().expect(location)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         return self._tree().read(location, self._settings.max_bytes)

@@ -9,6 +9,7 @@ from typing import Any
 
 from packline.checking.stores import has_whole_index
 from packline.errors import DataError, Reason, Rejected
+from packline.labels import FRAME, Fields, for_size, has_boxes
 from packline.output.index import checksum
 from packline.output.locating import Located, is_store, locate
 from packline.reading import Records, label_number
@@ -47,18 +48,36 @@ class StoreSource:
             if layout is not None:
                 yield ArrayLayout(layout)
             if records.index is None:
-                yield from self._from_store(records, split, with_fields=layout is None)
+                yield from (
+                    self._fitted(item, store)
+                    for item in self._from_store(records, split, with_fields=layout is None)
+                )
                 yield from (
                     Text(split, text.id, text.text, text.image_ids) for text in records.format.texts()
                 )
             else:
                 yield from self._from_index(records, split)
 
+    def _fitted(self, item: Item, store: Located) -> Item:
+        """Boxes will follow the image through another resize, and augmented copies get ids of their own."""
+        item.fields = fields = for_size(
+            dict(item.fields), store.options["labels"][label_number(store, self._size)]
+        )
+        if has_boxes(fields) and _are_packlines(fields):
+            fields[FRAME] = [0, 0, False]
+        if (
+            type(fields.get("copy")) is int
+            and fields["copy"]
+            and (not store.entry or store.entry.recipe.get("augment"))
+        ):
+            item.id = f"{item.id}#{fields['copy']}"
+        return item
+
     def _from_index(self, records: Records, split: str | None) -> Iterator[Finding]:
         assert records.index
         label = label_number(records.located, self._size)
         for row in records.index.between(0, records.count):
-            yield Item(
+            item = Item(
                 id=json.loads(row.id),
                 location=[records.located.name, row.position],
                 fingerprint=row.entries()[label][1].hex(),
@@ -66,6 +85,7 @@ class StoreSource:
                 split=split,
                 fields=json.loads(row.fields),
             )
+            yield self._fitted(item, records.located)
         for text in records.index.query("SELECT * FROM texts"):
             text_id, words, image_ids = map(json.loads, text)
             yield Text(split, text_id, words, tuple(image_ids))
@@ -98,6 +118,11 @@ class StoreSource:
         if found.hex() != fingerprint:
             raise Rejected(Reason.MISSING, "the store changed after it was listed")
         return image
+
+
+def _are_packlines(fields: Fields) -> bool:
+    """Boxes that packline placed, as opposed to a table's column of that name, whose convention nobody knows."""
+    return {"boxes", "labels", "classes", "crowd"} <= fields.keys()
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from packline.errors import Reason, Rejected, UsageError
 from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Ignored, Item, Notice, Skip, Where
+from packline.sources.base import Expectant, Finding, Ignored, Item, Notice, Skip, Where
 from packline.sources.naming import id_from_json, split_from
 from packline.sources.once import Once
 from packline.sources.roots import folder_tree, is_file, require
@@ -24,7 +24,7 @@ def _captions(value: Any) -> list[str]:
     return [str(text) for text in values if type(text) in (str, int, float) and text != ""]
 
 
-class TableSource:
+class TableSource(Expectant):
     fills_folder: ClassVar[bool] = False
 
     def __init__(self, path: Where, settings: SourceSettings) -> None:
@@ -60,6 +60,9 @@ class TableSource:
             )
         if unlisted:
             yield Ignored(unlisted)
+
+    def expect(self, location: Any) -> None:
+        self._tree().expect(location)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         return self._tree().read(location, self._settings.max_bytes)

@@ -55,6 +55,9 @@ class Tree(Protocol):
 
     def read(self, path: str, max_bytes: int) -> bytes: ...
 
+    def expect(self, path: str) -> None:
+        """Start fetching a file that will be read soon, where that is possible."""
+
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
         """`map`, for work that reads this tree. Where a read is a request, it runs on several threads."""
 

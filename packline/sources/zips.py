@@ -164,5 +164,8 @@ class ZipTree:
             # Given a count, zipfile unpacks no more than that, whatever the member really holds.
             return file.read(size + 1)
 
+    def expect(self, path: str) -> None:
+        pass
+
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
         return map(work, inputs) if isinstance(self._path, Path) else concurrently(work, inputs)

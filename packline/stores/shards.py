@@ -1,14 +1,15 @@
-"""TFRecord shards in a folder. A record's key is `<shard>:<number within it>`; a plain file's is its name."""
+"""Shards in a folder. A record's key is `<shard>:<number within it>`; a plain file's is its name."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from packline.errors import DataError
 from packline.stores.base import Store
 from packline.stores.files import FileStore, FileWriter
-from packline.stores.tfrecord_frames import OVERHEAD, frame, frame_offsets, read_frame
 
 SHARD_BYTES = 128 << 20
 
@@ -18,9 +19,33 @@ def split_key(key: str) -> tuple[str, int | None]:
     return (shard, int(number)) if colon and number.isdecimal() else (key, None)
 
 
+class Framing(ABC):
+    """How values lie in one kind of shard."""
+
+    ending: ClassVar[bytes] = b""
+    overhead: ClassVar[int]  # about how many bytes a record takes besides its value
+
+    @abstractmethod
+    def file_name(self, name: str, number: int) -> str: ...
+
+    @abstractmethod
+    def framed(self, position: int, value: bytes) -> bytes: ...
+
+    @abstractmethod
+    def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
+        """Where each whole record starts and the last one ends, and whether anything is amiss after that."""
+
+    @abstractmethod
+    def read(self, descriptor: int, start: int, end: int) -> bytes:
+        """Raises DataError."""
+
+
 class ShardStore(Store):
-    def __init__(self, folder: Path, is_shard: Callable[[str], bool], plain_files: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Path, framing: Framing, is_shard: Callable[[str], bool], plain_files: Sequence[str]
+    ) -> None:
         self._files = FileStore(folder)
+        self._framing = framing
         self._is_shard = is_shard
         self._plain_files = plain_files
         self._offsets: dict[str, tuple[Sequence[int], bool]] = {}
@@ -47,21 +72,29 @@ class ShardStore(Store):
         return key in self._files if number is None else number < len(self._offsets_of(shard)[0]) - 1
 
     def get(self, key: str) -> bytes | None:
-        shard, number = split_key(key)
-        if number is None:
+        if split_key(key)[1] is None:
             return self._files.get(key)
         if key not in self:
             return None
+        with self.opened_at(key) as place:
+            return self._framing.read(*place)
+
+    @contextmanager
+    def opened_at(self, key: str) -> Iterator[tuple[int, int, int]]:
+        """A descriptor of the record's shard, and where in it the record starts and ends."""
+        shard, number = split_key(key)
+        if number is None or key not in self:
+            raise DataError(f"{key} is cut off or lost.")
+        offsets = self._offsets_of(shard)[0]
         with self._opened(shard) as descriptor:
-            return read_frame(descriptor, self._offsets_of(shard)[0][number])
+            yield descriptor, offsets[number], offsets[number + 1]
 
     def _offsets_of(self, shard: str) -> tuple[Sequence[int], bool]:
         if shard not in self._offsets:
             if shard not in self._files:
                 return [0], False
             with self._opened(shard) as descriptor:
-                offsets = frame_offsets(descriptor)
-                self._offsets[shard] = offsets, offsets[-1] < os.fstat(descriptor).st_size
+                self._offsets[shard] = self._framing.offsets(descriptor)
         return self._offsets[shard]
 
     @contextmanager
@@ -84,9 +117,8 @@ class ShardPlace(NamedTuple):
 class ShardCutter:
     """Gives records their keys. Where a shard ends depends on them alone, so every run writes the same files."""
 
-    framed = staticmethod(frame)
-
-    def __init__(self, name: str, shard_records: int | None, at: ShardPlace) -> None:
+    def __init__(self, framing: Framing, name: str, shard_records: int | None, at: ShardPlace) -> None:
+        self.framing = framing
         self._name = name
         self._shard_records = shard_records
         self.at = at
@@ -96,8 +128,8 @@ class ShardCutter:
         is_full = records >= self._shard_records if self._shard_records else size + length > SHARD_BYTES
         if records and is_full:
             number, records, size = number + 1, 0, 0
-        self.at = ShardPlace(number, records + 1, size + length + OVERHEAD)
-        return f"{self._name}-{number:03d}.tfr:{records}"
+        self.at = ShardPlace(number, records + 1, size + length + self.framing.overhead)
+        return f"{self.framing.file_name(self._name, number)}:{records}"
 
 
 class ShardFolderWriter(FileWriter):

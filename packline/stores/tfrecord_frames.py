@@ -3,13 +3,14 @@
 import os
 import struct
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import google_crc32c
 import numpy as np
 
 from packline.errors import DataError
+from packline.stores.shards import Framing
 
 OVERHEAD = 16
 _HEADER_BYTES = 12
@@ -97,3 +98,20 @@ def is_tfrecord(path: Path) -> bool:
             return _payload_length(file.fileno(), 0) is not None
     except OSError:
         return False
+
+
+class TfRecordFraming(Framing):
+    overhead = OVERHEAD
+
+    def file_name(self, name: str, number: int) -> str:
+        return f"{name}-{number:03d}.tfr"
+
+    def framed(self, position: int, value: bytes) -> bytes:
+        return frame(value)
+
+    def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
+        offsets = frame_offsets(descriptor)
+        return offsets, offsets[-1] < os.fstat(descriptor).st_size
+
+    def read(self, descriptor: int, start: int, end: int) -> bytes:
+        return read_frame(descriptor, start)

@@ -63,7 +63,15 @@ class _Worker:
             self._log = os.dup(marks.fileno())
             shared = (theirs.fileno(), marks.fileno())
             self.process = spawn(
-                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), *map(str, shared), *modules],
+                [
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    _START,
+                    str(Path(__file__).parents[2]),
+                    *map(str, shared),
+                    *modules,
+                ],
                 env={**_ENVIRONMENT, **os.environ},
                 pass_fds=shared,
                 stdin=subprocess.DEVNULL,

@@ -35,7 +35,7 @@ def write_source(folder):
 
 def _anonymous(member):
     member.mtime, member.uname, member.gname = 0, "", ""
-    return None if member.name.endswith((".work", "report.json")) else member
+    return None if member.name.endswith((".work", "report.json", "report.html")) else member
 
 
 def main():

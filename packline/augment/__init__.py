@@ -1,0 +1,1 @@
+"""Augmentation by albumentations, when packing and when reading."""

@@ -1,0 +1,1 @@
+"""Find identical files and near copies, from what the index holds."""
