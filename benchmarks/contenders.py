@@ -11,7 +11,7 @@ from pathlib import Path
 import lmdb
 
 from benchmarks.commands import SIZE, Command, packline
-from benchmarks.peers import QUIET, programs_of
+from benchmarks.peers.environments import QUIET, programs_of
 from benchmarks.peers.pillow_work import photos_in
 from packline.workers.cores import usable_cores
 
@@ -89,13 +89,13 @@ def img2dataset(work: Work) -> Contender:
     options = {
         "url_list": urls,
         "output_folder": work.out,
-        "output_format": "webdataset",
+        "output_format": "parquet",
         "image_size": SIZE,
         "resize_mode": "center_crop",
         "encode_format": work.codec.replace("jpeg", "jpg"),
         "encode_quality": _PNG_LEVEL if work.codec == "png" else QUALITY[work.codec],
         "processes_count": usable_cores(),
-        "thread_count": 1,
+        "thread_count": 8,
         # One shard each, since it replaces a process after five.
         "number_sample_per_shard": math.ceil(len(photos) / usable_cores()),
         "extract_exif": False,

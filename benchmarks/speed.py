@@ -24,9 +24,12 @@ from packline.disk import bytes_under
 from packline.workers.cores import usable_cores
 
 SERVED, ALONE = "packline", "packline, no server"
+_FAR_BEHIND = 1.15
 
 
-def race(work: Work, server: Server, peers: Sequence[str], runs: int) -> dict[str, list[float]]:
+def race(
+    work: Work, server: Server, peers: Sequence[str], runs: int, *, brief: bool
+) -> dict[str, list[float]]:
     """Each contender's seconds. They take turns, so that a slow spell of the machine falls on all."""
     contenders = {
         SERVED: with_packline(work, server.environment),
@@ -46,6 +49,13 @@ def race(work: Work, server: Server, peers: Sequence[str], runs: int) -> dict[st
             size = f"{bytes_under(work.out) / 1e6:,.0f} MB"
             print(f"{work.codec}, run {run}: {name}: {seconds[name][-1]:.1f} s, {size}", file=sys.stderr)
             shutil.rmtree(work.out)
+        if brief and run == 1:
+            limit = _FAR_BEHIND * min(seconds[name][0] for name in peers)
+            contenders = {
+                name: contenders[name]
+                for name in (SERVED, *peers)
+                if name == SERVED or seconds[name][0] < limit
+            }
     return dict(seconds)
 
 
@@ -64,6 +74,9 @@ def main() -> None:
     parser.add_argument("--count", type=int)
     parser.add_argument("--codecs", nargs="+", choices=list(QUALITY), default=list(QUALITY))
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
+    parser.add_argument(
+        "--brief", action="store_true", help="run the slower peers, and packline with no server, once"
+    )
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument(
         "--save", type=Path, help="add the times to this JSON Lines file, for benchmarks.chart"
@@ -79,7 +92,9 @@ def main() -> None:
             grow(photos, photos := scratch / "photos", count)
         with prefect_server(scratch) as server:
             for codec in args.codecs:
-                seconds = race(Work(photos, codec, scratch / "out"), server, args.peers, args.runs)
+                seconds = race(
+                    Work(photos, codec, scratch / "out"), server, args.peers, args.runs, brief=args.brief
+                )
                 print(
                     f"{count:,} photos to {SIZE} px {codec} on {usable_cores()} cores, median of {args.runs}:"
                 )

@@ -3,7 +3,7 @@
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +38,9 @@ def _sample(root: psutil.Process, last: Sample) -> Sample:
     return Sample(time.time(), cpu, busy, memory)
 
 
-def watch(command: Sequence[str], environment: Mapping[str, str]) -> tuple[int, list[Sample]]:
+def watch(
+    command: Sequence[str], environment: Mapping[str, str], also: Callable[[], None] = lambda: None
+) -> tuple[int, list[Sample]]:
     """The command's process id, and samples from its start to its end."""
     samples = [Sample(time.time(), {}, {}, 0)]
     with tempfile.TemporaryFile("w+", errors="replace") as said:
@@ -46,6 +48,7 @@ def watch(command: Sequence[str], environment: Mapping[str, str]) -> tuple[int, 
         root = psutil.Process(run.pid)
         while run.poll() is None:
             samples.append(_sample(root, samples[-1]))
+            also()
             with suppress(subprocess.TimeoutExpired):
                 run.wait(0.25)
         samples.append(_sample(root, samples[-1]))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,7 +41,8 @@ def launch_pack(
         run = resolve(load_request(paths[0], paths[1], paths[2], overrides)).run
     plain_overrides = json.loads(json.dumps(dict(overrides), default=os.fspath))
     workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
-    with quiet_environment(), head_start(workers + 1, _WORKERS_MODULES), connected():
+    early = 0 if "prefect" in sys.modules else workers + 1
+    with quiet_environment(), head_start(early, _WORKERS_MODULES), connected():
         from packline.flows.pack import pack
 
         return _report_of(pack(paths[0], paths[1], paths[2], plain_overrides, overwrite, return_state=True))
@@ -58,7 +60,8 @@ def launch_repair(output: str, indices: Sequence[int], splits: Sequence[str], so
 
 
 def _report_of(state: Any) -> Report:
-    outcome: Report | BaseException = state.result(raise_on_failure=False)
+    # Without `_sync`, a caller with a running event loop, as in a notebook, would get a coroutine.
+    outcome: Report | BaseException = state.result(raise_on_failure=False, _sync=True)
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome

@@ -57,7 +57,7 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
             check_fits(placement.size, codec)
             image = picture.placed(placement)
             values.append(encode(image, codec, settings.quality, exact=settings.exact))
-            if not thumbnail and settings.mode != "crop":
+            if not thumbnail and settings.mode != "crop" and max(placement.size) >= thumbnails.LEAST_RESULT:
                 thumbnail = thumbnails.of_result(image, placement)
         thumbnail = thumbnail or thumbnails.of_source(picture.whole, placements[0], picture.shrink)
     width, height = placements[0].original

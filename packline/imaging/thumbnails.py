@@ -8,6 +8,8 @@ from packline.imaging.geometry import Box, Placement, turned
 EDGE = 8
 # With fewer pixels than this to start from, two sizes of one picture give thumbnails that differ.
 _LEAST_EDGE = 32
+# In a smaller result, rounding the crop to whole pixels shifts two sizes of one picture too far apart.
+LEAST_RESULT = 128
 
 
 def decode_shrink(placement: Placement) -> int:

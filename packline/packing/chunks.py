@@ -48,16 +48,16 @@ def cut(stage: Stage) -> list[Chunk]:
     settings, listing = pixel_settings(stage.recipe), stage.listing
     each = _ITEM_COST + sum(size * size for size in settings.sizes) // 2
     left = stage.items * each + listing.value("SELECT total(size) FROM chosen WHERE store = ?", stage.name)
-    most = max(_USUAL_MOST_COST, left / _WANTED_MOST_CHUNKS)
     workers = stage.note.workers
-    least = max(_LEAST_COST, min(most / 8, left * _LEAST_SHARE / workers))
+    most = min(max(_USUAL_MOST_COST, left / _WANTED_MOST_CHUNKS), left / most_in_flight(workers))
+    least = max(_LEAST_COST, min(_USUAL_MOST_COST / 8, left * _LEAST_SHARE / workers))
     most_output = min(_MOST_OUTPUT_BYTES, _MOST_OUTPUT_IN_FLIGHT / most_in_flight(workers))
     chunks, start, cost, output = [], 0, 0, 0.0
     for rank, size in listing.query(
         "SELECT rank, size FROM chosen WHERE store = ? ORDER BY rank", stage.name
     ):
         more = output_bytes(size, settings)
-        full = cost >= min(most, max(least, left / (1.5 * workers)))
+        full = cost >= max(least, min(most, left / (1.5 * workers)))
         if rank > start and (full or output + more > most_output or rank - start == _MOST_ITEMS):
             chunks.append(Chunk(start, rank))
             left, start, cost, output = left - cost, rank, 0, 0

@@ -30,7 +30,7 @@ def find_duplicates(job: Job, stores: list[Located]) -> Duplicates:
     stores = comparable([store for store in stores if has_whole_index(store)])
     found = Duplicates(job.output.kept(f"duplicates-{digest_of_indexes(stores)}.sqlite"))
     if not found.is_whole():
-        job.writer.run(write_duplicates, stores, found.path)
+        job.workers.run(write_duplicates, stores, found.path)
     return found
 
 

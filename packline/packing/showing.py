@@ -42,13 +42,13 @@ def _kept_or_made(job: Job, name: str, make: Callable[[], Survey]) -> Survey | N
 def survey_of(job: Job, store: Located) -> Survey | None:
     most = tiles_for(min(len(job.names), MOST_SHEETS))
     name = f"store{digest_of(store.name)[:8]}-{digest_of([digest_of_indexes([store]), most])}"
-    return _kept_or_made(job, name, lambda: job.writer.run(survey_store, store, _sources(job, store), most))
+    return _kept_or_made(job, name, lambda: job.workers.run(survey_store, store, _sources(job, store), most))
 
 
 def _copies(job: Job, found: Duplicates) -> Survey | None:
     stores = {name: (store, _sources(job, store)) for name, store in job.published().items()}
     name = f"copies-{found.path.stem.partition('-')[2]}"
-    return _kept_or_made(job, name, lambda: job.writer.run(survey_duplicates, found, stores))
+    return _kept_or_made(job, name, lambda: job.workers.run(survey_duplicates, found, stores))
 
 
 def _seconds_by_stage(job: Job) -> dict[str, float]:

@@ -92,3 +92,51 @@ def test_workers_heed_affinity_and_cgroups(tmp_path, monkeypatch, membership, fi
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     assert usable_cores(tmp_path) == 2
+
+
+def test_a_test_share_is_stable_and_moves_nothing_out_of_valid(split):
+    plain, both, grown = (
+        split(range(2000), valid=0.2),
+        *(split(range(n), valid=0.2, test=0.1) for n in (2000, 3000)),
+    )
+    assert both["valid"] == plain["valid"]
+    assert 160 < len(both["test"]) < 240
+    assert all(set(both[name]) <= set(grown[name]) for name in both)
+    assert split(range(6), valid=2, test=1) == {"train": [0, 1, 2], "valid": [3, 4], "test": [5]}
+    assert split(OWN[:5], test=1) == {"train": [0, 1], "valid": [3, 4], "test": [2]}
+
+
+def test_stratifying_gives_each_label_its_share(split):
+    sizes = {"common": 200, "rare": 10, "single": 1}
+    items = [
+        Item(id=f"{label}/{n}", fields={"label": label}) for label, size in sizes.items() for n in range(size)
+    ]
+    found = split(items, valid=0.2, test=0.1, stratify=True)
+    shares = {
+        name: [sum(id.startswith(label) for id in ids) for label in sizes] for name, ids in found.items()
+    }
+    assert shares == {"train": [140, 7, 1], "valid": [40, 2, 0], "test": [20, 1, 0]}
+
+
+@pytest.mark.parametrize(
+    "rule", [{"group": "patient"}, {"group": "folder"}, {"group": "patient", "stratify": "label"}]
+)
+def test_a_group_stays_on_one_side(split, rule):
+    def patients(count):
+        items = [
+            Item(id=f"scans/{who}/{n}.png", fields={"patient": who, "label": who % 2})
+            for who in range(count)
+            for n in range(3)
+        ]
+        found = split(items, valid=0.2, test=0.2, **rule)
+        return {name: {id.split("/")[1] for id in ids} for name, ids in found.items()}
+
+    sides = patients(100)
+    assert sum(map(len, sides.values())) == 100
+    assert 10 < len(sides["valid"]) < 30
+    assert "stratify" in rule or all(own <= patients(150)[name] for name, own in sides.items())
+
+
+def test_a_field_that_an_item_lacks_is_named(split):
+    with pytest.raises(UsageError, match=r"split.group goes by patent, and a has none \(it has patient\)"):
+        split([Item(id="a", fields={"patient": 1})], valid=0.5, group="patent")

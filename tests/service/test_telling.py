@@ -67,7 +67,7 @@ def test_a_pack_tells_its_stages_and_rejects_whether_it_fails_or_not(server, tmp
         state, packed = run("pack", **parameters, overrides={"run.max_rejects": 2})
     assert state.is_completed() and (output / "manifest.json").exists()
     assert state.result()["processed"] == 0, "the failed run's chunks were cached"
-    assert stages == ["discover", "split", "resize", "verify train", "publish", "scan"]
+    assert stages == ["discover", "split", "resize", "verify train", "publish", "scan", "report"]
     logs = api.logs(packed)
     assert logs[1:3] == [
         f"Source: {str(source).replace(ODD, ODD_SPELLED)} (folder)",
