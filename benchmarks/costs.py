@@ -29,8 +29,8 @@ def _seconds(moment: str) -> float:
     return datetime.fromisoformat(moment).timestamp()
 
 
-def _resize_stage(server: Server, since: float) -> tuple[float, float, int]:
-    """When the first resize task began and the last one ended, and how many tasks the run had."""
+def _resize_stage(server: Server, since: float) -> tuple[float, float, float, int]:
+    """When the first task began, when the first resize began and the last ended, and the number of tasks."""
     runs = httpx.post(
         f"{server.url}/task_runs/filter", json={"sort": "END_TIME_DESC"}, trust_env=False
     ).json()
@@ -41,7 +41,12 @@ def _resize_stage(server: Server, since: float) -> tuple[float, float, int]:
     ]
     own = [span for span in spans if span[1] > since]
     resizes = [span for span in own if span[0].startswith("resize")]
-    return min(span[1] for span in resizes), max(span[2] for span in resizes), len(own)
+    return (
+        min(span[1] for span in own),
+        min(span[1] for span in resizes),
+        max(span[2] for span in resizes),
+        len(own),
+    )
 
 
 def _busy_share(samples: list[Sample], workers: list[int], start: float, end: float) -> float:
@@ -60,15 +65,19 @@ def measure(server: Server, photos: Path, out: Path, count: int, format: str) ->
     cpu = samples[-1].cpu
     children = sorted((pid for pid in cpu if pid != flow), key=cpu.__getitem__, reverse=True)
     workers, others = children[: usable_cores()], children[usable_cores() :]
+    first, start, end, tasks = _resize_stage(server, began)
+    # Loading Prefect is no part of the slope, and varies by more than the slope comes to.
+    loading = float(
+        np.interp(first, [one.time for one in samples], [one.cpu.get(flow, 0) for one in samples])
+    )
     spent: Counter[str] = Counter()
     for role, seconds in {
         "server": sum(stock.cpu_times()[:2]) - before,
-        "flow": cpu[flow],
+        "flow": cpu[flow] - loading,
         "workers": sum(cpu[pid] for pid in workers),
         "writer": sum(cpu[pid] for pid in others),
     }.items():
         spent[role] = round(1000 * seconds)
-    start, end, tasks = _resize_stage(server, began)
     busy = _busy_share(samples, workers, start, end)
     print(
         f"{count} photos: {tasks} tasks, resize {end - start:.1f} s, workers busy {busy:.1%}, ms: {dict(spent)}"

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Event
 
 from prefect.futures import PrefectFuture
 
@@ -36,7 +37,12 @@ class _Build:
         job.rejected[stage.name] = 0
 
     def start(self, chunk: Chunk) -> PrefectFuture[Resized]:
-        return self._resize.submit(self.job, self.stage, chunk)
+        """Return once it is in the workers' queue. If later chunks overtook it, they would all wait for it."""
+        queued = Event()
+        future = self._resize.submit(self.job, self.stage, chunk, queued)
+        future.add_done_callback(lambda _: queued.set())
+        queued.wait()
+        return future
 
     def finish(self, chunk: Chunk, future: PrefectFuture[Resized]) -> None:
         resized = future.result()

@@ -1,6 +1,7 @@
 """Turn one chunk's items into images, on a worker."""
 
 import secrets
+from threading import Event
 from typing import Any
 
 from prefect import task
@@ -21,7 +22,7 @@ def _key(context: Any, parameters: dict[str, Any]) -> str:
 
 @task(task_run_name="resize {stage.name} {chunk}", cache_key_fn=_key, **CACHED)
 @explained()
-def resize(job: Job, stage: Stage, chunk: Chunk) -> Resized:
+def resize(job: Job, stage: Stage, chunk: Chunk, queued: Event | None = None) -> Resized:
     order = Order(
         recipe=stage.recipe,
         target=stage.located,
@@ -31,4 +32,7 @@ def resize(job: Job, stage: Stage, chunk: Chunk) -> Resized:
     )
     items = list(stage.listing.chosen(stage.name, chunk.start, chunk.stop))
     place = job.chunk_place(stage, chunk.start)
-    return job.workers_for(stage, items).run(render_chunk, order, items, place, secrets.token_hex(8))
+    workers = job.workers_for(stage, items)
+    if queued:
+        queued.set()
+    return workers.run(render_chunk, order, items, place, secrets.token_hex(8))

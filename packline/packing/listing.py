@@ -14,6 +14,7 @@ from packline.sources.base import ArrayLayout, Finding, Ignored, Item, Notice, T
 
 # Starts the fingerprint of an item that the listing already shows to be bad.
 LISTED_BAD = "!"
+_as_json = json.JSONEncoder(check_circular=False).encode
 
 # Values are ASCII JSON, as in the index.
 _SCHEMA = f"""
@@ -91,7 +92,7 @@ class Listing:
         self.ignored, self.notices, self.array_layout, self.own_splits = 0, [], None, {}
         with self.connect() as db:
             db.executescript(_SCHEMA)
-            items = (_item_row(item, settings.max_bytes) for item in self._items_among(findings, db))
+            items = _rows(self._items_among(findings, db), settings.max_bytes)
             db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?)", items)
             self.own_splits = dict(sorted(self.own_splits.items()))
             with suppress(sqlite3.IntegrityError):
@@ -129,17 +130,26 @@ class Listing:
         self.array_layout = layout
 
 
-def _item_row(item: Item, max_bytes: int) -> tuple[Any, ...]:
+def _rows(items: Iterable[Item], max_bytes: int) -> Iterator[tuple[Any, ...]]:
+    last, fields = None, ""
+    for item in items:
+        # The items of one class may share their fields.
+        if item.fields is not last:
+            last, fields = item.fields, _as_json(item.fields) if item.fields else "{}"
+        yield _item_row(item, fields, max_bytes)
+
+
+def _item_row(item: Item, fields: str, max_bytes: int) -> tuple[Any, ...]:
     problem = item.problem
     if problem is None and item.size > max_bytes:
         problem = Rejected(Reason.TOO_LARGE, f"{item.size:,} bytes is over source.max_bytes ({max_bytes:,})")
     return (
         item.split or "train",
-        json.dumps(item.id),
-        json.dumps(item.location),
+        _as_json(item.id),
+        _as_json(item.location),
         LISTED_BAD + problem.reason if problem else item.fingerprint,
         item.size,
-        json.dumps(item.fields) if item.fields else "{}",
+        fields,
         problem.reason.value if problem else None,
         json.dumps(problem.detail) if problem else None,
     )

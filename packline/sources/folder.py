@@ -38,21 +38,21 @@ class FolderSource(Expectant):
             raise UsageError(f"{self._path} is neither a folder nor a .zip: give the folder of the images.")
         tree = open_tree(self._path, skip)
         with sorted_files(tree, partial(is_image, tree), recursive=self._settings.recursive) as files:
-            labels = {name: label for label, name in enumerate(files.classes())}
             found: Iterator[_Captioned] = ((file, split, None) for file, split in files)
             if files.has_captions():
                 texts = ((file, split, files.text_beside(file.path)) for file, split in files)
                 found = tree.each(partial(self._captioned, tree), texts)
             unlabelled, first_unlabelled = 0, ""
+            by_class = {name: {"label": label, "class": name} for label, name in enumerate(files.classes())}
             for file, split, captions in found:
                 fields: dict[str, Any] = {}
                 folders = file.path.split("/")[1 if split else 0 : -1]
                 if folders:
-                    fields = {"label": labels[folders[0]], "class": folders[0]}
-                elif labels and not file.problem:
+                    fields = by_class[folders[0]]
+                elif by_class and not file.problem:
                     unlabelled, first_unlabelled = unlabelled + 1, first_unlabelled or file.path
                 if captions is not None:
-                    fields["captions"] = captions
+                    fields = {**fields, "captions": captions}
                 yield file.as_item(file.path, split, fields)
             yield from files.left_out()
         if unlabelled:

@@ -1,5 +1,6 @@
 """Put a tree's files in order, and find the splits and classes that its folders name."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from packline.sources.trees import File, Tree, suffix_of
 from packline.splits import split_named
 
 _SCHEMA = """
-    CREATE TABLE files (path BLOB, size TEXT, fingerprint TEXT, reason TEXT, detail BLOB);
+    CREATE TABLE files (path BLOB, size TEXT, fingerprint TEXT, reason TEXT, detail TEXT);
     CREATE TABLE texts (stem BLOB PRIMARY KEY, path BLOB, used INTEGER) WITHOUT ROWID;
 """
 
@@ -34,23 +35,27 @@ class SortedFiles:
         self._first_outside = ""
 
     def fill(self, judged: Iterable[tuple[File | Ignored, bool]]) -> None:
+        self._database.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?)", self._wanted_rows(judged))
+        self._has_splits = any(folders and split_named(folders[0]) for folders in self._folders)
+
+    def _wanted_rows(
+        self, judged: Iterable[tuple[File | Ignored, bool]]
+    ) -> Iterator[tuple[str | bytes, ...]]:
         for file, is_wanted in judged:
             if isinstance(file, Ignored):
                 self._strays += file.count
             elif is_wanted:
                 self._folders.add(tuple(file.path.split("/", 2)[:-1]))
                 problem = (
-                    (file.problem.reason.value, packed(file.problem.detail)) if file.problem else ("", b"")
+                    (file.problem.reason.value, json.dumps(file.problem.detail)) if file.problem else ("", "")
                 )
-                row = (packed(file.path), str(file.size), file.fingerprint, *problem)
-                self._database.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", row)
+                yield packed(file.path), str(file.size), file.fingerprint, *problem
             else:
                 self._strays += 1
                 if suffix_of(file.path) == "txt":
                     self._has_texts = True
                     text = (_stem(file.path), packed(file.path))
                     self._database.execute("INSERT OR IGNORE INTO texts VALUES (?, ?, 0)", text)
-        self._has_splits = any(folders and split_named(folders[0]) for folders in self._folders)
 
     def __iter__(self) -> Iterator[tuple[File, str | None]]:
         """Each file with its split. Where there are split folders, files outside them are left out."""
@@ -65,7 +70,7 @@ class SortedFiles:
                 self._outside += 1
                 self._first_outside = self._first_outside or path
                 continue
-            problem = Rejected(Reason(reason), unpacked(detail)) if reason else None
+            problem = Rejected(Reason(reason), json.loads(detail)) if reason else None
             yield File(path, int(size), fingerprint, problem), split
 
     def classes(self) -> list[str]:
