@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, ParamSpec
 
 from prefect import Flow
+from prefect.context import FlowRunContext
 from prefect.runtime import deployment
 from prefect.states import Failed
 
@@ -57,10 +58,16 @@ def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
     return run
 
 
+def _is_deployed() -> bool:
+    """Only a subflow needs `deployment.id`, which takes a new client and a request."""
+    run = (context := FlowRunContext.get()) and context.flow_run
+    return bool(run and (run.deployment_id or (run.parent_task_run_id and deployment.id)))
+
+
 @contextmanager
 def running(destination: Destination, recipe: Recipe | None = None) -> Iterator[Job]:
     """A deployment's run waits its turn for the output. A person's is told at once that it is taken."""
     story = current_story()
     story.is_about(destination.name)
-    with open_job(destination, recipe, story.wait if deployment.id else None) as job:
+    with open_job(destination, recipe, story.wait if _is_deployed() else None) as job:
         yield job

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import google_crc32c
-import numpy as np
 
 from packline.errors import DataError
 from packline.stores.shards import Framing
@@ -77,6 +76,8 @@ def read_file(path: Path) -> Iterator[bytes]:
 
 def ends_whole(fd: int) -> bool:
     """Whether the file ends where a frame does. The tail usually tells, which spares reading every header."""
+    import numpy as np  # telling a source's kind imports this module, and should be quick
+
     size = os.fstat(fd).st_size
     start = max(size - _TAIL_BYTES, 0)
     tail = os.pread(fd, _TAIL_BYTES, start)
