@@ -5,6 +5,7 @@ The inputs are made from PHOTOS in FOLDER, and are kept there. They take about 1
 
 import argparse
 import json
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -36,10 +37,12 @@ def measure(title: str, source: Path, out: Path, *options: str | int) -> float:
     environment = prefect_environment(out.with_name("prefect"))
     _, samples = watch(command, environment, lambda: waiting.append(_bytes_waiting(out)))
     seconds, report = samples[-1].time - samples[0].time, json.loads((out / "report.json").read_text())
+    page = (out / "report.html").read_text().rpartition("Where the time went")[2]
+    stages = ", ".join(map(" ".join, re.findall(r"<th>(.*?)</th>.*?<td>([0-9.,]+ s)</td>", page, re.DOTALL)))
     print(
         f"{title}: {report['processed']:,} processed and {report['reused']:,} reused in {seconds:.1f} s, "
         f"memory {max(sample.memory for sample in samples) / 1e6:,.0f} MB, chunks {max(waiting) / 1e6:,.0f} MB, "
-        f"report.html {(out / 'report.html').stat().st_size / 1e6:.1f} MB",
+        f"report.html {(out / 'report.html').stat().st_size / 1e6:.1f} MB\n    {stages}",
         flush=True,
     )
     return seconds

@@ -5,6 +5,7 @@ source:
   path: datasets/coco     # holds annotations/ and train2017/, val2017/ or their zips
   kind: coco
   # year: 2017            # needed where the folder holds several years
+  # instances: true       # adds boxes and labels; `masks: true` adds masks as well
 
 resize:
   mode: short_edge        # shrinks only, and keeps the whole picture

@@ -7,6 +7,7 @@ source:
 split:
   valid: 0.1              # by a hash of each path, so no photo changes sides as others come and go
   seed: 0
+  duplicates: report      # or drop, which keeps one of each group, and none in train that valid has
 
 resize:
   mode: cover             # the short edge to the size, then the centre square

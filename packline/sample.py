@@ -1,4 +1,4 @@
-"""A small generated data set in COCO's shape, for trying packline with nothing at hand."""
+"""Small generated data sets, in COCO's shape and as a folder of classes, for trying packline with nothing at hand."""
 
 import json
 import random
@@ -39,25 +39,42 @@ def write_coco(folder: Path) -> None:
             (folder / "annotations" / f"{kind}_{split}.json").write_text(json.dumps(document))
 
 
-def _draw(chance: random.Random) -> tuple[Image.Image, list[dict[str, Any]]]:
-    width, height = chance.choice(_SIZES)
+def write_classes(folder: Path) -> None:
+    """A folder for each shape, with 16 pictures of it. Files already there are kept."""
+    for shape in _SHAPES:
+        (folder / shape).mkdir(parents=True, exist_ok=True)
+        for number in range(16):
+            chance = random.Random(f"{shape} {number}")
+            picture = _background((128, 96), chance)
+            _add_shape(picture, shape, chance.randint(40, 80), chance.choice(_COLOURS), chance)
+            if not (path := folder / shape / f"{number:02}.jpg").exists():
+                picture.save(path, quality=92)
+
+
+def _background(size: tuple[int, int], chance: random.Random) -> Image.Image:
     corners = bytes(chance.randint(170, 255) for _ in range(3 * 3 * 3))
-    picture = Image.frombytes("RGB", (3, 3), corners).resize((width, height), Image.Resampling.BICUBIC)
-    objects = []
+    return Image.frombytes("RGB", (3, 3), corners).resize(size, Image.Resampling.BICUBIC)
+
+
+def _add_shape(
+    picture: Image.Image, shape: str, edge: int, colour: str, chance: random.Random
+) -> dict[str, Any]:
+    """Return its box and its outline, as COCO writes them."""
+    x, y = chance.randrange(picture.width - edge), chance.randrange(picture.height - edge)
+    outline = [(x + across * edge, y + down * edge) for across, down in _outline(shape)]
+    ImageDraw.Draw(picture).polygon(outline, fill=colour)
+    return {
+        "bbox": [x, y, edge, edge],
+        "segmentation": [[round(value, 1) for point in outline for value in point]],
+    }
+
+
+def _draw(chance: random.Random) -> tuple[Image.Image, list[dict[str, Any]]]:
+    picture, objects = _background(chance.choice(_SIZES), chance), []
     for colour in chance.sample(_COLOURS, chance.randint(2, 3)):
         edge, shape = chance.randint(80, 200), chance.randrange(len(_SHAPES))
-        x, y = chance.randrange(width - edge), chance.randrange(height - edge)
-        outline = [(x + across * edge, y + down * edge) for across, down in _outline(_SHAPES[shape])]
-        ImageDraw.Draw(picture).polygon(outline, fill=colour)
-        polygon = [round(value, 1) for point in outline for value in point]
-        objects.append(
-            {
-                "colour": colour,
-                "category_id": shape + 1,
-                "bbox": [x, y, edge, edge],
-                "segmentation": [polygon],
-            }
-        )
+        drawn = _add_shape(picture, _SHAPES[shape], edge, colour, chance)
+        objects.append({"colour": colour, "category_id": shape + 1, **drawn})
     return picture, objects
 
 

@@ -13,4 +13,5 @@ from packline.tasks.policy import UNCACHED
 def discover(job: Job) -> Listing:
     assert job.recipe
     job.begin("discover")
+    job.scan_early()
     return job.list_source(job.recipe, "source")

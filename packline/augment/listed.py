@@ -35,6 +35,11 @@ def normalised(entry: Any) -> dict[str, dict[str, Any]]:
     raise UsageError("should list transforms, each written like `HorizontalFlip: {p: 0.5}`")
 
 
+def is_setting(entry: Any) -> bool:
+    """A recipe's list may hold `copies` and `seed` among its transforms."""
+    return isinstance(entry, dict) and bool(entry) and entry.keys() <= {"copies", "seed"}
+
+
 def transforms_of(entries: Iterable[Any]) -> list[Any]:
     try:
         listed = [next(iter(normalised(entry).items())) for entry in entries]

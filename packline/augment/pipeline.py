@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from packline.augment.listed import library, transforms_of
+from packline.augment.listed import is_setting, library, transforms_of
 from packline.labels import Fields, has_boxes, kept_objects
 
 _BOX_FILTERS = ("min_area", "min_visibility", "min_width", "min_height")
@@ -31,7 +31,11 @@ class Pipeline:
             if boxes := given.processors.get("bboxes"):
                 filters = {name: getattr(boxes.params, name) for name in _BOX_FILTERS}
         else:
-            steps = given if isinstance(given, list | tuple) else [given]
+            steps = (
+                [step for step in given if not is_setting(step)]
+                if isinstance(given, list | tuple)
+                else [given]
+            )
         built = module.BasicTransform | module.BaseCompose
         steps = [
             copy.deepcopy(step) if isinstance(step, built) else transforms_of([step])[0] for step in steps

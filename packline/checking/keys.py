@@ -12,6 +12,7 @@ from packline.errors import DataError, Rejected
 from packline.formats.base import Format
 from packline.output.index import Index, checksum
 from packline.output.locating import Found, Located, locate
+from packline.stores.lmdb import expect_reads_in_order
 from packline.wording import counted
 from packline.workers.steps import Steps
 
@@ -56,6 +57,7 @@ Expected = tuple[str, bytes | None]
 
 class _Checker:
     def __init__(self, steps: Steps, store: Located, depth: Depth) -> None:
+        expect_reads_in_order()
         self.steps, self.depth = steps, depth
         self.form: Format = store.open()
         self.index = Index(store.index) if store.index else None

@@ -1,8 +1,10 @@
 """Check a whole store, with its ranges spread over the workers."""
 
+import functools
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from packline.checking.keys import Depth, Findings, check_frame, check_range, check_rest
 from packline.disk import file_checksum
@@ -12,13 +14,25 @@ from packline.workers.pool import Workers
 __all__ = ["Depth", "Findings", "check_store", "has_whole_index"]
 
 _RANGE = 5000
+_LARGE_INDEX_BYTES = 32 << 20
 
 
 def has_whole_index(store: Located) -> bool:
     if not (store.entry and store.index and store.index.is_file()):
         return False
     # A staged index gets its checksum when it is published.
-    return store.entry.index_checksum in ("", file_checksum(store.index))
+    if not store.entry.index_checksum:
+        return True
+    status = store.index.stat()
+    if status.st_size < _LARGE_INDEX_BYTES:
+        return store.entry.index_checksum == file_checksum(store.index)
+    return store.entry.index_checksum == _checksum_while(store.index, status.st_ino, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=16)
+def _checksum_while(path: Path, inode: int, changed: int) -> str:
+    """A run asks several times, and a large index takes seconds to read."""
+    return file_checksum(path)
 
 
 def check_store(

@@ -23,9 +23,10 @@ def pack_script() -> int:
         return main(["pack", *sys.argv[1:]])
 
     import packline
-    from packline.sample import write_coco
+    from packline.sample import write_classes, write_coco
 
     write_coco(Path("datasets/demo"))
+    write_classes(Path("datasets/shapes"))
     status = main(["pack", "coco", "--source", "datasets/demo", "-o", "packed/demo"])
     if status == 0:
         record = packline.open("packed/demo", split="train")[0]

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from packline.recipe.model import Recipe, RunSettings
 from packline.sources import open_source
 from packline.workers.cores import usable_cores
 from packline.workers.pool import Pool, Workers
+
+_LARGE_STORE = 20_000  # records
 
 
 class Job:
@@ -40,6 +43,7 @@ class Job:
         self.planned: list[Stage] = []
         # The stores that it leaves as they are, having found every key.
         self.scanned: set[str] = set()
+        self._early_scans: dict[str, Future[bool]] = {}
         self.found = 0
         self.ignored = 0
         self.rejects_allowed = 0
@@ -80,6 +84,18 @@ class Job:
 
     def published(self) -> dict[str, Located]:
         return published(self.output, self.output.manifest())
+
+    def scan_early(self) -> None:
+        """Workers are idle while the source is listed, so they look through what may turn out to be current."""
+        thread = ThreadPoolExecutor(1)
+        for name, store in self.published().items():
+            if not self.destination.is_remote and store.entry and store.entry.records >= _LARGE_STORE:
+                self._early_scans[name] = thread.submit(self.destination.has_every_key, store, self.workers)
+        thread.shutdown(wait=False)
+
+    def has_every_key(self, store: Located) -> bool:
+        early = self._early_scans.pop(store.name, None)
+        return early.result() if early else self.destination.has_every_key(store, self.workers)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

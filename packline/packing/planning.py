@@ -201,7 +201,7 @@ def _is_current(job: Job, stage: Stage, store: Located | None) -> bool:
     """Whether the published store is just what building the stage would give."""
     if not (store and store.entry and store.index) or store.entry.inputs != stage.note.entry.inputs:
         return False
-    if not job.destination.has_every_key(store, job.workers):
+    if not job.has_every_key(store):
         return False
     if rows := passing_rejects(Index(store.index)):
         rejects = [

@@ -23,6 +23,7 @@ from packline.remote.urls import is_url
 from packline.sources import open_source
 from packline.sources.base import Expectant, Source
 from packline.sources.once import Once
+from packline.stores.lmdb import expect_reads_in_order
 from packline.workers.steps import Steps
 
 if TYPE_CHECKING:
@@ -193,6 +194,7 @@ def _lost_to(reason: Reason, seconds: float) -> Rejected:
 
 
 def render_chunk(steps: Steps, order: Order, items: Sequence[Chosen], place: str, nonce: str) -> Resized:
+    expect_reads_in_order()  # of donors, and of a source that is a store
     renderer = Renderer(steps, order)
     with writing_chunk(place, nonce) as chunk:
         rest = items[len(chunk.results) :]

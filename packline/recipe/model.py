@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from packline.augment.listed import normalised
+from packline.augment.listed import is_setting, normalised
 from packline.imaging.settings import Alpha, Codec, Filter, Mode, Orientation
 from packline.splits import split_named
 
@@ -139,11 +139,7 @@ class AugmentSettings(Section):
     @staticmethod
     def spelled_out(value: Sequence[Any]) -> dict[str, Any]:
         """The transforms alone will do, and `copies` or `seed` may then stand among them."""
-        keys = [
-            entry
-            for entry in value
-            if isinstance(entry, dict) and entry and entry.keys() <= {"copies", "seed"}
-        ]
+        keys = list(filter(is_setting, value))
         given = {key: setting for entry in keys for key, setting in entry.items()}
         return {"transforms": [entry for entry in value if entry not in keys], **given}
 

@@ -41,11 +41,14 @@ class SortedFiles:
     def _wanted_rows(
         self, judged: Iterable[tuple[File | Ignored, bool]]
     ) -> Iterator[tuple[str | bytes, ...]]:
+        last_folder = None
         for file, is_wanted in judged:
             if isinstance(file, Ignored):
                 self._strays += file.count
             elif is_wanted:
-                self._folders.add(tuple(file.path.split("/", 2)[:-1]))
+                if (folder := file.path.rpartition("/")[0]) != last_folder:
+                    self._folders.add(tuple(file.path.split("/", 2)[:-1]))
+                    last_folder = folder
                 problem = (
                     (file.problem.reason.value, json.dumps(file.problem.detail)) if file.problem else ("", "")
                 )

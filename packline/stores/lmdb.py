@@ -16,6 +16,15 @@ _MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _FIRST_MAP_BYTES = 64 << 20
 
 
+_in_order = False
+
+
+def expect_reads_in_order() -> None:
+    """For a process that goes through stores from end to end. Training's random reads are better without."""
+    global _in_order
+    _in_order = True
+
+
 def data_file(path: Path) -> Path:
     return path / "data.mdb" if path.is_dir() else path
 
@@ -42,7 +51,7 @@ class LmdbStore(Store):
         try:
             # No lock file is needed, or made, because nothing edits a published store.
             # As bytes, since py-lmdb would encode a name as strict UTF-8.
-            self._env = lmdb.open(bytes(file), subdir=False, readonly=True, lock=False, readahead=False)
+            self._env = lmdb.open(bytes(file), subdir=False, readonly=True, lock=False, readahead=_in_order)
             needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
         except lmdb.Error as error:
             raise DataError(f"{file} does not open as an LMDB ({error}).") from None

@@ -58,7 +58,7 @@ def test_any_pipeline_moves_boxes_and_masks_and_drops_lost_objects():
     a = library()
     steps = [a.Crop(0, 0, 100, 70), a.VerticalFlip(p=1)]
     their_boxes = a.BboxParams("pascal_voc", label_fields=["own"])
-    listed = [{"Crop": {"x_max": 100, "y_max": 70}}, {"VerticalFlip": {"p": 1}}]
+    listed = [{"Crop": {"x_max": 100, "y_max": 70}}, {"VerticalFlip": {"p": 1}}, {"copies": 2}]
     for given in (listed, steps, a.Compose(steps), a.Compose(steps, their_boxes), a.Sequential(steps, p=1)):
         record = pickle.loads(pickle.dumps(Pipeline(given)))(labelled())
         assert (record["boxes"], record["labels"]) == ([[34, 20, 30, 40]], [7])
