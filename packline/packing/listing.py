@@ -11,6 +11,7 @@ from packline.errors import Reason, Rejected, UsageError
 from packline.output.index import DROPPED
 from packline.recipe.model import SourceSettings
 from packline.sources.base import ArrayLayout, Finding, Ignored, Item, Notice, Text
+from packline.sources.scratch import LARGE_PAGES
 
 # Starts the fingerprint of an item that the listing already shows to be bad.
 LISTED_BAD = "!"
@@ -18,6 +19,7 @@ _as_json = json.JSONEncoder(check_circular=False).encode
 
 # Values are ASCII JSON, as in the index.
 _SCHEMA = f"""
+{LARGE_PAGES}
 CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, size INTEGER, fields TEXT,
                     reason TEXT, detail TEXT);
 CREATE TABLE texts (split TEXT, id TEXT, text TEXT, image_ids TEXT);
@@ -92,8 +94,9 @@ class Listing:
         self.ignored, self.notices, self.array_layout, self.own_splits = 0, [], None, {}
         with self.connect() as db:
             db.executescript(_SCHEMA)
+            # Python's sqlite3 binds text more quickly than None.
             items = _rows(self._items_among(findings, db), settings.max_bytes)
-            db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?)", items)
+            db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''))", items)
             self.own_splits = dict(sorted(self.own_splits.items()))
             with suppress(sqlite3.IntegrityError):
                 db.execute("CREATE UNIQUE INDEX by_id ON items (id, split)")
@@ -143,15 +146,16 @@ def _item_row(item: Item, fields: str, max_bytes: int) -> tuple[Any, ...]:
     problem = item.problem
     if problem is None and item.size > max_bytes:
         problem = Rejected(Reason.TOO_LARGE, f"{item.size:,} bytes is over source.max_bytes ({max_bytes:,})")
+    item_id = _as_json(item.id)
     return (
         item.split or "train",
-        _as_json(item.id),
-        _as_json(item.location),
+        item_id,
+        item_id if item.location is item.id else _as_json(item.location),
         LISTED_BAD + problem.reason if problem else item.fingerprint,
         item.size,
         fields,
-        problem.reason.value if problem else None,
-        json.dumps(problem.detail) if problem else None,
+        problem.reason.value if problem else "",
+        json.dumps(problem.detail) if problem else "",
     )
 
 

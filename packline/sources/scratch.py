@@ -5,11 +5,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+# A long listing is then written with an eighth of the system calls.
+LARGE_PAGES = "PRAGMA page_size = 32768;"
+
 
 def temporary_database(schema: str) -> sqlite3.Connection:
     # With no name SQLite makes a file that no crash can leave behind. A listing may end on another thread.
     database = sqlite3.connect("", check_same_thread=False)
-    database.executescript(f"PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; {schema}")
+    database.executescript(f"{LARGE_PAGES} PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; {schema}")
     return database
 
 

@@ -40,7 +40,7 @@ class SortedFiles:
 
     def _wanted_rows(
         self, judged: Iterable[tuple[File | Ignored, bool]]
-    ) -> Iterator[tuple[str | bytes, ...]]:
+    ) -> Iterator[tuple[str | bytearray, ...]]:
         last_folder = None
         for file, is_wanted in judged:
             if isinstance(file, Ignored):
@@ -52,7 +52,8 @@ class SortedFiles:
                 problem = (
                     (file.problem.reason.value, json.dumps(file.problem.detail)) if file.problem else ("", "")
                 )
-                yield packed(file.path), str(file.size), file.fingerprint, *problem
+                # sqlite3 binds a bytearray more quickly than bytes.
+                yield bytearray(packed(file.path)), str(file.size), file.fingerprint, *problem
             else:
                 self._strays += 1
                 if suffix_of(file.path) == "txt":
@@ -67,8 +68,7 @@ class SortedFiles:
             "SELECT * FROM files ORDER BY path"
         ):
             path = unpacked(name)
-            top, slash, _ = path.partition("/")
-            split = split_named(top) if self._has_splits and slash else None
+            split = split_named(path.partition("/")[0]) if self._has_splits and "/" in path else None
             if self._has_splits and not split:
                 self._outside += 1
                 self._first_outside = self._first_outside or path
