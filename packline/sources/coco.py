@@ -13,7 +13,7 @@ from packline.recipe.model import SourceSettings
 from packline.sources.base import Expectant, Finding, HoldsObjects, Ignored, Item, Notice, Skip, Where
 from packline.sources.coco_layout import Annotations, CocoLayout, Place
 from packline.sources.coco_objects import SCHEMA as OBJECTS_SCHEMA
-from packline.sources.coco_objects import Objects
+from packline.sources.coco_objects import Objects, as_number
 from packline.sources.naming import id_from_json, id_from_text
 from packline.sources.once import Once
 from packline.sources.roots import require
@@ -37,7 +37,7 @@ def _image_row(image: Any) -> tuple[bytes | None, bytes | None, float, float]:
     if not (name and isinstance(name, str)):
         return _id_key(image, "id"), None, 0, 0
     width, height = (
-        edge if type(edge := image.get(key)) in (int, float) and 0 < edge < 1e9 else 0
+        edge if type(edge := as_number(image.get(key))) in (int, float) and 0 < edge < 1e9 else 0
         for key in ("width", "height")
     )
     return _id_key(image, "id"), packed(name.replace("\\", "/").removeprefix("./")), width, height

@@ -3,12 +3,27 @@
 import json
 import sqlite3
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from packline.errors import Reason, Rejected
 from packline.labels import Fields, is_box
+from packline.sources.base import Id
+from packline.sources.naming import id_from_json, id_from_text
 
 SCHEMA = "CREATE TABLE objects (image BLOB, number INTEGER, object TEXT);"
+
+
+def as_number(value: Any) -> Any:
+    """Some tools export numbers as text. Anything else is returned as it is."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
+
+
+def _label(value: Any) -> Id | None:
+    label = id_from_json(value)
+    return id_from_text(label) if isinstance(label, str) else label
 
 
 class Objects:
@@ -19,19 +34,20 @@ class Objects:
     def load(self, categories: Iterable[Any], annotations: Iterable[tuple[bytes | None, Any]]) -> None:
         """Each annotation comes with its image's key."""
         for category in categories:
-            if isinstance(category, dict) and isinstance(category.get("id"), int | str):
-                self._names[category["id"]] = str(category.get("name", category["id"]))
+            if isinstance(category, dict) and (label := _label(category.get("id"))) is not None:
+                self._names[label] = str(category.get("name") or label)
         rows = ((key, number, self._kept(entry)) for number, (key, entry) in enumerate(annotations, 1))
         self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
         self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
 
     def _kept(self, entry: Any) -> str | None:
-        if not (isinstance(entry, dict) and is_box(box := entry.get("bbox")) and min(entry["bbox"][2:]) >= 0):
+        if not (isinstance(entry, dict) and isinstance(entry.get("bbox"), list)):
             return None
-        if not isinstance(entry.get("category_id"), int | str):
+        box, label = list(map(as_number, entry["bbox"])), _label(entry.get("category_id"))
+        if label is None or not is_box(box) or min(box[2:]) < 0:
             return None
         shape = entry.get("segmentation") if self._masks else None
-        return json.dumps([box, entry["category_id"], int(entry.get("iscrowd") in (1, "1")), shape])
+        return json.dumps([box, label, int(as_number(entry.get("iscrowd")) == 1), shape])
 
     def without_image(self) -> list[int]:
         """The numbers of the first annotations that name no image."""

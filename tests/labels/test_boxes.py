@@ -96,6 +96,14 @@ def test_a_bad_box_rejects_its_image_and_absent_instances_are_named(tmp_path):
         listed("coco", tmp_path, instances=True)
 
 
+def test_numbers_may_be_written_as_text_or_with_a_point(tmp_path):
+    file = write_coco(tmp_path, {"train": [1]}) / "annotations/instances_train2017.json"
+    text, expected = file.read_text(), listed("coco", tmp_path, instances=True).fields
+    for spelled in (str, float):
+        file.write_text(json.dumps(json.loads(text, parse_int=spelled)))
+        assert listed("coco", tmp_path, instances=True).fields == expected
+
+
 def test_labels_survive_sizes_growth_repair_and_conversion(server, tmp_path):
     source, out = write_coco(tmp_path / "coco", {"train": [1, 2]}, box=[40, 20, 5, 5]), tmp_path / "out"
     pack = ("pack", source, "-o", out, "--size", "40,80", "--codec", "png", "--set", "source.masks=true")
