@@ -26,7 +26,7 @@ def main(output: str) -> None:
         ]
     )
     model.compile(keras.optimizers.Adam(0.02), "sparse_categorical_crossentropy")
-    for epoch, loss in enumerate(model.fit(data, epochs=5, verbose=0).history["loss"], 1):
+    for epoch, loss in enumerate(model.fit(data, epochs=5, shuffle=False, verbose=0).history["loss"], 1):
         print(f"epoch {epoch}: loss {loss:.3f}")
 
 
