@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/python flows/pack.py
 
 test: lint chromium
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

@@ -1,10 +1,21 @@
 import os
+from contextlib import contextmanager
 
+import httpx
 import pytest
 
+from packline.service import private_server
+from packline.service.server_process import listen, server_process
 from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy
+
+_LONGEST_FIRST = ("service", "scaling", "guarantees")
+
+
+def pytest_collection_modifyitems(items):
+    """So that neither process is left alone with a long file at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in _LONGEST_FIRST)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,20 +28,40 @@ def _own_prefect_home(tmp_path_factory):
         yield
 
 
+@contextmanager
+def _pointed_at(url, monkeypatch):
+    from prefect.settings import temporary_settings
+
+    monkeypatch.setenv("PREFECT_API_URL", url)
+    with temporary_settings({"api.url": url}):
+        yield url
+
+
 @pytest.fixture(scope="session")
-def server_url(tmp_path_factory):
+def _light_server_url():
+    with server_process(private_server.__name__, listen(), private_server.environment()) as server:
+        httpx.get(f"{server.api_url}/admin/version", timeout=120, trust_env=False).raise_for_status()
+        yield server.api_url
+
+
+@pytest.fixture(scope="session")
+def recording_server_url(tmp_path_factory):
     with running_server(tmp_path_factory.mktemp("prefect-server")) as url:
         yield url
 
 
 @pytest.fixture
-def server(server_url, monkeypatch):
-    """Points this process and its children at the suite's Prefect server."""
-    from prefect.settings import temporary_settings
+def server(_light_server_url, monkeypatch):
+    """Points this process and its children at a Prefect server like a run's private one."""
+    with _pointed_at(_light_server_url, monkeypatch) as url:
+        yield url
 
-    monkeypatch.setenv("PREFECT_API_URL", server_url)
-    with temporary_settings({"api.url": server_url}):
-        yield server_url
+
+@pytest.fixture
+def recording_server(recording_server_url, monkeypatch):
+    """The same with a server that records task runs, which takes it half a second a pack."""
+    with _pointed_at(recording_server_url, monkeypatch) as url:
+        yield url
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 import itertools
+import json
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import lmdb
 import numpy as np
@@ -56,3 +58,21 @@ def test_the_plain_script_does_the_same_work_as_the_exact_path(photos, tmp_path)
     )
     with lmdb.open(str(tmp_path / "store"), readonly=True) as store, store.begin() as transaction:
         assert dict(transaction.cursor()) == {b"32-00000000": first, b"32-00000001": second, b"length": b"2"}
+
+
+def test_the_chart_gives_each_median_against_the_fastest_peers(tmp_path):
+    seconds = {"packline": [1, 2, 9], "plain script": [8, 8, 8], "img2dataset": [4, 5, 5]}
+    (tmp_path / "times").write_text(json.dumps({"work": "a <b>", "count": 100, "seconds": seconds}))
+    run("chart", tmp_path / "times", tmp_path / "chart.svg")
+    assert [text.text for text in ElementTree.parse(tmp_path / "chart.svg").findall("{*}text")] == [
+        "a <b>",
+        *("packline", "50 a second, 2.50×"),
+        *("img2dataset", "20 a second"),
+        *("plain script", "12.5 a second"),
+    ]
+
+
+def test_the_floor_times_every_step(photos):
+    steps = dict(line.removesuffix(" ms").rsplit(maxsplit=1) for line in run("floor", photos).splitlines())
+    assert {"decode", "resize", "encode jpeg", "encode webp", "encode png"} < steps.keys()
+    assert float(steps["encode webp"]) > 0

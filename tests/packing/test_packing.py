@@ -81,7 +81,7 @@ def test_a_messy_folder_packs_with_its_bad_files_named(server, spy, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["lmdb", "tfrecord"])
-def test_a_killed_run_goes_on_from_the_cache(server, spy, tmp_path, form):
+def test_a_killed_run_goes_on_from_the_cache(recording_server, spy, tmp_path, form):
     source = write_photos(tmp_path / "photos", 120)
     (source / "0110.jpg").write_bytes(photo(110) + WAITS)
     shards = ["--set", "output.shard_records=25"] * (form == "tfrecord")
@@ -101,9 +101,11 @@ def test_a_killed_run_goes_on_from_the_cache(server, spy, tmp_path, form):
     assert report["reused"] == 120 - len(after)
 
     def latest_tasks():
-        (run,) = httpx.post(f"{server}/flow_runs/filter", json={"sort": "START_TIME_DESC", "limit": 1}).json()
+        (run,) = httpx.post(
+            f"{recording_server}/flow_runs/filter", json={"sort": "START_TIME_DESC", "limit": 1}
+        ).json()
         query = {"flow_runs": {"id": {"any_": [run["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"}
-        listed = httpx.post(f"{server}/task_runs/filter", json=query).json()
+        listed = httpx.post(f"{recording_server}/task_runs/filter", json=query).json()
         tasks = {task["name"]: task["state_name"] for task in listed}
         return tasks.get("scan") == "Completed" and tasks
 

@@ -98,14 +98,18 @@ def test_the_private_server_ends_with_a_killed_parent(tmp_path):
     assert children and all_end(children)
 
 
-def test_the_server_of_the_users_profile_gets_the_runs_and_their_logs(tmp_path, server_url):
+def test_the_server_of_the_users_profile_gets_the_runs_and_their_logs(tmp_path, recording_server_url):
     (tmp_path / "home").mkdir()
-    (tmp_path / "home/profiles.toml").write_text(f'active="a"\n[profiles.a]\nPREFECT_API_URL="{server_url}"')
+    (tmp_path / "home/profiles.toml").write_text(
+        f'active="a"\n[profiles.a]\nPREFECT_API_URL="{recording_server_url}"'
+    )
     out, err = python("with connected(): print(json.dumps(run()))", tmp_path).communicate()
-    assert (json.loads(out), err) == ([0.25, server_url], "")
+    assert (json.loads(out), err) == ([0.25, recording_server_url], "")
 
     def read(kind, field, body):
-        rows = httpx.post(f"{server_url}/{kind}/filter", json=body, trust_env=False, timeout=60).json()
+        rows = httpx.post(
+            f"{recording_server_url}/{kind}/filter", json=body, trust_env=False, timeout=60
+        ).json()
         return sorted(row[field] for row in rows)
 
     ours = {"flows": {"name": {"any_": ["inverting"]}}}

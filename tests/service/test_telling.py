@@ -43,8 +43,8 @@ def run(name, **parameters):
     return state, str(state.state_details.flow_run_id)
 
 
-def test_a_pack_tells_its_stages_and_rejects_whether_it_fails_or_not(server, tmp_path):
-    api = Api(server)
+def test_a_pack_tells_its_stages_and_rejects_whether_it_fails_or_not(recording_server, tmp_path):
+    api = Api(recording_server)
     source, output = write_photos(tmp_path / f"{{{{x}}}} [a] {ODD}", 4), tmp_path / f"{{y}} {ODD}"
     for name in (f"{MARKUP} {ODD}.jpg", "a|b\\|c\n.jpg"):
         (source / name).write_bytes(b"junk")
@@ -79,8 +79,8 @@ def test_a_pack_tells_its_stages_and_rejects_whether_it_fails_or_not(server, tmp
     assert api.artifacts(packed)["rejects"]["key"] == artifacts["rejects"]["key"]
 
 
-def test_an_audit_lists_the_missing_keys_and_a_repair_shares_its_history(server, tmp_path):
-    api, output = Api(server), str(tmp_path / "out")
+def test_an_audit_lists_the_missing_keys_and_a_repair_shares_its_history(recording_server, tmp_path):
+    api, output = Api(recording_server), str(tmp_path / "out")
     run("pack", source=str(write_photos(tmp_path / "photos", 4)), output=output)
     key = next(key for key, value in lmdb_entries(tmp_path / "out/train").items() if value[:2] == b"\xff\xd8")
     edit_lmdb(tmp_path / "out/train", {key: None})
@@ -98,8 +98,8 @@ def test_an_audit_lists_the_missing_keys_and_a_repair_shares_its_history(server,
     assert api.artifacts(repair)["summary"]["key"] == artifacts["summary"]["key"]
 
 
-def test_a_task_that_fails_on_an_odd_name_shows_as_failed(server, tmp_path):
-    api = Api(server)
+def test_a_task_that_fails_on_an_odd_name_shows_as_failed(recording_server, tmp_path):
+    api = Api(recording_server)
     state, run_id = run("check", output=str(tmp_path / f"absent {ODD}"))
     assert state.is_failed() and ODD_SPELLED in state.message
     assert "Traceback" not in str(api.logs(run_id))
@@ -109,17 +109,17 @@ def test_a_task_that_fails_on_an_odd_name_shows_as_failed(server, tmp_path):
     )
 
 
-def test_a_pack_outlasts_a_server_that_refuses_artifacts(server, tmp_path, monkeypatch):
+def test_a_pack_outlasts_a_server_that_refuses_artifacts(recording_server, tmp_path, monkeypatch):
     monkeypatch.setattr(telling.text, "key_of", lambda output: "Not A Key")
     state, run_id = run(
         "pack", source=str(write_photos(tmp_path / "photos", 2)), output=str(tmp_path / "out")
     )
-    assert state.is_completed() and not Api(server).artifacts(run_id)
+    assert state.is_completed() and not Api(recording_server).artifacts(run_id)
 
 
-def test_a_password_stays_out_of_all_that_a_call_leaves_on_the_server(server):
-    api = Api(server)
-    url = server.replace("://", "://ann:hun/ter2@") + "/out?Signature=hun/ter2"
+def test_a_password_stays_out_of_all_that_a_call_leaves_on_the_server(recording_server):
+    api = Api(recording_server)
+    url = recording_server.replace("://", "://ann:hun/ter2@") + "/out?Signature=hun/ter2"
     state, run_id = run("pack", source=url, output=url, overrides={"run.cluster": url, "no.key": 1})
     assert state.is_failed()
     assert "ter2" not in str([api.run(run_id), api.logs(run_id), api.artifacts(run_id)])
