@@ -1,6 +1,7 @@
 """Where a pack's CPU time goes, and what each further photo costs: python -m benchmarks.costs PHOTOS
 
 Packs COUNT photos and then twice as many, with a Prefect server running. PHOTOS must hold that many.
+Both take about as many task runs, so a third pack, cut for more workers, gives the cost of one of those.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -22,6 +24,7 @@ from benchmarks.watching import Sample, watch
 from packline.workers.cores import usable_cores
 
 _ROLES = ("workers", "writer", "flow", "server")
+_MANY_WORKERS = 16
 _SERVER_LAG_SECONDS = 6  # it records task runs a little late
 
 
@@ -31,9 +34,10 @@ def _seconds(moment: str) -> float:
 
 def _resize_stage(server: Server, since: float) -> tuple[float, float, float, int]:
     """When the first task began, when the first resize began and the last ended, and the number of tasks."""
-    runs = httpx.post(
-        f"{server.url}/task_runs/filter", json={"sort": "END_TIME_DESC"}, trust_env=False
-    ).json()
+    runs: list[dict[str, str]] = []
+    url = f"{server.url}/task_runs/filter"
+    while page := httpx.post(url, json={"offset": len(runs)}, trust_env=False).json():
+        runs += page
     spans = [
         (run["name"], _seconds(run["start_time"]), _seconds(run["end_time"]))
         for run in runs
@@ -56,15 +60,16 @@ def _busy_share(samples: list[Sample], workers: list[int], start: float, end: fl
     return float(np.interp(end, times, busy) - np.interp(start, times, busy)) / (end - start) / len(workers)
 
 
-def measure(server: Server, photos: Path, out: Path, count: int, format: str) -> Counter[str]:
+def measure(server: Server, photos: Path, out: Path, format: str, count: int, pool: int) -> Counter[str]:
     stock = psutil.Process(server.pid)
     began, before = time.time(), sum(stock.cpu_times()[:2])
-    command = packline("pack", photos, "-o", out, "--size", SIZE, "--limit", count, "--format", format)
+    options: list[str | int] = ["--size", SIZE, "--limit", count, "--format", format, "--workers", pool]
+    command = packline("pack", photos, "-o", out, *options)
     flow, samples = watch(command, server.environment)
     time.sleep(_SERVER_LAG_SECONDS)
     cpu = samples[-1].cpu
     children = sorted((pid for pid in cpu if pid != flow), key=cpu.__getitem__, reverse=True)
-    workers, others = children[: usable_cores()], children[usable_cores() :]
+    workers, others = children[:pool], children[pool:]
     first, start, end, tasks = _resize_stage(server, began)
     # Loading Prefect is no part of the slope, and varies by more than the slope comes to.
     loading = float(
@@ -83,7 +88,7 @@ def measure(server: Server, photos: Path, out: Path, count: int, format: str) ->
         f"{count} photos: {tasks} tasks, resize {end - start:.1f} s, workers busy {busy:.1%}, ms: {dict(spent)}"
     )
     shutil.rmtree(out)
-    return spent
+    return spent + Counter(tasks=tasks)
 
 
 def main() -> None:
@@ -97,15 +102,17 @@ def main() -> None:
         tempfile.TemporaryDirectory(prefix="packline-costs-") as folder,
         prefect_server(Path(folder)) as server,
     ):
-        photos, out = args.photos.resolve(), Path(folder, "out")
-        measure(server, photos, out, 10, args.format)  # a server's first run is slow
+        pack = partial(measure, server, args.photos.resolve(), Path(folder, "out"), args.format)
+        pack(10, usable_cores())  # a server's first run is slow
         pairs = [
-            [measure(server, photos, out, count, args.format) for count in (args.count, 2 * args.count)]
-            for _ in range(args.runs)
+            [pack(count, usable_cores()) for count in (args.count, 2 * args.count)] for _ in range(args.runs)
         ]
+        more = pack(2 * args.count, _MANY_WORKERS) - pairs[-1][1]
     for role in _ROLES:
         slope = statistics.median(large[role] - small[role] for small, large in pairs) / args.count
         print(f"{role:<8}{slope:7.3f} ms for each further photo")
+    for role in ("flow", "server") if more["tasks"] else ():
+        print(f"{role:<8}{more[role] / more['tasks']:7.0f} ms for each further task run")
 
 
 if __name__ == "__main__":
