@@ -4,8 +4,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from packline.service import private_server
-from packline.service.server_process import listen, server_process
+from packline.service.connection import _private_server
 from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy
@@ -39,7 +38,8 @@ def _pointed_at(url, monkeypatch):
 
 @pytest.fixture(scope="session")
 def _light_server_url():
-    with server_process(private_server.__name__, listen(), private_server.environment()) as server:
+    with _private_server() as server:
+        # It has no /health for `wait_until_ready` to ask.
         httpx.get(f"{server.api_url}/admin/version", timeout=120, trust_env=False).raise_for_status()
         yield server.api_url
 
