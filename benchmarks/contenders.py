@@ -58,7 +58,8 @@ def _pillow_options(work: Work) -> Command:
 
 def with_packline(work: Work, environment: dict[str, str]) -> Contender:
     options = ["--size", str(SIZE), "--codec", work.codec, "--quality", str(QUALITY[work.codec])]
-    command = packline("pack", work.photos, "-o", work.out, *options)
+    # As the peers see it, even where the photos lie in a COCO tree.
+    command = packline("pack", work.photos, "-o", work.out, "--set", "source.kind=folder", *options)
     return Contender(command, environment, lambda: _images_in(work.out / "train"))
 
 
