@@ -3,11 +3,11 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Event
 
 from prefect.futures import PrefectFuture
 
 from packline.errors import DataError
+from packline.flows.in_turn import submit_in_turn
 from packline.flows.shard_writes import ShardWrites
 from packline.packing.chunk_file import ChunkLost, remove_chunk
 from packline.packing.chunks import Chunk, cut, most_in_flight
@@ -37,12 +37,7 @@ class _Build:
         job.rejected[stage.name] = 0
 
     def start(self, chunk: Chunk) -> PrefectFuture[Resized]:
-        """Return once it is in the workers' queue. If later chunks overtook it, they would all wait for it."""
-        queued = Event()
-        future = self._resize.submit(self.job, self.stage, chunk, queued)
-        future.add_done_callback(lambda _: queued.set())
-        queued.wait()
-        return future
+        return submit_in_turn(self._resize, self.job, self.stage, chunk)
 
     def finish(self, chunk: Chunk, future: PrefectFuture[Resized]) -> None:
         resized = future.result()

@@ -4,6 +4,7 @@ from collections import deque
 
 from prefect.futures import PrefectFuture
 
+from packline.flows.in_turn import submit_in_turn
 from packline.packing.chunk_file import remove_chunk
 from packline.packing.chunks import Chunk
 from packline.packing.job import Job
@@ -48,8 +49,15 @@ class ShardWrites:
         needed = {
             chunk.start: checksum for chunk, checksum in self._chunks.items() if chunk.stop > self._rank
         }
-        future = self._write.submit(
-            self._job, self._stage, needed, (self._rank, stop), self._shard, self._position, receipt
+        future = submit_in_turn(
+            self._write,
+            self._job,
+            self._stage,
+            needed,
+            (self._rank, stop),
+            self._shard,
+            self._position,
+            receipt,
         )
         self._writes.append((receipt["shard_rank"], future))
 

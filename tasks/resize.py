@@ -32,7 +32,7 @@ def resize(job: Job, stage: Stage, chunk: Chunk, queued: Event | None = None) ->
     )
     items = list(stage.listing.chosen(stage.name, chunk.start, chunk.stop))
     place = job.chunk_place(stage, chunk.start)
-    workers = job.workers_for(stage, items)
+    wait = job.workers_for(stage, items).queue(render_chunk, order, items, place, secrets.token_hex(8))
     if queued:
         queued.set()
-    return workers.run(render_chunk, order, items, place, secrets.token_hex(8))
+    return wait()

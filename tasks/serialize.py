@@ -1,6 +1,7 @@
 """Add chunks to their staged store."""
 
 import secrets
+from threading import Event
 from typing import Any
 
 from prefect import task
@@ -42,13 +43,13 @@ def write(
     first_shard: int,
     first_position: int,
     receipt: Serialized,
+    queued: Event,
 ) -> dict[str, int]:
     """Write the shards that `serialize` has filled. `checksums` has those of their chunks, by first rank."""
     chunks = [(job.chunk_place(stage, start), checksum) for start, checksum in checksums.items()]
     folder, nonce = f"{job.shared(stage)}/store", secrets.token_hex(8)
-    workers = job.cluster or job.workers
-    return {
-        "shards": workers.run(
-            write_shards, stage.located, chunks, range(*ranks), first_shard, first_position, folder, nonce
-        )
-    }
+    wait = (job.cluster or job.workers).queue(
+        write_shards, stage.located, chunks, range(*ranks), first_shard, first_position, folder, nonce
+    )
+    queued.set()
+    return {"shards": wait()}

@@ -1,17 +1,18 @@
 """Workers on an existing Dask cluster. Only the calls travel through it: pixels go by shared storage."""
 
+import functools
 import secrets
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from packline import places
 from packline.errors import TransientError, UsageError, import_extra
 from packline.imaging.settings import PIXEL_VERSION
 from packline.workers import hosted
-from packline.workers.pool import Stopped
+from packline.workers.pool import Stopped, Workers
 from packline.workers.steps import Steps
 
 P = ParamSpec("P")
@@ -21,7 +22,7 @@ _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 60
 
 
-class Cluster:
+class Cluster(Workers):
     def __init__(self, address: str, step_seconds: float) -> None:
         self._dask = import_extra("distributed", "dask")
         self._address, self._step_seconds = address, step_seconds
@@ -62,19 +63,30 @@ class Cluster:
             if answer:
                 raise UsageError(f"{f'The worker {worker}' if worker else 'A worker'} {answer}.")
 
-    def run(self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def queue(
+        self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], T]:
         assert not kwargs
-        try:
+        with self._failures_explained():
             call = hosted.packed_call(function, args)
             future = self._client.submit(hosted.run, self._run_id, self._step_seconds, call, pure=False)
-            outcome: tuple[T, Exception | None] = self._wait_for(future)
+        return functools.partial(self._result_of, future)
+
+    def _result_of(self, future: Any) -> Any:
+        with self._failures_explained():
+            result, error = self._wait_for(future)
+        if error is not None:
+            raise error
+        return result
+
+    @contextmanager
+    def _failures_explained(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             if self._closed.is_set():
                 raise Stopped("The run has stopped.") from None
             raise TransientError(f"The cluster at {self._address} failed a call ({error!s:.200}).") from error
-        if outcome[1] is not None:
-            raise outcome[1]
-        return outcome[0]
 
     def _wait_for(self, future: Any) -> Any:
         done = threading.Event()

@@ -3,9 +3,9 @@
 They are plain subprocesses: `multiprocessing` would import the caller's main module, and Prefect, in each.
 """
 
+import functools
 import mmap
 import os
-import queue
 import signal
 import socket
 import subprocess
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,6 +22,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from packline.errors import PacklineError, Reason, TransientError
 from packline.lifeline import spawn
 from packline.workers.steps import MARK, NO_STEP, History, Steps
+from packline.workers.turns import Turns
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,6 +45,12 @@ class Workers(Protocol):
 
     def run(self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call the function in a worker and wait for it. Safe from many threads."""
+        return self.queue(function, *args, **kwargs)()
+
+    def queue(
+        self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], T]:
+        """Put the call in line, ahead of all later ones. The caller must then wait, by calling what it gets."""
 
     def close(self) -> None:
         """End all work now."""
@@ -122,22 +130,25 @@ def _spare_or_new() -> _Worker:
     return _Worker()
 
 
-class Pool:
+class Pool(Workers):
     def __init__(self, size: int, step_seconds: float = 120) -> None:
         self.size = size
         self._step_seconds = step_seconds
         self._lock = threading.Lock()
         self._alive: set[_Worker] = set()
         self._closed = False
-        # None is a place with no process yet. Calls get their turn in the order they came.
-        self._idle: queue.LifoQueue[_Worker | None] = queue.LifoQueue()
-        for _ in range(size):
-            self._idle.put(None)
+        # None is a place with no process yet.
+        self._turns = Turns[_Worker | None]([None] * size)
 
-    def run(self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def queue(
+        self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[], T]:
         assert not kwargs
+        return functools.partial(self._call, self._turns.ask(), function, args)
+
+    def _call(self, turn: Future[_Worker | None], function: Callable[..., T], args: tuple[Any, ...]) -> T:
         history = History(self._step_seconds)
-        worker = self._idle.get()
+        worker = self._turns.wait(turn)
         try:
             while True:
                 if worker is None or worker.process.poll() is not None:
@@ -149,7 +160,7 @@ class Pool:
                 except (EOFError, OSError):
                     self._learn_from_death(worker, history)
         finally:
-            self._idle.put(worker)
+            self._turns.give_back(worker)
         if reply[1] is not None:
             raise reply[1]
         result: T = reply[0]

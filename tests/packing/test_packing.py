@@ -88,9 +88,11 @@ def test_a_killed_run_goes_on_from_the_cache(recording_server, spy, tmp_path, fo
     command = ["pack", source, "--size", 1000, "--resize", "short_edge", "--format", form, *shards]
 
     run = start(*command, "-o", tmp_path / "killed", "--workers", 1)
-    wait_for(spy.waiting_workers)
-    wait_for(lambda: len(list(tmp_path.glob("killed/.work/stages/*/cache/serialize-*"))) >= 3)
-    run.kill()
+    try:
+        wait_for(spy.waiting_workers)
+        wait_for(lambda: len(list(tmp_path.glob("killed/.work/stages/*/cache/serialize-*"))) >= 3)
+    finally:
+        run.kill()
     run.communicate()
     before = set(spy.take_decodes())
     spy.release()

@@ -66,7 +66,7 @@ def test_bucket_to_bucket_with_failing_requests(server, spy, s3, tmp_path, form)
 
 def test_a_killed_run_resumes_and_holds_the_lease_until_then(server, spy, s3, tmp_path):
     source = write_photos(tmp_path / "photos", 80)
-    # In the last chunk, which starts only once the first is stored. The first three may swap places.
+    # In the last chunk, which starts only once the first is stored.
     (source / "0079.jpg").write_bytes(photo(79) + WAITS)
     command = [
         "pack",
