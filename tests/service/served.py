@@ -20,10 +20,14 @@ class Api:
         self.url = url
 
     def call(self, method, path, body=None):
-        response = httpx.request(
-            method, self.url + path, json=body, trust_env=False, timeout=60, verify=_NO_TLS
-        )
-        response.raise_for_status()
+        def answer():
+            response = httpx.request(
+                method, self.url + path, json=body, trust_env=False, timeout=60, verify=_NO_TLS
+            )
+            # The server's way to say that SQLite was locked. Prefect's own client asks again too.
+            return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
+
+        response = wait_for(answer).raise_for_status()
         return response.json() if response.content else None
 
     def deployment(self, name):
