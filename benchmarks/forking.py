@@ -52,11 +52,11 @@ class Fork:
 
 
 def _enter(environment: dict[str, str], function: Callable[..., object], *arguments: object) -> None:
-    from prefect.settings import temporary_settings
+    from packline.service.settings import changed_settings
 
     os.environ.clear()
     os.environ.update(environment)
-    with temporary_settings({"api.url": os.environ.get("PREFECT_API_URL")}):
+    with changed_settings({"api.url": os.environ.get("PREFECT_API_URL")}):
         function(*arguments)
 
 

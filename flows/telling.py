@@ -10,7 +10,6 @@ from uuid import UUID
 
 from prefect import get_client, get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
-from prefect.context import SettingsContext, get_settings_context
 from prefect.runtime import flow_run
 
 from packline.errors import PacklineError
@@ -18,6 +17,7 @@ from packline.flows import telling_text as text
 from packline.progress import Watcher, current_watcher, watched_by
 from packline.report import Report
 from packline.service.connection import on_private_server
+from packline.service.settings import changed_settings
 from packline.wording import counted
 
 _UPDATE_SECONDS = 3
@@ -127,17 +127,10 @@ class Story(Watcher):
     def _optional(self) -> Iterator[None]:
         """The stores matter more than the story: one try, and a failure is only noted."""
         try:
-            with _without_retries():
+            with changed_settings({"client.max_retries": 0}):
                 yield
         except Exception as error:
             self._log.debug("The server did not take an update (%s).", type(error).__name__)
-
-
-def _without_retries() -> SettingsContext:
-    """`temporary_settings` would read and validate every setting again, which costs more than the request."""
-    now = get_settings_context()
-    client = now.settings.client.model_copy(update={"max_retries": 0})
-    return SettingsContext(profile=now.profile, settings=now.settings.model_copy(update={"client": client}))
 
 
 _story: contextvars.ContextVar[Story] = contextvars.ContextVar("story")

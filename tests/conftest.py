@@ -3,8 +3,10 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+from prefect.settings import temporary_settings
 
 from packline.service.connection import _private_server
+from packline.service.settings import changed_settings
 from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy
@@ -24,15 +26,14 @@ def _own_prefect_home(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("PREFECT_")]:
             patch.delenv(name)
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect-home")))
-        yield
+        with temporary_settings():  # reads the environment again
+            yield
 
 
 @contextmanager
 def _pointed_at(url, monkeypatch):
-    from prefect.settings import temporary_settings
-
     monkeypatch.setenv("PREFECT_API_URL", url)
-    with temporary_settings({"api.url": url}):
+    with changed_settings({"api.url": url}):
         yield url
 
 

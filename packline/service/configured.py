@@ -45,13 +45,14 @@ def check_answers(url: str) -> None:
     """Fail within seconds where Prefect's own client would retry for minutes."""
     import httpx
     from prefect.client.orchestration import get_client
-    from prefect.settings import temporary_settings
+
+    from packline.service.settings import changed_settings
 
     otherwise = "or unset PREFECT_API_URL (in the environment or your Prefect profile) to run without it"
     server = f"The Prefect server at {without_credentials(url)}"
     try:
         with (
-            temporary_settings({"client.max_retries": 0}),
+            changed_settings({"client.max_retries": 0}),
             get_client({"timeout": _ANSWER_SECONDS}, sync_client=True) as client,
         ):
             # Unlike the health check, this needs the credentials that a run will need.

@@ -17,7 +17,7 @@ from packline.service.configured import (
 from packline.service.quiet import flush_logs_and_events, quiet_console, quiet_environment
 from packline.service.server_process import ServerProcess, listen, server_process
 
-_NO_TELEMETRY: dict[Any, bool] = {
+_NO_TELEMETRY = {
     "cloud.enable_orchestration_telemetry": False,
     "telemetry.enable_resource_metrics": False,
 }
@@ -76,11 +76,11 @@ def _using_configured(url: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _using_private(server: ServerProcess) -> Iterator[None]:
-    settings = {
+    settings: dict[str, Any] = {
         "api.url": server.api_url,
         "api.key": None,
         "api.auth_string": None,
-        "api.request_timeout": 600,  # the first request waits for the server to start
+        "api.request_timeout": 600.0,  # the first request waits for the server to start
         "client.max_retries": 0,  # once gone, this server never comes back
         "client.csrf_support_enabled": False,
         "client.server_version_check_enabled": False,
@@ -100,13 +100,13 @@ def _using_private(server: ServerProcess) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _client_settings(settings: dict[Any, Any]) -> Iterator[None]:
-    from prefect.settings import temporary_settings
+def _client_settings(settings: dict[str, Any]) -> Iterator[None]:
+    from packline.service.settings import changed_settings
 
     with quiet_console():
         # Prefect keeps one event connection per process, whichever server it was opened to.
         flush_logs_and_events()
-        with temporary_settings(settings | _NO_TELEMETRY):
+        with changed_settings(settings | _NO_TELEMETRY):
             try:
                 yield
             finally:
