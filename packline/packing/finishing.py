@@ -25,7 +25,7 @@ from packline.wording import counted
 
 def verify_stage(job: Job, stage: Stage, records: int) -> None:
     job.destination.gather_shards(stage.note.entry.token)
-    job.writer.run(seal, stage, records)
+    job.writer.run(seal, stage.located, stage.listing, stage.items, records)
     stage.update(records=records)
     found = check_store(job.workers, stage.located, Depth.SAMPLE, job.watcher.advance)
     if not found.ok:

@@ -5,13 +5,15 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packline.errors import Reason, Rejected, UsageError
 from packline.output.index import DROPPED
-from packline.recipe.model import SourceSettings
 from packline.sources.base import ArrayLayout, Finding, Ignored, Item, Notice, Text
 from packline.sources.scratch import LARGE_PAGES
+
+if TYPE_CHECKING:
+    from packline.recipe.model import SourceSettings
 
 # Starts the fingerprint of an item that the listing already shows to be bad.
 LISTED_BAD = "!"
@@ -88,7 +90,7 @@ class Listing:
                 ((store, *copy) for copy in copies),
             )
 
-    def write(self, findings: Iterable[Finding], settings: SourceSettings) -> None:
+    def write(self, findings: Iterable[Finding], settings: "SourceSettings") -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.unlink(missing_ok=True)
         self.ignored, self.notices, self.array_layout, self.own_splits = 0, [], None, {}

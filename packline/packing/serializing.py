@@ -1,4 +1,7 @@
-"""The serialize stage, in the one process that writes: add chunks to a staged store, then seal it."""
+"""The serialize stage, in the one process that writes: add chunks to a staged store, then seal it.
+
+The writer is given no recipe, as loading pydantic would triple the time it takes to start.
+"""
 
 import json
 import os
@@ -15,6 +18,7 @@ from packline.formats.base import Format
 from packline.output.index import Index, Row, checksum, insert_rows, writing_index
 from packline.output.locating import Located
 from packline.packing.chunk_file import Result, read_results, read_values
+from packline.packing.listing import Listing
 from packline.packing.stage import Stage, StageBroken
 from packline.packing.texts import keep_texts
 from packline.stores.shards import ShardPlace
@@ -109,16 +113,16 @@ def _placed(form: Format, results: list[Result], after: Serialized) -> Iterator[
         after["shard"], after["shard_records"], after["shard_size"] = cutter.at
 
 
-def seal(steps: Steps, stage: Stage, records: int) -> None:
+def seal(steps: Steps, target: Located, listing: Listing, items: int, records: int) -> None:
     """Write the keys that close a store, such as `length`. Doing so twice does no harm."""
-    target = stage.located
+    assert target.entry and target.index
     form = target.open()
     with _writing(steps, target) as db:
-        if db.execute("SELECT count(*), count(position) FROM records").fetchone() != (stage.items, records):
-            raise DataError(f"The staged index of {stage.name} has lost rows.")
+        if db.execute("SELECT count(*), count(position) FROM records").fetchone() != (items, records):
+            raise DataError(f"The staged index of {target.name} has lost rows.")
         db.execute("DELETE FROM closing")
         with closing(form.open_writer()) as writer:
-            for key, value in form.closing_entries(records, keep_texts(db, stage)):
+            for key, value in form.closing_entries(records, keep_texts(db, listing, target.entry.split)):
                 writer.add([(key, value)])
                 db.execute("INSERT INTO closing VALUES (?, ?)", (json.dumps(key), checksum(value)))
             writer.commit()
@@ -128,7 +132,7 @@ def seal(steps: Steps, stage: Stage, records: int) -> None:
         found = len(form.open_store())
     if found > keys:
         _remove_strays(target)
-    for folder, _, _ in os.walk(stage.folder.path):
+    for folder, _, _ in os.walk(target.index.parent):
         sync(Path(folder))
 
 

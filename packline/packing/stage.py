@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from packline.disk import write_atomically
 from packline.errors import DataError
@@ -17,8 +17,10 @@ from packline.output.folder import Output, StageFolder
 from packline.output.locating import Located, from_entry
 from packline.output.manifest import StoreEntry
 from packline.packing.listing import Listing
-from packline.recipe.model import Recipe
 from packline.stores.files import is_being_read
+
+if TYPE_CHECKING:
+    from packline.recipe.model import Recipe
 
 
 class StageBroken(DataError):
@@ -42,7 +44,7 @@ class Note:
 class Stage:
     """One store to build in this run. Not a dataclass, so that Prefect does not walk through it."""
 
-    def __init__(self, output: Output, note: Note, recipe: Recipe, listing: Listing, items: int) -> None:
+    def __init__(self, output: Output, note: Note, recipe: "Recipe", listing: Listing, items: int) -> None:
         self.output = output
         self.note = note
         self.recipe = recipe

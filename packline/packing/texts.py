@@ -4,14 +4,15 @@ import json
 import sqlite3
 from collections.abc import Iterator
 
-from packline.packing.stage import Stage
+from packline.packing.listing import Listing
 from packline.sources.base import Id, Text
 
 
-def keep_texts(db: sqlite3.Connection, stage: Stage) -> Iterator[Text]:
+def keep_texts(db: sqlite3.Connection, listing: Listing, split: str) -> Iterator[Text]:
     """Copy the source's texts into the staged index, and return them. With none, each caption is a text."""
     db.execute("DELETE FROM texts")
-    rows = (tuple(map(json.dumps, (text.id, text.text, text.image_ids))) for text in _listed(db, stage))
+    listed = _listed(db, listing, split)
+    rows = (tuple(map(json.dumps, (text.id, text.text, text.image_ids))) for text in listed)
     db.executemany("INSERT INTO texts VALUES (?, ?, ?)", rows)
     if db.execute("SELECT 1 FROM texts").fetchone() is None:
         return _from_captions(db)
@@ -19,9 +20,8 @@ def keep_texts(db: sqlite3.Connection, stage: Stage) -> Iterator[Text]:
     return (Text(None, text_id, text, tuple(image_ids)) for text_id, text, image_ids in decoded)
 
 
-def _listed(db: sqlite3.Connection, stage: Stage) -> Iterator[Text]:
+def _listed(db: sqlite3.Connection, listing: Listing, split: str) -> Iterator[Text]:
     """Texts follow their images into a split. One that names no image stays in its own."""
-    listing, split = stage.listing, stage.note.entry.split
     is_own_split = listing.value("SELECT 1 FROM texts WHERE split = ? LIMIT 1", split) or listing.value(
         "SELECT 1 FROM items WHERE split = ? LIMIT 1", split
     )

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from packline.errors import Rejected
-from packline.recipe.model import SourceSettings
 from packline.remote.paths import RemotePath
+
+if TYPE_CHECKING:
+    from packline.recipe.model import SourceSettings
 
 Id = str | int
 Where = Path | RemotePath
@@ -73,7 +75,7 @@ class Source(Protocol):
     # Whether every file under the path is the source's, so that no output may be written at that very path.
     fills_folder: ClassVar[bool]
 
-    def __init__(self, path: Where, settings: SourceSettings) -> None: ...
+    def __init__(self, path: Where, settings: "SourceSettings") -> None: ...
 
     @staticmethod
     def recognises(path: Where) -> bool:
