@@ -216,6 +216,10 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
         shell: For bash, put `source <(packline completion bash)` in your ~/.bashrc.
     """
     print(app.generate_completion(shell=shell))
+    if shell == "zsh":
+        # cyclopts only defines the function. This uses it, whether zsh loads the script from fpath or sources it.
+        print("compdef _cyclopts_packline packline")
+        print('if [[ $funcstack[1] == _packline ]]; then _cyclopts_packline "$@"; fi')
 
 
 app.command(compat.app)

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -58,6 +59,13 @@ def test_bash_completes(capsys, typed, offered):
         $(complete -p packline | sed 's/.*-F //; s/ .*//'); echo "${{COMPREPLY[@]}}" """
     script = f"{capsys.readouterr().out}\n{press_tab}"
     assert subprocess.check_output(["bash"], input=script, text=True).split() == [offered]
+
+
+def test_the_zsh_script_uses_the_function_that_it_defines(capsys):
+    assert main(["completion", "zsh"]) == 0
+    script = capsys.readouterr().out
+    (function,) = re.findall(r"^compdef (\w+) packline$", script, re.MULTILINE)
+    assert f"\n{function}() {{\n" in script and f'then {function} "$@"' in script
 
 
 @pytest.mark.parametrize(
