@@ -18,6 +18,7 @@ from benchmarks.harms import Harm, harm_index, harms_for
 from benchmarks.specimens import (
     FLAGS,
     SHARD_RECORDS,
+    SHARD_SUFFIXES,
     UNREADABLE,
     Contents,
     digest,
@@ -29,8 +30,8 @@ from benchmarks.specimens import (
 
 _PHOTOS = 24
 _IMAGE_KEY = re.compile(r"data\.mdb/[0-9]+-[0-9]+|\./[0-9]+|imgs/.*\.jpg|.*\.png")
-# These two have containers of their own, and so get a larger share.
-_ROUND = [*FLAGS, "tfrecord", "folder", "tfrecord"]
+# These have containers of their own, and so get a larger share.
+_ROUND = [*FLAGS, "tfrecord", "folder", "webdataset"]
 
 
 def _read_with_packline(output: Path) -> list[Any] | None:
@@ -91,11 +92,11 @@ def _names(report: dict[str, Any], key: str) -> bool:
     """Whether the report lists the key, or a record of it where it is a shard."""
     wanted = re.sub(r"^(imgs/)?(data\.mdb|\.)/|data\.mdb/", "", key)
     listed = (name for split in report["splits"].values() for name in split["missing"] + split["damaged"])
-    return any(name.partition(".tfr:")[0] == wanted.removesuffix(".tfr") for name in listed)
+    return any(re.sub(r"(\.tfr|\.tar):.*", r"\1", name) == wanted for name in listed)
 
 
 def _images_in(key: str) -> int:
-    return SHARD_RECORDS if key.endswith(".tfr") else bool(_IMAGE_KEY.fullmatch(key))
+    return SHARD_RECORDS if key.endswith(SHARD_SUFFIXES) else bool(_IMAGE_KEY.fullmatch(key))
 
 
 def campaign(folder: Path, damages: int, seed: int) -> tuple[Counter[str], list[str]]:

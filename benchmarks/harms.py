@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 import lmdb
 
-from benchmarks.specimens import files_of, is_lmdb
+from benchmarks.specimens import SHARD_SUFFIXES, files_of, is_lmdb
 
 _PAGE = 4096
 
@@ -108,7 +109,7 @@ def alter_file(store: Path, dice: random.Random) -> None:
 
 
 def _data_files(store: Path) -> list[Path]:
-    return [file for file in files_of(store) if file.suffix in (".png", ".tfr")]
+    return [file for file in files_of(store) if file.suffix in (".png", *SHARD_SUFFIXES)]
 
 
 def swap_files(store: Path, dice: random.Random) -> None:
@@ -132,6 +133,14 @@ def cut_between_records(store: Path, dice: random.Random) -> None:
     os.truncate(shard, dice.choice(starts[1:] or starts))
 
 
+def cut_between_members(store: Path, dice: random.Random) -> None:
+    """Python's tarfile reads such a shard without complaint."""
+    shard = dice.choice(_data_files(store))
+    with tarfile.open(shard) as archive:
+        starts = [member.offset for member in archive]
+    os.truncate(shard, dice.choice(starts[1:]))
+
+
 def harm_layout(store: Path, dice: random.Random) -> None:
     _any_harm(store / "layout.pkl", dice)
 
@@ -152,6 +161,7 @@ def harms_for(form: str) -> list[Harm]:
     special: dict[str, list[Harm]] = {
         "folder": in_files,
         "tfrecord": [*in_files, *[cut_between_records, harm_layout] * 2],
+        "webdataset": [*in_files, *[cut_between_members] * 2],
         "cn-clip": [*in_lmdb, harm_texts],
     }
     return special.get(form, in_lmdb)

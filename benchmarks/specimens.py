@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import tarfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ SHARD_RECORDS = 5
 FLAGS = {
     "lmdb": "--size 16,32",
     "tfrecord": f"--size 32 --set output.shard_records={SHARD_RECORDS}",
+    "webdataset": f"--size 32 --set output.shard_records={SHARD_RECORDS}",
     "folder": "--size 32",
     "virtex": "--size 32",
     "cn-clip": "--size 32",
@@ -20,6 +22,7 @@ FLAGS = {
     "diffae": "--size 32",
     "stylegan2": "--size 16,32",
 }
+SHARD_SUFFIXES = (".tfr", ".tar")
 UNREADABLE = "unreadable"
 
 # The digest of each file in a store, by its name, and of each value in an LMDB, by `<file>/<key>`.
@@ -69,12 +72,23 @@ def read_store(store: Path) -> Contents:
         if is_lmdb(file):
             found |= {f"{name}/{key}": value for key, value in _read_lmdb(file).items()}
         else:
-            found[name] = digest(file.read_bytes())
+            found[name] = _digest_of_tar(file) if file.suffix == ".tar" else digest(file.read_bytes())
     return found
 
 
 def read_output(output: Path) -> dict[str, Contents]:
     return {store.name: read_store(store) for store in stores_in(output)}
+
+
+def _digest_of_tar(file: Path) -> str:
+    """Of its length and members. No reader sees the padding between them."""
+    seen: list[object] = [file.stat().st_size]
+    with suppress(tarfile.TarError), tarfile.open(file, "r:") as archive:
+        for member in archive:
+            data = archive.extractfile(member)
+            seen.append((member.name, data and data.read()))
+        seen.append(file.read_bytes()[archive.offset :])
+    return digest(repr(seen).encode())
 
 
 def _read_lmdb(file: Path) -> Contents:

@@ -37,7 +37,7 @@ def test_repair_restores_the_values_and_decodes_only_what_it_must(tmp_path, form
         assert outcome.startswith("found") and fault is None, (harm.__name__, fault)
 
 
-@pytest.mark.parametrize("form", ["lmdb", "tfrecord", "folder", "cn-clip"])
+@pytest.mark.parametrize("form", ["lmdb", "tfrecord", "webdataset", "folder", "cn-clip"])
 def test_verify_finds_every_kind_of_damage(tmp_path, form):
     whole = tmp_path / "whole"
     succeeds(*pack(write_source(tmp_path / "source", 12), whole, form))
