@@ -28,6 +28,10 @@ _PHOTO = re.compile(r"(?i).*\.(jpe?g|png|webp)")
 _FRAMING = TarFraming()
 
 
+def _is_shard(file: str) -> bool:
+    return file.endswith(".tar")
+
+
 def _name_of(file: str) -> str | None:
     """What the shards of one store have in common. It is empty where they have only numbers."""
     match = _SHARD.fullmatch(file)
@@ -43,8 +47,9 @@ class WebDataset(Sharded):
             return ShardStore(self.path.parent, _FRAMING, self.path.name.__eq__, [])
         # In a store of packline's every shard counts, because training code globs them.
         is_own, name = "shard_records" in self.options, self.options["name"]
+        # Not a method: that cycle would keep the store open, and so keep a repack from deleting it.
         return ShardStore(
-            self.path, _FRAMING, self.would_read if is_own else lambda file: _name_of(file) == name, []
+            self.path, _FRAMING, _is_shard if is_own else lambda file: _name_of(file) == name, []
         )
 
     def image(self, value: bytes) -> bytes:
@@ -121,7 +126,7 @@ class WebDataset(Sharded):
         return bool(re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{6,}}\.tar", name))
 
     def would_read(self, name: str) -> bool:
-        return name.endswith(".tar")
+        return _is_shard(name)
 
 
 def _split_in(name: str) -> str | None:

@@ -118,6 +118,15 @@ def test_work_done_before_too_many_rejects_is_not_done_again(tmp_path, spy, form
     assert sorted([*finished, *spy.take_decodes()]) == sha1s(source.glob("*.jpg"))
 
 
+@pytest.mark.parametrize("form", ["tfrecord", "webdataset", "folder"])
+def test_a_repack_deletes_the_store_that_it_copied_from(tmp_path, form):
+    source, output = write_source(tmp_path / "source", 6), tmp_path / "out"
+    succeeds(*pack(source, output, form))
+    write_photo(source / "new.jpg", 99)
+    assert succeeds(*pack(source, output, form))["reused"] == 6
+    assert not any(output.glob(".work/stages/*"))
+
+
 def test_a_file_that_could_not_be_read_is_tried_again_though_it_looks_unchanged(tmp_path, spy):
     source, output = write_source(tmp_path / "source", 6), tmp_path / "out"
     command = pack(source, output, "lmdb", "--max-rejects", 2)
