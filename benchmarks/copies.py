@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.peers.pillow_work import photos_in
-from packline.duplicates.search import group
+from packline.core.pixel_settings import PixelSettings
+from packline.dataset.duplicates.search import group
+from packline.dataset.index import content_hash
 from packline.imaging.render import render
-from packline.imaging.settings import PixelSettings
-from packline.output.index import content_hash
 
 _PLANTED, _LEAST_FOUND = 50, 48
 

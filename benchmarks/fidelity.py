@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from benchmarks.peers.pillow_work import photos_in
+from packline.core.pixel_settings import Codec, Mode, PixelSettings
 from packline.imaging.render import render
-from packline.imaging.settings import Codec, Mode, PixelSettings
 from packline.imaging.stored import decode_stored
 
 MODES: tuple[Mode, ...] = ("cover", "crop", "short_edge", "long_edge", "stretch", "pad")

@@ -10,10 +10,10 @@ from typing import Any
 from benchmarks.commands import SIZE
 from benchmarks.contenders import QUALITY
 from benchmarks.peers.pillow_work import photos_in
+from packline.core.pixel_settings import PixelSettings
 from packline.imaging import fast, jpeg, thumbnails
 from packline.imaging.encode import encode
 from packline.imaging.geometry import place
-from packline.imaging.settings import PixelSettings
 
 _ROUNDS = 5
 

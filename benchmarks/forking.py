@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from packline.cli import main
-from packline.service import private_server
-from packline.service.server_process import listen, server_process
+from packline.server import private_server
+from packline.server.server_process import listen, server_process
 
 _PRELOADED = ["prefect.main", "packline.flows.pack", "packline.flows.repair", "packline.cli.running"]
 
@@ -52,7 +52,7 @@ class Fork:
 
 
 def _enter(environment: dict[str, str], function: Callable[..., object], *arguments: object) -> None:
-    from packline.service.settings import changed_settings
+    from packline.server.settings import changed_settings
 
     os.environ.clear()
     os.environ.update(environment)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.forking import Fork, command, forked, forked_command, shared_server
 from benchmarks.specimens import FLAGS, Contents, pack_command, read_output, write_photo, write_source
-from packline.progress import Watcher
+from packline.core.progress import Watcher
 
 _PHOTOS, _PADDED_TO = 60, 800_000
 # By the clock alone, hardly a kill would fall in the few milliseconds of publishing.

@@ -9,11 +9,9 @@ from pathlib import Path
 
 import distributed
 
-from packline.lifeline import spawn
+from packline.workers.child_processes import spawn
 
-_COMMAND = (
-    "from packline.lifeline import die_with_parent as die; die(); from dask.__main__ import main; main()"
-)
+_COMMAND = "from packline.workers.child_processes import die_with_parent as die; die(); from dask.__main__ import main; main()"
 
 
 class LocalCluster:

@@ -20,7 +20,7 @@ from benchmarks.contenders import PEERS, QUALITY, Work, with_packline
 from benchmarks.grow import grow
 from benchmarks.peers.pillow_work import photos_in
 from benchmarks.prefect_server import Server, prefect_environment, prefect_server
-from packline.disk import bytes_under
+from packline.storage.disk import bytes_under
 from packline.workers.cores import usable_cores
 
 SERVED, ALONE = "packline", "packline, no server"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packline.errors import UsageError
-from packline.recipe.loading import load_recipe, shipped_recipes
+from packline.core.errors import UsageError
+from packline.core.recipe.loading import load_recipe, shipped_recipes
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,11 @@
 
 from prefect import flow
 
+from packline.flows.lifecycle import failing_with_reason, recorded_as_text
 from packline.flows.repair import repair_output
-from packline.flows.running import failing_with_reason, recorded_as_text
-from packline.flows.telling import current_story
-from packline.recipe.resolving import full_path
-from packline.report import Report, failure
+from packline.flows.run_artifacts import current_story
+from packline.pipeline.resolve import full_path
+from packline.report.model import Report, failure
 from packline.tasks.scan import audit
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from prefect import flow, get_run_logger
 
-from packline.flows.building import build
-from packline.flows.running import failing_with_reason, recorded_as_text, running
-from packline.flows.telling_text import shown
-from packline.packing.destinations import destination_of
-from packline.recipe.loading import load_request
-from packline.recipe.resolving import resolve
-from packline.report import Report
+from packline.core.recipe.loading import load_request
+from packline.flows.artifact_text import shown
+from packline.flows.build import build
+from packline.flows.lifecycle import failing_with_reason, recorded_as_text, running
+from packline.pipeline.destinations import destination_of
+from packline.pipeline.resolve import resolve
+from packline.report.model import Report
 from packline.tasks.discover import discover
 from packline.tasks.publish import publish
 from packline.tasks.scan import scan

@@ -2,10 +2,10 @@
 
 from prefect import flow
 
-from packline.flows.building import build
-from packline.flows.running import failing_with_reason, recorded_as_text, running
-from packline.packing.destinations import destination_to_repair
-from packline.report import Report
+from packline.flows.build import build
+from packline.flows.lifecycle import failing_with_reason, recorded_as_text, running
+from packline.pipeline.destinations import destination_to_repair
+from packline.report.model import Report
 from packline.tasks.diagnose import diagnose
 from packline.tasks.publish import publish
 from packline.tasks.scan import scan

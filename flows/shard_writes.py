@@ -4,12 +4,12 @@ from collections import deque
 
 from prefect.futures import PrefectFuture
 
-from packline.flows.in_turn import submit_in_turn
-from packline.packing.chunk_file import remove_chunk
-from packline.packing.chunks import Chunk
-from packline.packing.job import Job
-from packline.packing.serializing import Serialized
-from packline.packing.stage import Stage
+from packline.flows.ordered_submit import submit_in_turn
+from packline.pipeline.chunk_file import remove_chunk
+from packline.pipeline.chunks import Chunk
+from packline.pipeline.run import Job
+from packline.pipeline.serialize import Serialized
+from packline.pipeline.staging import Stage
 from packline.tasks.policy import storage_at
 from packline.tasks.serialize import write
 

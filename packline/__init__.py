@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from packline.errors import DataError, PacklineError, UsageError
+from packline.core.errors import DataError, PacklineError, UsageError
 
 if TYPE_CHECKING:
-    from packline.reading import Reader
+    from packline.dataset.reader import Reader
 
 __all__ = ["DataError", "PacklineError", "UsageError", "open", "pack"]
 
@@ -24,7 +24,7 @@ def pack(
     `recipe` is a YAML file, the name of a shipped recipe, or a source. `overrides` maps dotted recipe keys
     to values. Raises UsageError for a wrong call, and DataError, with its `report`, for a problem with the data.
     """
-    from packline.launching import launch_pack
+    from packline.launch import launch_pack
 
     return launch_pack(recipe, source, output, overrides or {}, overwrite)
 
@@ -41,7 +41,7 @@ def open(
     `transform` is an albumentations pipeline or a list like a recipe's `augment`, which moves boxes and masks
     with the image; or any function, which is given each record and returns what is handed out.
     """
-    from packline.output.locating import on_disk
-    from packline.reading import Reader
+    from packline.dataset.reader import Reader
+    from packline.dataset.stores import on_disk
 
     return Reader(on_disk(path), split, size, transform)

@@ -2,10 +2,10 @@
 
 from prefect import task
 
-from packline.faults import explained
-from packline.packing.deduplicating import stages_to_rebuild
-from packline.packing.job import Job
-from packline.packing.stage import Stage
+from packline.core.os_errors import explained
+from packline.pipeline.deduplicate import stages_to_rebuild
+from packline.pipeline.run import Job
+from packline.pipeline.staging import Stage
 from packline.tasks.policy import UNCACHED
 
 

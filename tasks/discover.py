@@ -2,9 +2,9 @@
 
 from prefect import task
 
-from packline.faults import explained
-from packline.packing.job import Job
-from packline.packing.listing import Listing
+from packline.core.os_errors import explained
+from packline.pipeline.run import Job
+from packline.sources.listing import Listing
 from packline.tasks.policy import UNCACHED
 
 

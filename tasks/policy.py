@@ -10,7 +10,7 @@ from prefect.client.schemas import State
 from prefect.filesystems import LocalFileSystem
 from prefect.serializers import JSONSerializer
 
-from packline.errors import TransientError
+from packline.core.errors import TransientError
 
 # Pickle, Prefect's default, would let a copied output folder run code.
 _SERIALIZER = JSONSerializer()

@@ -2,9 +2,9 @@
 
 from prefect import task
 
-from packline.faults import explained
-from packline.packing.finishing import publish_stages
-from packline.packing.job import Job
+from packline.core.os_errors import explained
+from packline.pipeline.run import Job
+from packline.pipeline.scan import publish_stages
 from packline.tasks.policy import UNCACHED
 
 

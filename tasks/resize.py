@@ -6,11 +6,11 @@ from typing import Any
 
 from prefect import task
 
-from packline.faults import explained
-from packline.packing.chunks import Chunk
-from packline.packing.job import Job
-from packline.packing.rendering import Order, Resized, render_chunk
-from packline.packing.stage import Stage
+from packline.core.os_errors import explained
+from packline.pipeline.chunks import Chunk
+from packline.pipeline.resize import Order, Resized, render_chunk
+from packline.pipeline.run import Job
+from packline.pipeline.staging import Stage
 from packline.tasks.policy import CACHED
 
 

@@ -2,12 +2,12 @@
 
 from prefect import task
 
-from packline.checking.outputs import check_output
-from packline.checking.stores import Depth
-from packline.faults import explained
-from packline.packing.finishing import scan_published
-from packline.packing.job import Job
-from packline.report import Report
+from packline.core.os_errors import explained
+from packline.dataset.checks import Depth
+from packline.pipeline.check import check_output
+from packline.pipeline.run import Job
+from packline.pipeline.scan import scan_published
+from packline.report.model import Report
 from packline.tasks.policy import UNCACHED
 
 

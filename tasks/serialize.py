@@ -6,14 +6,14 @@ from typing import Any
 
 from prefect import task
 
-from packline.faults import explained
-from packline.packing.chunks import Chunk
-from packline.packing.job import Job
-from packline.packing.rendering import Resized
-from packline.packing.serializing import Serialized, add_chunk
-from packline.packing.sharding import write_shards
-from packline.packing.stage import Stage
-from packline.recipe.content import digest_of
+from packline.core.os_errors import explained
+from packline.dataset.digests import digest_of
+from packline.pipeline.chunks import Chunk
+from packline.pipeline.resize import Resized
+from packline.pipeline.run import Job
+from packline.pipeline.serialize import Serialized, add_chunk
+from packline.pipeline.staging import Stage
+from packline.pipeline.write_shards import write_shards
 from packline.tasks.policy import CACHED
 
 

@@ -2,11 +2,11 @@
 
 from prefect import task
 
-from packline.faults import explained
-from packline.packing.deduplicating import drop_as_before
-from packline.packing.job import Job
-from packline.packing.listing import Listing
-from packline.packing.planning import plan_pack
+from packline.core.os_errors import explained
+from packline.pipeline.deduplicate import drop_as_before
+from packline.pipeline.plan import plan_pack
+from packline.pipeline.run import Job
+from packline.sources.listing import Listing
 from packline.tasks.policy import UNCACHED
 
 

@@ -5,13 +5,13 @@ import httpx
 import pytest
 from prefect.settings import temporary_settings
 
-from packline.service.connection import _private_server
-from packline.service.settings import changed_settings
+from packline.server.connection import _private_server
+from packline.server.settings import changed_settings
 from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy
 
-_LONGEST_FIRST = ("service", "scaling", "guarantees")
+_LONGEST_FIRST = ("server", "workers", "pipeline", "dataset")
 
 
 def pytest_collection_modifyitems(items):

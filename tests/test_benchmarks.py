@@ -11,7 +11,7 @@ import pytest
 from PIL import JpegImagePlugin
 
 from benchmarks.fidelity import psnr
-from tests.imaging.pictures import opened, photo, value_of
+from tests.support.pictures import opened, photo, value_of
 
 
 def run(module, *arguments):

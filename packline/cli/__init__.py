@@ -23,7 +23,7 @@ def pack_script() -> int:
         return main(["pack", *sys.argv[1:]])
 
     import packline
-    from packline.sample import write_classes, write_coco
+    from packline.cli.demo_data import write_classes, write_coco
 
     write_coco(Path("datasets/demo"))
     write_classes(Path("datasets/shapes"))

@@ -17,7 +17,7 @@ from packline.cli.options import (
     parse_names,
     parse_settings,
 )
-from packline.report import Report
+from packline.report.model import Report
 
 app = App(
     name="packline",
@@ -91,10 +91,10 @@ def pack(
     }
     overrides = {key: value for key, value in flags.items() if value is not None} | parse_settings(settings)
     if dry_run:
-        from packline.previewing import dry_run as previewing
+        from packline.pipeline import estimate as previewing
 
         return previewing.dry_run(source_or_recipe, source, output, overrides)
-    from packline.launching import launch_pack
+    from packline.launch import launch_pack
 
     return launch_pack(source_or_recipe, source, output, overrides, overwrite)
 
@@ -114,7 +114,7 @@ def init(
         output: The recipe to write. By default recipe.yaml.
         overwrite: Replace that file if it exists.
     """
-    from packline.previewing.init import write_recipe
+    from packline.pipeline.propose_recipe import write_recipe
 
     say(write_recipe(source, output, overwrite=overwrite))
     say(f"Wrote {output}. Look it over, then run: packline pack {shlex.quote(str(output))}")
@@ -127,8 +127,8 @@ def scan(output: str, /, *, json: Json = False) -> Report:
     Args:
         output: An output folder, or a store that anyone wrote.
     """
-    from packline.checking.outputs import check_output
-    from packline.checking.stores import Depth
+    from packline.dataset.checks import Depth
+    from packline.pipeline.check import check_output
 
     return check_output(output, Depth.SCAN)
 
@@ -141,8 +141,8 @@ def verify(output: str, /, *, deep: bool = False, json: Json = False) -> Report:
         output: An output folder, or a store that anyone wrote. That has no checksums, so it is decoded.
         deep: Decode every record too.
     """
-    from packline.checking.outputs import check_output
-    from packline.checking.stores import Depth
+    from packline.dataset.checks import Depth
+    from packline.pipeline.check import check_output
 
     return check_output(output, Depth.DEEP if deep else Depth.VERIFY)
 
@@ -165,7 +165,7 @@ def repair(
         splits: Repair only these splits, with commas between.
         source: Where the source is now, if it has moved.
     """
-    from packline.launching import launch_repair
+    from packline.launch import launch_repair
 
     return launch_repair(output, parse_indices(indices), parse_names(splits), source)
 
@@ -181,15 +181,15 @@ def inspect(
         plot: Draw the first records into this PNG file.
         html: Write a page that shows the data, like a pack's report.html, into this file.
     """
-    from packline.checking.inspecting import inspect_output
+    from packline.pipeline.inspect import inspect_output
 
     report = inspect_output(output)
     if plot:
-        from packline.plotting import plot_records
+        from packline.report.plot import plot_records
 
         plot_records(output, plot)
     if html:
-        from packline.page.inspected import write_page_for
+        from packline.pipeline.inspect_page import write_page_for
 
         write_page_for(output, html)
     return report
@@ -203,7 +203,7 @@ def serve(*recipes: Path, port: int = 4200) -> None:
         recipes: Your own recipes, each of which becomes a deployment.
         port: The port of the server and the UI.
     """
-    from packline.service import serving
+    from packline.server import serving
 
     serving.serve(recipes, port)
 

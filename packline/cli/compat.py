@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from packline.cli.options import Json, MaxRejects, Overwrite, Settings, parse_indices, parse_settings
-from packline.report import Report
+from packline.report.model import Report
 
 app = App(name="compat", help="Take the flags of a script that packline replaces, and write what it wrote.")
 
@@ -90,7 +90,7 @@ def diffae(
         output: The LMDB to write. By default datasets/horse256.lmdb.
         size: The edge of the square images. By default 256.
     """
-    from packline.launching import launch_pack
+    from packline.launch import launch_pack
 
     flags = {"output.format": "diffae", "output.single": True, "resize.size": size}
     return launch_pack(None, source, output, _overrides(flags, max_rejects, settings), overwrite)
@@ -120,7 +120,7 @@ def virtex(
         short_edge_size: Shrink each image whose short edge is longer than this.
         output: The file to write. By default datasets/serialized/coco_train2017.lmdb.
     """
-    from packline.launching import launch_pack
+    from packline.launch import launch_pack
 
     flags = {
         "source.kind": "coco",
@@ -154,7 +154,7 @@ def cn_clip(
         splits: The splits to pack, with commas between.
         lmdb_dir: The output folder. By default lmdb in the data folder.
     """
-    from packline.launching import launch_pack
+    from packline.launch import launch_pack
 
     flags = {"source.kind": "tsv", "split.only": splits, "output.format": "cn-clip", "output.codec": "copy"}
     output = lmdb_dir or f"{data_dir}/lmdb"

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from packline.output.folder import SIDECAR
-from packline.page import PAGE
-from packline.progress import Watcher, watched_by
-from packline.report import Report, total_of
-from packline.wording import counted, printable
+from packline.core.progress import Watcher, watched_by
+from packline.core.wording import counted, printable
+from packline.dataset.output_folder import SIDECAR
+from packline.report import PAGE
+from packline.report.model import Report, total_of
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from packline.errors import UsageError
+from packline.core.errors import UsageError
 
 Json = Annotated[
     bool, Parameter(name="--json", help="Print the report, and nothing else, on standard output.")
@@ -22,7 +22,7 @@ Settings = Annotated[
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
-    from packline.recipe.yaml_file import parse_yaml
+    from packline.core.recipe.yaml_file import parse_yaml
 
     overrides = {}
     for setting in settings or []:

@@ -11,9 +11,9 @@ from cyclopts import CycloptsError
 
 from packline.cli.commands import app
 from packline.cli.display import progress_bar, say, show
-from packline.errors import DataError, PacklineError, UsageError
-from packline.faults import explained
-from packline.report import Report
+from packline.core.errors import DataError, PacklineError, UsageError
+from packline.core.os_errors import explained
+from packline.report.model import Report
 
 INTERRUPTED = 130
 

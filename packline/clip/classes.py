@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from packline.clip.pixels import decode, preprocess
-from packline.errors import DataError, UsageError
+from packline.core.errors import DataError, UsageError
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 _RESOLUTION = 224

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from packline.errors import import_extra
-from packline.tfrecord.checks import at_least
+from packline.core.arguments import at_least
+from packline.core.errors import import_extra
 
 
 def loader(dataset: Any, batch_size: int, workers: int = 0) -> Any:

@@ -4,8 +4,8 @@ import json
 import os
 from pathlib import Path
 
-from packline.errors import DataError, UsageError
-from packline.wording import unknown
+from packline.core.errors import DataError, UsageError
+from packline.core.wording import unknown
 
 _RESOLUTIONS = {
     "RN50": 224,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from packline.errors import DataError
+from packline.core.errors import DataError
 
 Pixels = NDArray[np.float32]
 

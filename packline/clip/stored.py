@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from packline import pickles
 from packline.clip.pixels import Pixels, decode, preprocess
 from packline.clip.tokens import Tokenize, Tokenizer, Tokens
-from packline.errors import DataError, UsageError
-from packline.stores.lmdb import LmdbStore, data_file, open_lmdb
-from packline.tfrecord.checks import at_least
+from packline.core.arguments import at_least
+from packline.core.errors import DataError, UsageError
+from packline.formats import pickles
+from packline.formats.containers.lmdb import LmdbStore, data_file, open_lmdb
 
 _NUMERIC = re.compile(r"-?[0-9]{1,100}")
 

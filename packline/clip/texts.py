@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.clip.tokens import Tokenize, Tokenizer, Tokens
-from packline.errors import DataError, UsageError
+from packline.core.errors import DataError, UsageError
 
 _MAX_LINE = 1 << 30
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from packline.errors import DataError, UsageError, import_extra
-from packline.tfrecord.checks import at_least
+from packline.core.arguments import at_least
+from packline.core.errors import DataError, UsageError, import_extra
 
 Tokens = NDArray[np.int64]
 Tokenizer = str | os.PathLike[str] | Callable[..., Any]

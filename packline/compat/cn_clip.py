@@ -7,7 +7,7 @@ from typing import Any
 
 from packline import clip
 from packline.clip.tokens import Tokenizer
-from packline.errors import import_extra
+from packline.core.errors import import_extra
 
 __all__ = [
     "DataInfo",

@@ -4,22 +4,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from packline.checking.stores import has_whole_index
-from packline.compat.adopting import adopt
+from packline.compat.adoption import adopt
 from packline.compat.infinitygan_config import read_config
-from packline.errors import UsageError
-from packline.launching import launch_pack, launch_repair
-from packline.output.folder import Output
-from packline.output.index import Index
-from packline.output.locating import Located, published
-from packline.packing.planning import store_name
-from packline.recipe.loading import load_request
-from packline.recipe.model import Recipe
-from packline.recipe.resolving import resolve
-from packline.remote.urls import is_url
-from packline.report import LONGEST_LIST, Report
+from packline.core.errors import UsageError
+from packline.core.items import Item
+from packline.core.recipe.loading import load_request
+from packline.core.recipe.model import Recipe
+from packline.dataset.checks import has_whole_index
+from packline.dataset.index import Index
+from packline.dataset.output_folder import Output
+from packline.dataset.stores import Located, published
+from packline.launch import launch_pack, launch_repair
+from packline.pipeline.plan import store_name
+from packline.pipeline.resolve import resolve
+from packline.report.model import LONGEST_LIST, Report
 from packline.sources import open_source
-from packline.sources.base import Item
+from packline.storage.urls import is_url
 
 
 def prepare(

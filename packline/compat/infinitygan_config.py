@@ -6,9 +6,9 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from packline.errors import UsageError
-from packline.recipe.resolving import full_path, root_for_host
-from packline.recipe.yaml_file import read_yaml
+from packline.core.errors import UsageError
+from packline.core.recipe.yaml_file import read_yaml
+from packline.pipeline.resolve import full_path, root_for_host
 
 _ENV_CONFIG = Path("env_config.py")
 

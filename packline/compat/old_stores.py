@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packline.errors import DataError, Rejected, UsageError
+from packline.core.errors import DataError, Rejected, UsageError
+from packline.core.recipe.model import Recipe
+from packline.dataset.digests import pixel_settings
+from packline.dataset.index import checksum
+from packline.dataset.ownership import name_taken
+from packline.dataset.stores import Located
 from packline.formats import format_class
 from packline.formats.base import Format, labels_of
-from packline.output.index import checksum
-from packline.output.locating import Located
-from packline.output.ownership import name_taken
-from packline.packing.listing import Chosen
-from packline.recipe.content import pixel_settings
-from packline.recipe.model import Recipe
+from packline.formats.containers.lmdb import is_lmdb
 from packline.sources import open_source
-from packline.stores.lmdb import is_lmdb
-from packline.workers.steps import Steps
+from packline.sources.listing import Chosen
+from packline.workers.crash_marker import Steps
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from packline.errors import DataError
+from packline.core.errors import DataError
+from packline.formats.tfrecord.example import decode, encode
+from packline.formats.tfrecord.layout import Layout, checked_layout, layout_of
 from packline.tfrecord import parser, pipeline, read
-from packline.tfrecord.example import decode, encode
 from packline.tfrecord.files import Files, PathLike
-from packline.tfrecord.layout import Layout, checked_layout, layout_of
 from packline.tfrecord.reading import Dataset, tensorflow
 from packline.tfrecord.training import Augment, Prepare
 from packline.tfrecord.writer import ShardSet

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from packline.errors import UsageError
-from packline.wording import unknown
+from packline.core.errors import UsageError
+from packline.core.wording import unknown
 
 if TYPE_CHECKING:
     from packline.formats.base import Format
@@ -17,7 +17,7 @@ FORMATS = {
     "stylegan2": "numbered:StyleGan2",
     "virtex": "virtex:Virtex",
     "cn-clip": "cn_clip:CnClip",
-    "tfrecord": "tfrecord:TfRecord",
+    "tfrecord": "tfrecord.format:TfRecord",
     "webdataset": "webdataset:WebDataset",
     "folder": "folder:Folder",
     "lsun": "lsun:Lsun",

@@ -9,14 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from packline.errors import DataError
+from packline.core.errors import DataError
 
 if TYPE_CHECKING:
-    from packline.imaging.settings import Codec, Mode
-    from packline.recipe.model import Recipe
-    from packline.sources.base import Id, Text
-    from packline.stores.base import Entry, Store, StoreWriter
-    from packline.stores.shards import ShardCutter, ShardPlace
+    from packline.core.items import Id, Text
+    from packline.core.pixel_settings import Codec, Mode
+    from packline.core.recipe.model import Recipe
+    from packline.formats.containers.base import Entry, Store, StoreWriter
+    from packline.formats.containers.shards import ShardCutter, ShardPlace
 
 # Plain JSON data that says how one store is laid out. "labels" names its images: sizes as text, or "full".
 Options = dict[str, Any]

@@ -12,15 +12,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from packline.errors import DataError, UsageError
+from packline.core.errors import DataError, UsageError
 from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, labels_of
-from packline.stores.base import Entry, StoreWriter
-from packline.stores.group import GroupStore, GroupWriter
-from packline.stores.lmdb import is_lmdb, open_lmdb
+from packline.formats.containers.base import Entry, StoreWriter
+from packline.formats.containers.group import GroupStore, GroupWriter
+from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
-    from packline.recipe.model import Recipe
-    from packline.sources.base import Id, Text
+    from packline.core.items import Id, Text
+    from packline.core.recipe.model import Recipe
 
 _PAIR_COUNT = "pairs/num_samples"
 _LONGEST_KEY = 511
@@ -75,7 +75,7 @@ class CnClip(Format):
         return [key for key in self.store.keys_of("pairs") if key != _PAIR_COUNT]
 
     def _pair(self, key: str) -> tuple[Id, Id, str]:
-        from packline import pickles
+        from packline.formats import pickles
 
         match pickles.loads(self.fetch(key)):
             case (int() | str() as image_id, int() | str() as text_id, text):
@@ -123,7 +123,7 @@ class CnClip(Format):
         super().check_closing(key)
 
     def texts(self) -> Iterator[Text]:
-        from packline.sources.base import Text
+        from packline.core.items import Text
 
         images = defaultdict(list)
         for image_id, text_id, text in self._pairs:
@@ -152,7 +152,7 @@ class CnClip(Format):
         return [(f"imgs/{record.id}", base64.b64encode(record.images[0]))]
 
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterator[Entry]:
-        from packline import pickles
+        from packline.formats import pickles
 
         yield from super().closing_entries(count, texts)
         lines, pairs = bytearray(), 0

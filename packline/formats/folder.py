@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from packline.formats.base import Options, Rules
+from packline.formats.containers.base import Store, StoreWriter
+from packline.formats.containers.files import FileStore, FileWriter
 from packline.formats.numbered import KEY_SETTINGS, InfinityGan, options_from_keys
-from packline.stores.base import Store, StoreWriter
-from packline.stores.files import FileStore, FileWriter
 
 _NAME = re.compile(r"[^/]+-[0-9]+\.png")
 _USUAL_NAME = re.compile(r"([0-9]+|full)-[0-9]{5,}\.png")

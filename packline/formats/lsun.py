@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from packline.formats.base import FULL, Format, Options
-from packline.stores.base import Store
-from packline.stores.lmdb import is_lmdb, open_lmdb
+from packline.formats.containers.base import Store
+from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
 _KEY_LENGTH = 40
 

@@ -10,13 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from packline.errors import DataError
+from packline.core.errors import DataError
 from packline.formats.base import Contents, Format, Options, Record, Rules, labels_of
-from packline.stores.base import Entry, Store, StoreWriter
-from packline.stores.lmdb import LmdbWriter, is_lmdb, open_lmdb
+from packline.formats.containers.base import Entry, Store, StoreWriter
+from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
-    from packline.recipe.model import Recipe
+    from packline.core.recipe.model import Recipe
 
 KEY_SETTINGS = frozenset({"digits", "prefix", "index"})
 _KEY = re.compile(r"(.+)-([0-9]{1,20})")

@@ -7,10 +7,17 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import ClassVar
 
+from packline.core.wording import counted
 from packline.formats.base import Format
-from packline.stores.base import StoreWriter
-from packline.stores.shards import Framing, ShardCutter, ShardFolderWriter, ShardPlace, ShardStore, split_key
-from packline.wording import counted
+from packline.formats.containers.base import StoreWriter
+from packline.formats.containers.shards import (
+    Framing,
+    ShardCutter,
+    ShardFolderWriter,
+    ShardPlace,
+    ShardStore,
+    split_key,
+)
 
 
 class Sharded(Format):

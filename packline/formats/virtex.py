@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from packline.errors import DataError
+from packline.core.errors import DataError
 from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, labels_of
-from packline.stores.base import Entry, Store, StoreWriter
-from packline.stores.lmdb import LmdbWriter, is_lmdb, open_lmdb
+from packline.formats.containers.base import Entry, Store, StoreWriter
+from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
-    from packline.recipe.model import Recipe
+    from packline.core.recipe.model import Recipe
 
 
 def _is_number(key: str) -> bool:
@@ -32,7 +32,7 @@ class Virtex(Format):
         return to_raw(self._parts(value)[1])
 
     def _parts(self, value: bytes) -> tuple[Any, Any, list[Any]]:
-        from packline import pickles
+        from packline.formats import pickles
 
         match pickles.loads(value):
             case (image_id, pixels, [*captions]) if getattr(
@@ -80,7 +80,7 @@ class Virtex(Format):
         return LmdbWriter(self.path, single_file=True)
 
     def entries(self, position: int, record: Record) -> list[Entry]:
-        from packline import pickles
+        from packline.formats import pickles
 
         image_id = record.id if self.options["own_ids"] else position
         pixels = self.unpack(record.images[0])["image"]

@@ -11,17 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from packline.errors import DataError
+from packline.core.errors import DataError
+from packline.core.splits import split_named
 from packline.formats.base import FULL, Contents, Options, Record, Rules, labels_of
+from packline.formats.containers.base import Entry
+from packline.formats.containers.shards import ShardStore
+from packline.formats.containers.tar_samples import TarFraming, is_tar, packed, unpacked
 from packline.formats.sharded import Sharded
 from packline.imaging.signatures import SUFFIXES, format_of
-from packline.splits import split_named
-from packline.stores.base import Entry
-from packline.stores.shards import ShardStore
-from packline.stores.tar_samples import TarFraming, is_tar, packed, unpacked
 
 if TYPE_CHECKING:
-    from packline.recipe.model import Recipe
+    from packline.core.recipe.model import Recipe
 
 _SHARD = re.compile(r"(?P<name>([^.].*?)??)[-_]?(?P<number>[0-9]{3,})\.tar")
 _PHOTO = re.compile(r"(?i).*\.(jpe?g|png|webp)")

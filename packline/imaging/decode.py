@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
-from packline.errors import Reason, Rejected, UsageError, import_extra
+from packline.core.errors import Reason, Rejected, UsageError, import_extra
 from packline.imaging import jpeg, png
 from packline.imaging.guards import check_pixels
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from packline.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected
 from packline.imaging import png
 from packline.imaging.geometry import Size
 from packline.imaging.stored import to_raw

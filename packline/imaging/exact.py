@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from packline.core.pixel_settings import Alpha, PixelSettings
 from packline.imaging import sliver
 from packline.imaging.geometry import Placement
-from packline.imaging.settings import Alpha, PixelSettings
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

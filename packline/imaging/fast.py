@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from packline.core.pixel_settings import PixelSettings
 from packline.imaging.exact import upright
 from packline.imaging.geometry import Box, Placement, Size, turned
-from packline.imaging.settings import PixelSettings
 
 try:
     import cykooz_resizer as simd  # type: ignore[import-untyped, unused-ignore]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from packline.imaging.settings import PixelSettings
+from packline.core.pixel_settings import PixelSettings
 
 Size = tuple[int, int]  # width, height
 Box = tuple[float, float, float, float]  # left, top, right, bottom

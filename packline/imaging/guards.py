@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from PIL import Image, ImageFile
 
-from packline.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected
 
 # Pillow's limits, warning filters and standard error all belong to the whole process.
 _process_state = threading.RLock()

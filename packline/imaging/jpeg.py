@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from packline.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected
 
 try:
     import simplejpeg

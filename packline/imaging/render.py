@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from PIL import Image
 
+from packline.core.pixel_settings import Orientation, PixelSettings
 from packline.imaging import exact, fast, jpeg, thumbnails
 from packline.imaging.decode import decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, Size, place
 from packline.imaging.guards import check_pixels, rejecting, strict_and_quiet
-from packline.imaging.settings import Orientation, PixelSettings
 from packline.imaging.signatures import identify
 
 _KEPT_FORMATS = ("JPEG", "PNG", "WEBP")

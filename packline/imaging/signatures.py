@@ -2,7 +2,7 @@
 
 import re
 
-from packline.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected
 
 # Pillow's name for the format, its suffix, and how its files begin.
 _FORMATS = (

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from packline.core.pixel_settings import Filter
 from packline.imaging.geometry import Placement
-from packline.imaging.settings import Filter
 
 _MOST_WASTED_PIXELS = 4_000_000
 _FRACTION_BITS = 22

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from packline.core.pixel_settings import PixelSettings
 from packline.imaging import jpeg
 from packline.imaging.decode import decode
 from packline.imaging.guards import check_pixels, rejecting
-from packline.imaging.settings import PixelSettings
 from packline.imaging.signatures import SUFFIXES, format_of, identify
 
 _RAW_HEADER = re.compile(rb"P6\n([1-9]\d{0,9}) ([1-9]\d{0,9})\n255\n")

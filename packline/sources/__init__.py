@@ -6,23 +6,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from packline.errors import UsageError
-from packline.remote.paths import RemotePath
-from packline.remote.urls import is_url
-from packline.wording import unknown
+from packline.core.errors import UsageError
+from packline.core.wording import unknown
+from packline.storage.remote_path import RemotePath
+from packline.storage.urls import is_url
 
 if TYPE_CHECKING:
-    from packline.recipe.model import SourceSettings
-    from packline.sources.base import Source
+    from packline.core.items import Source
+    from packline.core.recipe.model import SourceSettings
 
 # `kind: auto` takes the first that recognises the path.
 SOURCES = {
-    "coco": "coco:CocoSource",
-    "tsv": "tsv:TsvSource",
+    "coco": "coco.source:CocoSource",
+    "tsv": "tsv.source:TsvSource",
     "lsun": "lsun:LsunSource",
     "store": "store:StoreSource",
-    "table": "table:TableSource",
-    "arrays": "arrays:ArraysSource",
+    "table": "table.source:TableSource",
+    "arrays": "arrays.source:ArraysSource",
     "folder": "folder:FolderSource",
 }
 _READ_FROM_A_COPY = ("lsun", "store")
@@ -48,8 +48,8 @@ def detect_kind(path: str | Path) -> str:
 
 
 def _recogniser_at(url: str) -> Callable[[str], bool]:
-    from packline.output.fetching import local_copy
-    from packline.sources.copied import looks_like_a_store
+    from packline.dataset.local_copies import local_copy
+    from packline.sources.store_copy import looks_like_a_store
 
     path = RemotePath(url, _NAMES_AT_A_GLANCE)
     copy = functools.cache(lambda: local_copy(url) if looks_like_a_store(path) else None)
@@ -68,7 +68,7 @@ def open_source(settings: "SourceSettings") -> "Source":
     if not is_url(settings.path):
         return kind(Path(settings.path), settings)
     if settings.kind in _READ_FROM_A_COPY:
-        from packline.sources.copied import CopiedSource
+        from packline.sources.store_copy import CopiedSource
 
         return cast("Source", CopiedSource(settings.path, settings, kind))
     return kind(RemotePath(settings.path), settings)

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar
 
-from packline.errors import Reason, Rejected, UsageError
-from packline.recipe.model import SourceSettings
-from packline.sources.base import Expectant, Finding, Notice, Skip, Where
-from packline.sources.once import Once
-from packline.sources.roots import require
+from packline.core.errors import Reason, Rejected, UsageError
+from packline.core.items import Expectant, Finding, Notice, Skip, Where
+from packline.core.once import Once
+from packline.core.recipe.model import SourceSettings
+from packline.core.text import as_text
 from packline.sources.sniffing import is_image
-from packline.sources.sorting import sorted_files
-from packline.sources.trees import File, Tree
-from packline.sources.zips import is_zip, open_tree
-from packline.text.decoding import as_text
+from packline.sources.sorted_files import sorted_files
+from packline.storage.trees.base import File, Tree
+from packline.storage.trees.roots import require
+from packline.storage.trees.zip import is_zip, open_tree
 
 # A file, its split, and its captions if it has that field.
 _Captioned = tuple[File, str | None, list[str] | None]

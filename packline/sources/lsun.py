@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 from xxhash import xxh3_128_hexdigest
 
-from packline.errors import DataError, Reason, Rejected, UsageError
+from packline.core.errors import DataError, Reason, Rejected, UsageError
+from packline.core.items import Finding, Ignored, Item, Skip
+from packline.core.recipe.model import SourceSettings
+from packline.formats.containers.lmdb import LmdbStore, data_file, is_lmdb, open_lmdb
 from packline.formats.lsun import is_lsun_key
-from packline.recipe.model import SourceSettings
-from packline.sources.base import Finding, Ignored, Item, Skip
-from packline.sources.roots import require
-from packline.sources.trees import too_large
-from packline.stores.lmdb import LmdbStore, data_file, is_lmdb, open_lmdb
+from packline.storage.trees.base import too_large
+from packline.storage.trees.roots import require
 
 
 class LsunSource:

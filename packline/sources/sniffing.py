@@ -2,8 +2,8 @@
 
 import re
 
-from packline.errors import Rejected
-from packline.sources.trees import File, Tree, suffix_of
+from packline.core.errors import Rejected
+from packline.storage.trees.base import File, Tree, suffix_of
 
 _IMAGES = frozenset(
     {"jpg", "jpeg", "jpe", "jfif", "pjpeg", "mpo", "png", "apng", "webp", "gif", "bmp", "tif", "tiff"}

@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packline.checking.stores import has_whole_index
-from packline.errors import DataError, Reason, Rejected
-from packline.labels import FRAME, Fields, for_size, has_boxes
-from packline.output.index import checksum
-from packline.output.locating import Located, is_store, locate
-from packline.reading import Records, label_number
-from packline.recipe.model import SourceSettings
-from packline.sources.base import ArrayLayout, Finding, Item, Text
+from packline.core.errors import DataError, Reason, Rejected
+from packline.core.items import ArrayLayout, Finding, Item, Text
+from packline.core.recipe.model import SourceSettings
+from packline.core.schema import FRAME, Fields, for_size, has_boxes
+from packline.dataset.checks import has_whole_index
+from packline.dataset.index import checksum
+from packline.dataset.reader import Records, label_number
+from packline.dataset.stores import Located, is_store, locate
 
 
 class StoreSource:

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from packline.errors import UsageError
-from packline.tfrecord.layout import Layout, dump_layout
+from packline.core.errors import UsageError
+from packline.formats.tfrecord.layout import Layout, dump_layout
 from packline.tfrecord.reading import Dataset, tensorflow
 
 _OURS = re.compile(r"[0-9a-f]{32}(\.partial)?")

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from packline.errors import DataError, UsageError
-from packline.stores.tfrecord_frames import ends_whole, is_tfrecord, read_file
-from packline.tfrecord.layout import (
+from packline.core.errors import DataError, UsageError
+from packline.core.wording import unknown
+from packline.formats.containers.tfrecord_frames import ends_whole, is_tfrecord, read_file
+from packline.formats.tfrecord.layout import (
     LAYOUT_FILE,
     Layout,
     checked_layout,
@@ -17,7 +18,6 @@ from packline.tfrecord.layout import (
     infer_layout,
     load_layout,
 )
-from packline.wording import unknown
 
 PathLike = str | os.PathLike[str]
 Files = PathLike | Iterable[PathLike]

@@ -8,12 +8,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from packline.errors import DataError, UsageError, import_extra
-from packline.stores.tfrecord_frames import read_file
-from packline.tfrecord.checks import at_least
+from packline.core.arguments import at_least
+from packline.core.errors import DataError, UsageError, import_extra
+from packline.core.wording import unknown
+from packline.formats.containers.tfrecord_frames import read_file
+from packline.formats.tfrecord.layout import Layout, describe
 from packline.tfrecord.files import Files, LayoutOrPath, find_files, find_layout, given_layout
-from packline.tfrecord.layout import Layout, describe
-from packline.wording import unknown
 
 Dataset = Any  # tf.data.Dataset, which cannot be named without importing TensorFlow
 Parser = Callable[[Any], dict[str, Any]]

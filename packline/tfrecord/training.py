@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from packline.errors import UsageError
-from packline.tfrecord.checks import at_least
+from packline.core.arguments import at_least
+from packline.core.errors import UsageError
 from packline.tfrecord.disk_cache import cache_key, cached
 from packline.tfrecord.files import Files, LayoutOrPath, PathLike, find_files, find_layout
 from packline.tfrecord.reading import Dataset, in_order, parsed, tensorflow

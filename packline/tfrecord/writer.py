@@ -10,12 +10,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from packline.errors import DataError, UsageError
-from packline.stores.tfrecord_frames import frame
-from packline.tfrecord.checks import at_least
-from packline.tfrecord.example import encode
+from packline.core.arguments import at_least
+from packline.core.errors import DataError, UsageError
+from packline.formats.containers.tfrecord_frames import frame
+from packline.formats.tfrecord.example import encode
+from packline.formats.tfrecord.layout import LAYOUT_FILE, Layout, dump_layout, first_difference, layout_of
 from packline.tfrecord.files import SHARD_NAME, PathLike, given_layout, shard_name
-from packline.tfrecord.layout import LAYOUT_FILE, Layout, dump_layout, first_difference, layout_of
 
 
 class Writer:

@@ -11,8 +11,8 @@ import traceback
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
-from packline.lifeline import die_with_parent
-from packline.workers.steps import MARK, Steps
+from packline.workers.child_processes import die_with_parent
+from packline.workers.crash_marker import MARK, Steps
 
 
 def serve(pipe_descriptor: int, mark_descriptor: int, modules: Sequence[str]) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from packline import places
-from packline.errors import TransientError, UsageError, import_extra
-from packline.imaging.settings import PIXEL_VERSION
-from packline.workers import hosted
+from packline.core.errors import TransientError, UsageError, import_extra
+from packline.core.pixel_settings import PIXEL_VERSION
+from packline.storage import location
+from packline.workers import dask_worker
+from packline.workers.crash_marker import Steps
 from packline.workers.pool import Stopped, Workers
-from packline.workers.steps import Steps
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,15 +46,15 @@ class Cluster(Workers):
     def check_shared(self, source: str, folder: str) -> None:
         """Refuse to start unless every worker runs this packline, sees the source, and shares the folder."""
         probe = f"{folder}/probe"
-        places.write(probe, self._run_id.encode())
+        location.write(probe, self._run_id.encode())
         try:
             answers = self._client.run(
-                hosted.look, source, probe, self._run_id, PIXEL_VERSION, on_error="return"
+                dask_worker.look, source, probe, self._run_id, PIXEL_VERSION, on_error="return"
             )
         except Exception as error:
             answers = {"": error}
         finally:
-            places.remove(probe)
+            location.remove(probe)
         for worker, answer in answers.items():
             if isinstance(answer, Exception):
                 answer = (
@@ -68,8 +68,8 @@ class Cluster(Workers):
     ) -> Callable[[], T]:
         assert not kwargs
         with self._failures_explained():
-            call = hosted.packed_call(function, args)
-            future = self._client.submit(hosted.run, self._run_id, self._step_seconds, call, pure=False)
+            call = dask_worker.packed_call(function, args)
+            future = self._client.submit(dask_worker.run, self._run_id, self._step_seconds, call, pure=False)
         return functools.partial(self._result_of, future)
 
     def _result_of(self, future: Any) -> Any:
@@ -105,6 +105,6 @@ class Cluster(Workers):
     def close(self) -> None:
         self._closed.set()
         with suppress(Exception):
-            self._client.run(hosted.end, self._run_id, callback_timeout=5)
+            self._client.run(dask_worker.end, self._run_id, callback_timeout=5)
         with suppress(Exception):
             self._client.close(timeout=5)

@@ -19,10 +19,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from packline.errors import PacklineError, Reason, TransientError
-from packline.lifeline import spawn
-from packline.workers.steps import MARK, NO_STEP, History, Steps
-from packline.workers.turns import Turns
+from packline.core.errors import PacklineError, Reason, TransientError
+from packline.workers.child_processes import spawn
+from packline.workers.crash_marker import MARK, NO_STEP, History, Steps
+from packline.workers.fifo import Turns
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import pickle
 import pytest
 from PIL import Image
 
-from packline.sample import write_coco
+from packline.cli.demo_data import write_coco
 from tests.support.commands import refused, succeeds
 from tests.support.data import edit_lmdb, lmdb_entries, photo
 from tests.support.old_scripts import write_lsun

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import packline
-from packline.recipe.loading import load_request, shipped_recipes
-from packline.recipe.resolving import resolve
+from packline.core.recipe.loading import load_request, shipped_recipes
+from packline.pipeline.resolve import resolve
 from tests.support.commands import refused, succeeds
 from tests.support.data import lmdb_entries, photo, pixels_of, write_photos
 from tests.support.old_scripts import write_cn_clip, write_numbered

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image, ImageDraw
 
 from benchmarks.fidelity import psnr
+from packline.core.pixel_settings import PixelSettings
 from packline.imaging.render import render
-from packline.imaging.settings import PixelSettings
 from packline.imaging.stored import decode_stored, suffix_of, to_raw
-from tests.imaging.pictures import exif, noise, opened, photo, pixels_of, saved, value_of
+from tests.support.pictures import exif, noise, opened, photo, pixels_of, saved, value_of
 
 PHOTO = photo(256, 200)
 LOSSLESS = saved(PHOTO, "PPM")

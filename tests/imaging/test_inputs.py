@@ -11,7 +11,7 @@ import simplejpeg
 from PIL import Image, PngImagePlugin
 
 from benchmarks.fidelity import psnr
-from tests.imaging.pictures import exif, opened, photo, pixels_of, saved, segment, value_of
+from tests.support.pictures import exif, opened, photo, pixels_of, saved, segment, value_of
 
 PHOTO = photo(64, 48)
 both_paths = pytest.mark.parametrize("exact", [False, True])

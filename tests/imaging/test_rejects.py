@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from packline.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected
 from packline.imaging import jpeg
 from packline.imaging.stored import decode_stored
-from tests.imaging.pictures import exif, photo, pixels_of, saved, value_of
+from tests.support.pictures import exif, photo, pixels_of, saved, value_of
 
 PHOTO = photo(96, 64)
 PATHS = (

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image, ImageOps
 
 from benchmarks.fidelity import psnr
+from packline.core.pixel_settings import PixelSettings
 from packline.imaging import fast, jpeg, png
 from packline.imaging.render import render
-from packline.imaging.settings import PixelSettings
-from tests.imaging.pictures import MODES, exif, noise, opened, photo, pixels_of, saved
+from tests.support.pictures import MODES, exif, noise, opened, photo, pixels_of, saved
 
 FILTERS = ("lanczos", "bicubic", "bilinear", "box", "hamming", "nearest")
 

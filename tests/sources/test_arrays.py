@@ -2,8 +2,8 @@ import io
 
 import numpy as np
 
+from packline.core.items import ArrayLayout
 from packline.sources import detect_kind
-from packline.sources.base import ArrayLayout
 from tests.support.sources import JPEG, listed, write
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from packline.errors import DataError, UsageError
+from packline.core.errors import DataError, UsageError
 from packline.sources import detect_kind
 from tests.support.sources import JPEG, listed, write, write_zip
 

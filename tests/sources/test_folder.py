@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from packline.errors import DataError, Rejected, UsageError
+from packline.core.errors import DataError, Rejected, UsageError
 from packline.sources import SOURCES, detect_kind
 from tests.support.sources import JPEG, listed, write, write_zip
 
@@ -132,7 +132,7 @@ def test_an_absent_or_wrong_source_is_a_usage_error(tmp_path, kind):
 CHILD = """
 import json, os
 from pathlib import Path
-from packline.errors import Rejected
+from packline.core.errors import Rejected
 from tests.support.sources import listed
 
 os.chdir(os.environ["ROOT"])

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from packline.errors import PacklineError, Rejected
+from packline.core.errors import PacklineError, Rejected
 from tests.support.sources import JPEG, json_lines, listed, write, write_zip
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None, database=None)

@@ -3,7 +3,7 @@ import os
 import lmdb
 import pytest
 
-from packline.errors import DataError, Rejected, UsageError
+from packline.core.errors import DataError, Rejected, UsageError
 from packline.sources import detect_kind
 from tests.support.sources import JPEG, listed
 

@@ -1,6 +1,6 @@
 import pytest
 
-from packline.errors import UsageError
+from packline.core.errors import UsageError
 from packline.sources import detect_kind
 from tests.support.sources import JPEG, json_lines, listed, write
 

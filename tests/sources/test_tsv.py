@@ -2,9 +2,9 @@ import base64
 
 import pytest
 
-from packline.errors import Rejected, UsageError
+from packline.core.errors import Rejected, UsageError
+from packline.core.items import Text
 from packline.sources import detect_kind
-from packline.sources.base import Text
 from tests.support.sources import json_lines, listed, write
 
 IMAGE = bytes(range(192, 256))

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 import packline
+from packline.dataset.manifest import FORMAT_VERSION
 from packline.formats import FORMATS, format_class
-from packline.output.manifest import FORMAT_VERSION
 
 COUNT = 3
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import packline
-from packline.output.manifest import FORMAT_VERSION
+from packline.dataset.manifest import FORMAT_VERSION
 from tests.stored.make import COUNT, pixels, write_source
 from tests.support.commands import succeeds
 from tests.support.data import edit_lmdb

@@ -5,9 +5,9 @@ import contextlib
 import gc
 from pathlib import Path
 
-from packline.lifeline import die_with_parent
-from packline.service import full_server, private_server
-from packline.service.server_process import listen, server_process
+from packline.server import full_server, private_server
+from packline.server.server_process import listen, server_process
+from packline.workers.child_processes import die_with_parent
 
 
 @contextlib.contextmanager

@@ -4,9 +4,9 @@ import json
 import zipfile
 from dataclasses import dataclass
 
-from packline.recipe.model import SourceSettings
+from packline.core.items import Ignored, Item, Notice
+from packline.core.recipe.model import SourceSettings
 from packline.sources import source_class
-from packline.sources.base import Ignored, Item, Notice
 
 # Sources never decode, so the first bytes of a JPEG stand for one.
 JPEG = b"\xff\xd8\xff\xe0 stands for a photo"

@@ -1,0 +1,73 @@
+"""What the flows share: taking the output, telling their story, and ending with a reason."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ParamSpec
+
+from prefect import Flow
+from prefect.context import FlowRunContext
+from prefect.runtime import deployment
+from prefect.states import Failed
+
+from packline.core.errors import PacklineError
+from packline.core.os_errors import explained
+from packline.core.recipe.model import Recipe
+from packline.dataset.destination import Destination
+from packline.flows.artifact_text import shown
+from packline.flows.run_artifacts import current_story, telling
+from packline.pipeline.run import Job, open_job
+from packline.report.model import Report
+
+P = ParamSpec("P")
+
+
+def recorded_as_text(flow: Flow[P, Any]) -> Flow[P, Any]:
+    """Prefect sends a call's parameters to the server, which takes only UTF-8 and should see no password.
+
+    This changes that record alone: the flow gets its parameters as they were given.
+    """
+    serialize = flow.serialize_parameters
+    flow.serialize_parameters = lambda parameters: _as_text(serialize(parameters))  # type: ignore[method-assign]
+    return flow
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_as_text(key): _as_text(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_as_text(inner) for inner in value]
+    return shown(value) if isinstance(value, str) else value
+
+
+def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
+    """End the run Failed with the error's one sentence as its message, which automations can alert on."""
+
+    @functools.wraps(body)
+    def run(*args: P.args, **kwargs: P.kwargs) -> Any:
+        with telling() as story:
+            try:
+                with explained():
+                    report = body(*args, **kwargs)
+            except PacklineError as error:
+                story.conclude(getattr(error, "report", None) or {"ok": False, "error": str(error)})
+                return Failed(message=shown(error), data=error)
+            story.conclude(report)
+            return report
+
+    return run
+
+
+def _is_deployed() -> bool:
+    """Only a subflow needs `deployment.id`, which takes a new client and a request."""
+    run = (context := FlowRunContext.get()) and context.flow_run
+    return bool(run and (run.deployment_id or (run.parent_task_run_id and deployment.id)))
+
+
+@contextmanager
+def running(destination: Destination, recipe: Recipe | None = None) -> Iterator[Job]:
+    """A deployment's run waits its turn for the output. A person's is told at once that it is taken."""
+    story = current_story()
+    story.is_about(destination.name)
+    with open_job(destination, recipe, story.wait if _is_deployed() else None) as job:
+        yield job

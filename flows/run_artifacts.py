@@ -1,0 +1,173 @@
+"""What a run tells Prefect's UI: its name, a line a stage, its progress and its report."""
+
+import contextvars
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+from uuid import UUID
+
+from prefect import get_client, get_run_logger
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.runtime import flow_run
+
+from packline.core.errors import PacklineError
+from packline.core.progress import Watcher, current_watcher, watched_by
+from packline.core.wording import counted
+from packline.flows import artifact_text as text
+from packline.report.model import Report
+from packline.server.connection import on_private_server
+from packline.server.settings import changed_settings
+
+_UPDATE_SECONDS = 3
+_MOST_WARNINGS = 10
+# The stages that move the bar, and the percentage that each ends at: a pack's, and an audit's.
+_BAR_ENDS = {"resize": 95, "verify": 99}
+
+
+class Story(Watcher):
+    """Passes progress on to `outer`, which may be the terminal's bar."""
+
+    def __init__(self, outer: Watcher) -> None:
+        self._outer = outer
+        self._log = get_run_logger()
+        self._has_readers = not on_private_server()
+        self._output: str | None = None
+        self._stage, self._done, self._percent = "start", 0, 0.0
+        self._total: int | None = None
+        self._bar: UUID | None = None
+        self._sent: tuple[float, str] | None = None
+        self._ended = threading.Event()
+        # The work never waits for the server to take a progress update.
+        self._sender = threading.Thread(
+            target=contextvars.copy_context().run, args=(self._send_until_ended,), daemon=True
+        )
+
+    def is_about(self, output: str) -> None:
+        if self._output is not None:
+            return
+        self._output = output
+        self._log.info("Output: %s", text.shown(output))
+        if self._has_readers:
+            self._rename(output)
+            self._sender.start()
+
+    def wait(self) -> None:
+        if self._stage != "waiting":
+            self._stage, self._total = "waiting", None
+            self._log.info("Waiting for another run on this output.")
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        self._outer.begin(stage, total)
+        self._stage, self._done, self._total = stage, 0, total
+        self._log.info(
+            "Stage %s%s", text.shown(stage), "" if total is None else f": {counted(total, 'item')}"
+        )
+
+    def advance(self, items: int) -> None:
+        self._outer.advance(items)
+        self._done += items
+        if self._total and self._stage in _BAR_ENDS:
+            self._percent = _BAR_ENDS[self._stage] * min(1, self._done / self._total)
+
+    def list_faults(self, report: Report) -> None:
+        self._publish("rejects", "The items that were left out", text.rejects(report))
+        self._publish("missing-keys", "The keys that were missing or damaged", text.bad_keys(report))
+
+    def conclude(self, report: Report) -> None:
+        if report["ok"]:
+            self._stage, self._total, self._percent = "done", None, 100
+        for warning in report.get("warnings", [])[:_MOST_WARNINGS]:
+            self._log.warning("%s", text.shown(warning))
+        if "splits" in report:
+            self._log.info("%s", text.summary_line(report))
+        self.list_faults(report)
+        self._publish("summary", "How the run ended", text.summary({"output": self._output, **report}))
+
+    def end(self) -> None:
+        self._ended.set()
+        if self._sender.ident is not None:
+            self._sender.join(_UPDATE_SECONDS)
+            self._send_progress("" if self._percent == 100 else "Stopped at ")
+
+    def _rename(self, output: str) -> None:
+        """The name that the run was given stays in it: a person may have chosen it, or be looking for it."""
+        lead = text.shown("/".join(output.split("/")[-2:]))[-80:]
+        with self._optional():
+            if not flow_run.name.startswith(f"{lead} ("):  # as it does on a retry
+                with get_client(sync_client=True) as client:
+                    client.set_flow_run_name(flow_run.id, f"{lead} ({flow_run.name})")
+
+    def _send_until_ended(self) -> None:
+        while not self._ended.wait(_UPDATE_SECONDS):
+            self._send_progress()
+
+    def _send_progress(self, lead: str = "") -> None:
+        count = f": {self._done:,} of {self._total:,}" if self._total else ""
+        now = percent, description = round(self._percent, 1), lead + text.code(self._stage) + count
+        if now == self._sent:
+            return
+        with self._optional():
+            if self._bar is None:
+                self._bar = cast(UUID, create_progress_artifact(percent, self._key("progress"), description))
+            else:
+                update_progress_artifact(self._bar, percent, description)
+            self._sent = now
+
+    def _publish(self, kind: str, description: str, markdown: str | None) -> None:
+        if markdown and self._has_readers:
+            with self._optional():
+                create_markdown_artifact(markdown, self._key(kind), description)
+
+    def _key(self, kind: str) -> str:
+        return f"{kind}-{text.key_of(self._output)}" if self._output else kind
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        """The stores matter more than the story: one try, and a failure is only noted."""
+        try:
+            with changed_settings({"client.max_retries": 0}):
+                yield
+        except Exception as error:
+            self._log.debug("The server did not take an update (%s).", type(error).__name__)
+
+
+_story: contextvars.ContextVar[Story] = contextvars.ContextVar("story")
+
+
+def current_story() -> Story:
+    return _story.get()
+
+
+@contextmanager
+def telling() -> Iterator[Story]:
+    logging.getLogger("prefect.task_runs").addFilter(_is_worth_logging)
+    logging.getLogger("prefect.flow_runs").addFilter(_is_not_a_repeat)
+    story = Story(current_watcher())
+    token = _story.set(story)
+    try:
+        with watched_by(story):
+            yield story
+    finally:
+        _story.reset(token)
+        story.end()
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Of our own tasks' lines, drop the one that each ends with, and failures that the run's message gives."""
+    if _story.get(None) is None:
+        return True
+    if _is_explained(record):
+        return False
+    record.msg, record.args = text.shown(record.getMessage()), None
+    return not record.msg.startswith(("Finished in state", "Crash detected"))
+
+
+def _is_not_a_repeat(record: logging.LogRecord) -> bool:
+    """Once a deployment's run has ended Failed, its process logs the error again, with a traceback."""
+    return not (_is_explained(record) and str(record.msg).startswith("Engine execution exited"))
+
+
+def _is_explained(record: logging.LogRecord) -> bool:
+    return isinstance(record.exc_info, tuple) and isinstance(record.exc_info[1], PacklineError)

@@ -1,1 +1,0 @@
-"""Prove a store whole, or name what is not."""

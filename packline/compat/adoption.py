@@ -1,0 +1,155 @@
+"""Take over numbered stores that an old script left, by giving each an index and an entry in the manifest.
+
+The stores themselves are only read. The next pack copies what is good in them, and decodes the rest.
+"""
+
+import dataclasses
+import json
+import secrets
+import tempfile
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from packline.compat.old_stores import Survey, checksums_in, first_unlike, survey
+from packline.core.errors import UsageError
+from packline.core.recipe.model import Recipe
+from packline.core.wording import counted
+from packline.dataset.index import CHECKSUM_BYTES, Origin, Row, checksum, insert_rows, writing_index
+from packline.dataset.manifest import StoreEntry
+from packline.dataset.stores import Located
+from packline.formats.containers.lmdb import data_file
+from packline.pipeline.destinations import destination_of
+from packline.pipeline.plan import describe_stage, split_listing, store_name
+from packline.pipeline.run import Job
+from packline.sources import open_source
+from packline.sources.listing import Chosen, Listing
+from packline.storage.disk import file_checksum, link_or_copy
+from packline.workers.cores import usable_cores
+from packline.workers.pool import Pool
+
+_SAMPLE = 32
+_RANGE = 500
+# Stands in the index for a record that is absent or does not decode, so that no check passes it.
+_NO_CHECKSUM = bytes(CHECKSUM_BYTES)
+
+
+def adopt(recipe: Recipe, splits: Sequence[str], known_bad: Collection[int]) -> None:
+    """Adopt all of these splits' stores that the manifest does not list, or none of them."""
+    destination = destination_of(recipe)
+    output, manifest = destination.output, destination.output.manifest()
+    names = {split: store_name(recipe, split) for split in splits}
+    paths = {
+        split: output.store(name)
+        for split, name in names.items()
+        if name not in manifest.stores | manifest.pending and destination.is_occupied(name)
+    }
+    if not paths:
+        return
+    stamps = list(map(_stamp, paths.values()))
+    workers = Pool(recipe.run.workers or usable_cores(), recipe.run.image_seconds)
+    with closing(workers), tempfile.TemporaryDirectory(prefix="packline-") as scratch:
+        job = Job(destination, workers, workers)
+        stores = [_OldStore(job, recipe, split, Path(scratch, split)) for split in paths]
+        for store in stores:
+            store.compare_sample(known_bad)
+        entries = {store.name: store.write_index() for store in stores}
+        with destination.taken(workers, None):
+            if stamps != list(map(_stamp, paths.values())):
+                raise UsageError(f"Something is still writing in {output.path}: stop it, and run again.")
+            manifest = output.manifest()
+            for store in stores:
+                link_or_copy(store.index, output.index(entries[store.name].token))
+            manifest.stores = entries | manifest.stores
+            destination.write_manifest(manifest)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = (data_file(path) if data_file(path).exists() else path).lstat()
+    return status.st_ino, status.st_mtime_ns
+
+
+class _OldStore:
+    def __init__(self, job: Job, recipe: Recipe, split: str, scratch: Path) -> None:
+        self._job, self._split = job, split
+        self.name = store_name(recipe, split)
+        self.index = scratch / "index.sqlite"
+        self._path = job.output.store(self.name)
+        self._found: Survey = job.workers.run(survey, self._path, recipe)
+        self._listing = Listing(scratch / "listing.sqlite")
+        self._listing.write(open_source(recipe.source).findings(frozenset()), recipe.source)
+
+        wanted = split_listing(self._listing, _narrowed(recipe, split, None, None))[split]
+        if self._found.reach > wanted:
+            raise UsageError(
+                f"{self._path} has {counted(self._found.reach, 'record')}, and only {wanted:,} files fall in "
+                f"{split}: restore the folder and the counts that it was made with, or move the store away."
+            )
+        self._count = max(self._found.reach, min(self._found.declared or 0, wanted))
+        self._recipe = _narrowed(recipe, split, self._count or None, self._found.digits)
+        split_listing(self._listing, self._recipe)
+        self._entry = describe_stage(job, self._recipe, self._listing, split, self._count).note.entry
+        self._store = Located(
+            name=self.name,
+            split=split,
+            path=self._path,
+            format=self._entry.format,
+            options=self._entry.options,
+        )
+
+    def compare_sample(self, known_bad: Collection[int]) -> None:
+        """A file that came or went shifts every later one, so the last record tells most."""
+        present = [position for position in self._found.positions if position not in known_bad]
+        spread = present[:: max(1, len(present) // _SAMPLE)]
+        # Several from the end, in case the very last was cut off as it was written.
+        ranks = sorted({*spread, *present[-4:]}, reverse=True)
+        sample = [next(self._listing.chosen(self.name, rank, rank + 1)) for rank in ranks]
+        if item := self._job.workers.run(first_unlike, self._store, self._recipe, sample):
+            raise UsageError(
+                f"Record {item.rank} in {self._path} is not {json.loads(item.id)}, so {self._recipe.source.path} "
+                "has changed since that store was made: restore the folder, or move the store away."
+            )
+
+    def write_index(self) -> StoreEntry:
+        job, form, is_whole = self._job, self._store.open(), True
+        job.watcher.begin(f"adopt {self.name}", self._count)
+        spans = [range(start, min(start + _RANGE, self._count)) for start in range(0, self._count, _RANGE)]
+        threads = ThreadPoolExecutor(job.workers.size)
+        try:
+            parts = threads.map(lambda span: job.workers.run(checksums_in, self._store, span), spans)
+            with writing_index(self.index) as db:
+                for span, sums in zip(spans, parts, strict=True):
+                    is_whole &= all(sums)
+                    items = self._listing.chosen(self.name, span.start, span.stop)
+                    for item, value_sum in zip(items, sums, strict=True):
+                        insert_rows(db, [_row(item, form.keys_at(item.rank), value_sum or _NO_CHECKSUM)])
+                    job.watcher.advance(len(span))
+                for key, value in form.closing_entries(self._count, iter(())):
+                    db.execute("INSERT INTO closing VALUES (?, ?)", (json.dumps(key), checksum(value)))
+                    is_whole &= self._found.declared == self._count
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+        return dataclasses.replace(
+            self._entry,
+            records=self._count,
+            token=secrets.token_hex(8),
+            index_checksum=file_checksum(self.index),
+            # With the digest of its inputs, a whole store is current and is not even copied.
+            inputs=self._entry.inputs if is_whole and self._count else "",
+        )
+
+
+def _row(item: Chosen, keys: list[str], checksums: bytes) -> Row:
+    """The source was not read, so nothing is known of the original."""
+    listed = (item.rank, item.id, item.fingerprint, item.fields)
+    return Row._make((*listed, item.rank, json.dumps(keys), checksums, None, None, 0, None, *Origin()))
+
+
+def _narrowed(recipe: Recipe, split: str, limit: int | None, digits: int | None) -> Recipe:
+    return recipe.model_copy(
+        update={
+            "split": recipe.split.model_copy(update={"only": (split,), "limit": limit}),
+            "output": recipe.output.model_copy(update={"digits": digits or recipe.output.digits}),
+        }
+    )

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, the recipe, items, the schema and progress."""

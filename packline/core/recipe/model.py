@@ -1,0 +1,210 @@
+"""The keys of a recipe and the values they take."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
+
+from packline.core.pixel_settings import Alpha, Codec, Filter, Mode, Orientation
+from packline.core.splits import split_named
+from packline.imaging.augment.transforms import is_setting, normalised
+
+
+def _no_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return [value] if isinstance(value, int) else value
+
+
+def _transform(entry: Any) -> Any:
+    """Tuples become lists, as they will be when the manifest is read back."""
+    return json.loads(json.dumps(normalised(entry), default=_no_object))
+
+
+def _no_object(value: Any) -> Any:
+    raise ValueError("should hold only numbers, text and lists")
+
+
+Positive = Annotated[int, BeforeValidator(_no_bool), Field(gt=0)]
+Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
+# JPEG cannot hold a longer edge.
+Edge = Annotated[int, BeforeValidator(_no_bool), Field(gt=0, le=65500)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class SourceSettings(Section):
+    path: str | None = None
+    kind: str = "auto"
+    recursive: bool = True
+    year: Positive | None = None
+    column: str | None = None
+    size: Positive | None = None
+    max_bytes: Positive = 1 << 30
+    instances: bool = False
+    masks: bool = False
+    upright_boxes: bool = False
+
+
+class SplitSettings(Section):
+    train: Count | None = None
+    valid: int | float | None = None
+    test: int | float | None = None
+    seed: int = 0
+    stratify: str | None = None
+    group: str | None = None
+    duplicates: Literal["report", "drop"] = "report"
+    limit: Positive | None = None
+    only: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+
+    @field_validator("stratify", mode="before")
+    @classmethod
+    def _by_label(cls, value: Any) -> Any:
+        return ("label" if value else None) if isinstance(value, bool) else value
+
+    @field_validator("valid", "test", mode="before")
+    @classmethod
+    def _count_or_fraction(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, str):
+            try:
+                if value.endswith("%"):
+                    value = float(f"{value[:-1].strip()}e-2")
+                else:
+                    value = int(value) if value.isdecimal() else float(value)
+            except ValueError:
+                value = -1
+        if (type(value) is int and value >= 0) or (isinstance(value, float) and 0 <= value < 1):
+            return value or 0
+        raise ValueError("should be a whole count, or a fraction between 0 and 1")
+
+    @field_validator("only")
+    @classmethod
+    def _usual_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(split_named(name) or name for name in names)
+
+
+class ResizeSettings(Section):
+    mode: Mode | None = None
+    size: Annotated[tuple[Edge, ...], BeforeValidator(_as_list)] = ()
+    filter: Filter = "lanczos"
+    exact: bool = False
+
+    @field_validator("size")
+    @classmethod
+    def _ascending(cls, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(sizes)))
+
+
+class ImageSettings(Section):
+    orientation: Orientation = "apply"
+    alpha: Alpha = "white"
+    max_pixels: Positive = 500_000_000
+
+
+class AugmentSettings(Section):
+    transforms: Annotated[
+        tuple[Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_transform)], ...],
+        Field(min_length=1),
+    ]
+    copies: Annotated[Positive, Field(le=1000)] = 1
+    seed: int = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_list(cls, value: Any) -> Any:
+        return cls.spelled_out(value) if isinstance(value, list | tuple) else value
+
+    @staticmethod
+    def spelled_out(value: Sequence[Any]) -> dict[str, Any]:
+        """The transforms alone will do, and `copies` or `seed` may then stand among them."""
+        keys = list(filter(is_setting, value))
+        given = {key: setting for entry in keys for key, setting in entry.items()}
+        return {"transforms": [entry for entry in value if entry not in keys], **given}
+
+
+class OutputSettings(Section):
+    path: str | None = None
+    roots: dict[str, str | list[str]] = {}
+    single: bool = False
+    format: str = "lmdb"
+    codec: Codec | None = None
+    quality: Annotated[Positive, Field(le=100)] | None = None
+    digits: Annotated[Positive, Field(le=20)] | None = None
+    prefix: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
+    index: Literal["order", "filename"] = "order"
+    shard_records: Positive | None = None
+
+
+class RunSettings(Section):
+    workers: Positive | None = None
+    max_rejects: str = "1%"
+    image_seconds: Annotated[float, Field(gt=0, le=1e6)] = 120
+    cluster: str | None = None
+    work_dir: str | None = None
+
+    @field_validator("workers", mode="before")
+    @classmethod
+    def _auto(cls, value: Any) -> Any:
+        return None if value == "auto" else value
+
+    @field_validator("max_rejects")
+    @classmethod
+    def _count_or_share(cls, value: str) -> str:
+        if not re.fullmatch(r"[0-9]{1,18}|[0-9]{1,3}(\.[0-9]{1,18})?%", value):
+            raise ValueError("should be a count such as 10, or a share such as 1%")
+        return value
+
+    def rejects_allowed(self, found: int) -> int:
+        if self.max_rejects.endswith("%"):
+            return math.ceil(Fraction(self.max_rejects[:-1]) * found / 100)
+        return int(self.max_rejects)
+
+
+class ScheduleSettings(Section):
+    cron: str
+    timezone: str | None = None
+
+
+class Recipe(Section):
+    source: SourceSettings = SourceSettings()
+    split: SplitSettings = SplitSettings()
+    resize: ResizeSettings = ResizeSettings()
+    image: ImageSettings = ImageSettings()
+    augment: AugmentSettings | None = None
+    output: OutputSettings = OutputSettings()
+    run: RunSettings = RunSettings()
+    schedule: ScheduleSettings | None = None
+
+    @field_validator("augment", mode="before")
+    @classmethod
+    def _empty_is_none(cls, value: Any) -> Any:
+        return None if value in ([], {}) else value
+
+    def augment_in(self, split: str) -> AugmentSettings | None:
+        return self.augment if split == "train" else None
+
+    def copies_in(self, split: str) -> int:
+        """How many records each item of the split becomes."""
+        return augment.copies if (augment := self.augment_in(split)) else 1

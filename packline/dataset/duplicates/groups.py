@@ -1,0 +1,133 @@
+"""The duplicates among some stores, in an SQLite file, since a group can be as large as the data."""
+
+import itertools
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packline.core.splits import held_out_first, usual_place
+from packline.dataset.index import DECODED, Index, frozen_uri
+from packline.dataset.stores import Located
+from packline.workers.crash_marker import Steps
+
+# Members are in order of precedence, so a group's first is the one to keep.
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE members (leader INTEGER, number INTEGER, same_file INTEGER, store TEXT, split TEXT, rank INTEGER,
+                      id TEXT, position INTEGER, PRIMARY KEY (leader, number)) WITHOUT ROWID;
+CREATE TABLE groups (leader INTEGER PRIMARY KEY, exact INTEGER, leaks INTEGER);
+"""
+_SUMMARY = """
+INSERT INTO groups SELECT leader, max(same_file) = leader,
+    count(DISTINCT CASE WHEN position IS NOT NULL THEN split END) > 1 FROM members GROUP BY leader
+"""
+
+
+class Member(NamedTuple):
+    store: str
+    split: str
+    rank: int
+    id: str
+    position: int | None  # None: it was dropped
+
+
+class Group(NamedTuple):
+    exact: bool
+    leaks: bool
+    members: Iterator[Member]
+
+    def for_report(self) -> dict[str, Any]:
+        members = sorted(self.members, key=lambda member: usual_place(member.split))
+        names = [str(json.loads(member.id)) for member in members]
+        dropped = [name for name, member in zip(names, members, strict=True) if member.position is None]
+        return {
+            "sources": names,
+            "splits": [member.split for member in members],
+            "kind": "exact" if self.exact else "near",
+            **({"dropped": dropped} if dropped else {}),
+        }
+
+
+def comparable(stores: Sequence[Located]) -> list[Located]:
+    """The first store of each split, since two of one split hold the same items. Held-out splits come first."""
+    by_split = {store.split or "train": store for store in reversed(stores)}
+    return [by_split[split] for split in sorted(by_split, key=held_out_first)]
+
+
+def write_duplicates(steps: Steps, stores: Sequence[Located], path: Path) -> None:
+    """In a worker. The stores are `comparable`, and have whole indexes."""
+    import numpy as np
+
+    from packline.dataset.duplicates.search import group
+
+    indexes = [Index(store.index) for store in stores if store.index]
+
+    def columns(names: str) -> list[Iterator[Any]]:
+        return [
+            index.query(f"SELECT {names} FROM records WHERE {DECODED} ORDER BY rank") for index in indexes
+        ]
+
+    groups = group(itertools.chain(*columns("content_hash, width, height, thumbnail")), path.parent)
+    leaders = groups.same_picture
+    has_copy = (np.bincount(leaders) > 1)[leaders]
+    rows = (
+        (store.name, store.split, *row)
+        for store, rows in zip(stores, columns("rank, id, position"), strict=True)
+        for row in rows
+    )
+    members = zip(np.flatnonzero(has_copy), itertools.compress(rows, has_copy), strict=False)
+    draft = path.with_suffix(".draft")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as db:
+        db.executescript(_SCHEMA)
+        with db:
+            db.executemany(
+                "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                ((int(leaders[at]), int(at), int(groups.same_file[at]), *row) for at, row in members),
+            )
+            db.execute(_SUMMARY)
+    draft.replace(path)
+
+
+class Duplicates:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def _query(self, sql: str, *values: Any) -> Iterator[Any]:
+        with closing(sqlite3.connect(frozen_uri(self.path), uri=True)) as db:
+            for row in db.execute(sql, values):  # noqa: UP028 (the cursor must not outlive the connection)
+                yield row
+
+    def is_whole(self) -> bool:
+        try:
+            return list(self._query("PRAGMA quick_check")) == [("ok",)] and self.leaks() >= 0
+        except sqlite3.Error:
+            return False
+
+    def count(self) -> int:
+        return int(next(self._query("SELECT count(*) FROM groups"))[0])
+
+    def leaks(self) -> int:
+        """How many groups have records in more than one split."""
+        return int(next(self._query("SELECT total(leaks) FROM groups"))[0])
+
+    def groups(self) -> Iterator[Group]:
+        """Leaks come first. Read a group's members before asking for the next."""
+        rows = self._query(
+            f"""SELECT leader, exact, leaks, {", ".join(Member._fields)} FROM groups JOIN members USING (leader)
+            ORDER BY leaks DESC, leader, number"""
+        )
+        for (_, exact, leaks), members in itertools.groupby(rows, lambda row: row[:3]):
+            yield Group(bool(exact), bool(leaks), (Member(*row[3:]) for row in members))
+
+    def spare(self, store: str) -> Iterator[tuple[str, str, bool]]:
+        """The store's items that have a copy before them: each one's id, that copy's, and whether it is dropped."""
+        return self._query(
+            """SELECT later.id, first.id, later.position IS NULL FROM members AS later
+            JOIN members AS first ON first.leader = later.leader AND first.number = later.leader
+            WHERE later.store = ? AND later.number != later.leader""",
+            store,
+        )

@@ -1,0 +1,210 @@
+"""Check a store's keys, in a worker: garbled pages can crash LMDB."""
+
+import enum
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from packline.core.errors import DataError, Rejected
+from packline.core.wording import counted
+from packline.dataset.index import Index, checksum
+from packline.dataset.stores import Found, Located, locate
+from packline.formats.base import Format
+from packline.formats.containers.lmdb import expect_reads_in_order
+from packline.workers.crash_marker import Steps
+
+# After this many looks at one range have crashed a worker, the rest of it is called damaged unread.
+_MOST_CRASHES = 5
+_SAMPLE_EVERY = 200
+
+
+class Depth(enum.IntEnum):
+    SCAN = 0  # every key is there
+    VERIFY = 1  # and has its checksum; with no index, decodes
+    SAMPLE = 2  # and some records decode
+    DEEP = 3  # and every record decodes
+
+
+@dataclass
+class Findings:
+    records: int = 0
+    expected_keys: int = 0
+    missing: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+    # Positions of the records that have lost an image, and so need their source.
+    lost_images: set[int] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.missing or self.damaged or self.problems)
+
+    def add(self, other: "Findings") -> None:
+        self.expected_keys += other.expected_keys
+        self.missing += other.missing
+        self.damaged += other.damaged
+        self.lost_images |= other.lost_images
+        self.problems += [problem for problem in other.problems if problem not in self.problems]
+        self.warnings += other.warnings
+
+
+Expected = tuple[str, bytes | None]
+
+
+class _Checker:
+    def __init__(self, steps: Steps, store: Located, depth: Depth) -> None:
+        expect_reads_in_order()
+        self.steps, self.depth = steps, depth
+        self.form: Format = store.open()
+        self.index = Index(store.index) if store.index else None
+        self.found = Findings()
+        self._step = 0
+        self._last_crash = max(steps.failed) if len(steps.failed) >= _MOST_CRASHES else None
+        self._gone = not store.path.exists()
+        self._opens = self.tried(lambda: self.form.store, self.found.problems)
+
+    def tried(
+        self, action: Callable[[], object], problems: list[str] | None = None, *, timed: bool = False
+    ) -> bool:
+        """Do one thing that may fail or crash, and say whether it went well."""
+        self._step += 1
+        crashes = self._step in self.steps.failed or self._step > (self._last_crash or self._step)
+        try:
+            if crashes:
+                raise DataError(f"{self.form.path} is garbled: reading it crashes or hangs.")
+            self.steps.begin(self._step, timed=timed)
+            return action() is not False
+        except (DataError, Rejected) as error:
+            if problems is not None:
+                problems.append(str(error))
+            return False
+
+    def finds_all(self, keys: list[str]) -> bool:
+        """A quick look for many keys. If it fails, `check` can tell which of them are at fault."""
+        found = self._opens and self.tried(lambda: self.form.store.has_all(keys), timed=True)
+        self.found.expected_keys += len(keys) * found
+        return found
+
+    def check(self, key: str, expected: bytes | None, use: Callable[[], object] | None = None) -> bool:
+        self.found.expected_keys += 1
+        absent = self._gone
+
+        def look() -> bool:
+            nonlocal absent
+            if self.depth == Depth.SCAN:
+                absent = key not in self.form.store
+                return not absent
+            value = self.form.store.get(key)
+            absent = value is None
+            if value is None or expected not in (None, checksum(value)):
+                return False
+            if use:
+                use()
+            return True
+
+        if self._opens and self.tried(look, timed=True):
+            return True
+        (self.found.missing if absent else self.found.damaged).append(key)
+        return False
+
+
+def locate_safely(steps: Steps, path: str | os.PathLike[str]) -> Found:
+    if steps.failed:
+        raise DataError(f"The store at {path} is garbled: reading it crashes or hangs.")
+    steps.begin(0, timed=False)
+    return locate(path)
+
+
+def check_frame(steps: Steps, store: Located, depth: Depth) -> Findings:
+    """Count the records, and check the keys that belong to none."""
+    checker = _Checker(steps, store, depth)
+    form, found = checker.form, checker.found
+    closing: list[Expected] = []
+
+    def survey() -> None:
+        found.records = form.count()
+        closing.extend((key, None) for key in form.closing_keys())
+
+    def compare_count() -> None:
+        declared = form.declared_count()
+        if declared is None and not store.entry:
+            found.warnings.append(
+                f"{store.path} does not say how many records it has, so a lost tail cannot be seen."
+            )
+        elif declared not in (None, found.records) and form.count_key not in found.damaged:
+            found.problems.append(
+                f"{store.path} says that it has {declared:,} records, not {found.records:,}."
+            )
+
+    if store.entry and checker.index:
+        found.records, closing = store.entry.records, list(checker.index.closing())
+    elif not found.problems:
+        checker.tried(survey, found.problems)
+    for key, expected in closing:
+        checker.check(key, expected, None if expected else partial(form.check_closing, key))
+    if not found.problems:
+        checker.tried(compare_count, found.problems)
+    return found
+
+
+def _records(checker: _Checker, start: int, stop: int) -> Iterable[tuple[int, Iterable[Expected]]]:
+    if checker.index:
+        return zip(itertools.count(start), (row.entries() for row in checker.index.between(start, stop)))
+    return ((at, [(key, None) for key in checker.form.keys_at(at)]) for at in range(start, stop))
+
+
+def _decode(form: Format, key: str) -> None:
+    form.unpack(form.image(form.fetch(key)))
+
+
+def check_range(steps: Steps, store: Located, depth: Depth, start: int, stop: int) -> Findings:
+    checker = _Checker(steps, store, depth)
+    form = checker.form
+    if depth == Depth.SCAN and checker.index and checker.finds_all(checker.index.keys_between(start, stop)):
+        return checker.found
+    for position, entries in _records(checker, start, stop):
+        sampled = depth == Depth.SAMPLE and position % _SAMPLE_EVERY == 0
+        decodes = depth == Depth.DEEP or sampled or checker.index is None
+        for number, (key, expected) in enumerate(entries):
+            if number >= len(form.labels):
+                checker.check(key, expected, None if expected else partial(form.details, position))
+            elif not checker.check(key, expected, partial(_decode, form, key) if decodes else None):
+                checker.found.lost_images.add(position)
+    return checker.found
+
+
+def check_rest(steps: Steps, store: Located, depth: Depth, so_far: Findings) -> Findings:
+    """Look for keys that should not be there, and put the findings into the format's own words."""
+    checker = _Checker(steps, store, depth)
+    form, found = checker.form, so_far
+
+    def expected_keys() -> Iterator[str]:
+        if checker.index:
+            return checker.index.keys()
+        return itertools.chain(form.closing_keys(), *map(form.keys_at, range(found.records)))
+
+    def find_strays() -> None:
+        present = found.expected_keys - len(found.missing)
+        # Some readers count the entries and some walk them, so both must agree.
+        if len(form.store) == present and (depth == Depth.SCAN or sum(1 for _ in form.store) == present):
+            return
+        strays = sorted(set(form.store).difference(expected_keys(), found.missing))
+        if strays and not store.entry:
+            found.warnings.append(
+                f"{store.path} has {counted(len(strays), 'key')} of no record, such as {strays[0]}."
+            )
+        elif strays:
+            found.damaged += strays
+        elif found.ok and store.entry:
+            raise DataError(f"{store.path} is garbled: its count of entries is wrong.")
+
+    if not checker.found.problems:
+        checker.tried(find_strays, found.problems if found.ok else None)
+        with suppress(DataError):
+            found.problems += form.explain([*found.missing, *found.damaged])
+    found.missing, found.damaged = (list(map(form.key_text, keys)) for keys in (found.missing, found.damaged))
+    return found

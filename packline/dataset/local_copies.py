@@ -1,0 +1,119 @@
+"""Local copies of what lies in object storage. An LMDB can only be read from a file."""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import xxhash
+
+from packline.core.errors import UsageError
+from packline.dataset.manifest import MANIFEST, Manifest, StoreEntry, read_manifest
+from packline.dataset.output_folder import Output
+from packline.storage import objects
+from packline.storage.disk import file_checksum
+from packline.storage.urls import cache_folder, checked_url
+
+
+def folder_for(url: str, parent: Path) -> Path:
+    """A local folder that stands for the URL, and has its last name, which some formats go by."""
+    name = url.rpartition("/")[2].lstrip(".") or "output"
+    return parent / xxhash.xxh3_64_hexdigest(url.encode()) / name
+
+
+def store_url(url: str, name: str, entry: StoreEntry) -> str:
+    return f"{url}/{entry.prefix or name}"
+
+
+def listing_digest(listed: Iterable[objects.Object]) -> str:
+    """Changes when any object is added, lost or rewritten, in whatever order they are listed."""
+    hashes = (
+        xxhash.xxh3_128_intdigest(json.dumps([one.name, one.size, one.etag]).encode()) for one in listed
+    )
+    return f"{sum(hashes) % 2**128:032x}"
+
+
+def fetch_manifest(url: str, folder: Path) -> Manifest | None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MANIFEST).unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        objects.download(f"{url}/{MANIFEST}", folder / MANIFEST)
+    return read_manifest(folder)
+
+
+def fetch_index(url: str, folder: Path, entry: StoreEntry) -> None:
+    path = Output(folder).index(entry.token)
+    path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        objects.download(f"{url}/index/{path.name}", path)
+
+
+def discard(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def fetch_store(url: str, path: Path) -> None:
+    """Replace what is at the path. Where the URL has nothing, nothing is left there."""
+    draft = path.with_name(f".{path.name}.draft")
+    discard(draft)
+    if objects.exists(url):
+        objects.download_tree(url, draft)
+    discard(path)
+    if draft.exists():
+        draft.rename(path)
+
+
+def _fetch_changed(url: str, path: Path) -> bool:
+    note, digest = path.with_name(f".{path.name}.fetched"), listing_digest(objects.list_objects(url))
+    if path.exists() and note.exists() and note.read_text() == digest:
+        return False
+    note.unlink(missing_ok=True)
+    fetch_store(url, path)
+    note.write_text(digest)
+    return True
+
+
+@contextmanager
+def _one_at_a_time(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def local_copy(url: str, parent: Path | None = None) -> Path:
+    """An output or a store at a URL, laid out as on disk. Only what has changed is downloaded again."""
+    url = checked_url(url)
+    if not objects.exists(url):
+        raise UsageError(f"There is nothing at {url}: check the path.")
+    path = folder_for(url, parent or cache_folder() / "copies")
+    with _one_at_a_time(path.parent):
+        manifest = fetch_manifest(url, path.parent / ".probe")
+        if manifest is None:
+            _fetch_changed(url, path)
+            return path
+        path.mkdir(exist_ok=True)
+        for name, entry in manifest.stores.items():
+            changed = _fetch_changed(store_url(url, name, entry), path / name)
+            if changed or not Output(path).index(entry.token).exists():
+                fetch_index(url, path, entry)
+        (path.parent / ".probe" / MANIFEST).replace(path / MANIFEST)
+        for index in set(path.glob("index/*")) - {
+            Output(path).index(one.token) for one in manifest.stores.values()
+        }:
+            index.unlink()
+    return path
+
+
+def is_as_uploaded(url: str, name: str, entry: StoreEntry, folder: Path) -> bool:
+    """Whether a store's objects, and the index fetched into the folder, are the ones that were verified."""
+    index = Output(folder).index(entry.token)
+    if not index.exists() or file_checksum(index) != entry.index_checksum:
+        return False
+    return listing_digest(objects.list_objects(store_url(url, name, entry))) == entry.objects

@@ -1,0 +1,86 @@
+"""`manifest.json`: which stores packline wrote here, and how."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packline.core.errors import DataError, UsageError
+from packline.storage.disk import write_atomically
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreEntry:
+    split: str
+    format: str
+    records: int
+    options: dict[str, Any]
+    recipe: dict[str, Any]
+    # Names this writing of the store, its index and its stage.
+    token: str
+    index_checksum: str
+    # Digests of the pixel settings, and of everything that went into the store.
+    pixels: str
+    inputs: str
+    # While pending, this tells whether the store under the final name is already the new one.
+    inode: int = 0
+    # In object storage: where the store lies under the output, and a digest of its objects' names and ETags.
+    prefix: str = ""
+    objects: str = ""
+
+
+@dataclass
+class Manifest:
+    stores: dict[str, StoreEntry] = field(default_factory=dict)
+    pending: dict[str, StoreEntry] = field(default_factory=dict)
+
+    def write(self, folder: Path) -> None:
+        document = {"packline": True, "version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        write_atomically(folder / MANIFEST, json.dumps(document, indent=2).encode() + b"\n")
+
+
+def is_manifest(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(1 << 20)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return False
+    return b"".join(start[:64].split()).startswith(b'{"packline":') or b'"index_checksum"' in start
+
+
+def read_manifest(folder: Path) -> Manifest | None:
+    """None where there is none, or where the file of that name is someone else's."""
+    path = folder / MANIFEST
+    if not is_manifest(path):
+        return None
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format version {document['version']}, which is newer than this packline reads"
+                f" ({FORMAT_VERSION}): upgrade packline."
+            )
+        return Manifest(_entries(document["stores"]), _entries(document["pending"]))
+    except UsageError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise DataError(
+            f"{path} is damaged: restore it, or delete it to read the stores without it."
+        ) from None
+
+
+def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
+    entries = {name: StoreEntry(**entry) for name, entry in listed.items()}
+    for name, entry in entries.items():
+        # These become paths, which must not lead out of the folder.
+        if "/" in name or name in ("", ".", "..") or not entry.token.isalnum():
+            raise ValueError(name)
+        if entry.prefix not in ("", name, f"{entry.token}/{name}"):
+            raise ValueError(name)
+        if not isinstance(entry.records, int) or not entry.options["labels"]:
+            raise ValueError(name)
+    return entries

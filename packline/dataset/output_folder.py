@@ -1,0 +1,122 @@
+"""Where things lie in an output, and the lock that lets one run write there."""
+
+import fcntl
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from packline.core.errors import UsageError
+from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
+
+SIDECAR = ".packline"
+
+
+@dataclass(frozen=True)
+class StageFolder:
+    path: Path
+
+    @property
+    def note(self) -> Path:
+        """Says what the stage holds. Without it the folder is waste."""
+        return self.path / "stage.json"
+
+    @property
+    def store(self) -> Path:
+        return self.path / "store"
+
+    @property
+    def index(self) -> Path:
+        return self.path / "index.sqlite"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    # The path names a store itself, and packline's files lie in a folder beside it.
+    single: bool = False
+
+    @property
+    def home(self) -> Path:
+        return self.path.with_name(self.path.name + SIDECAR) if self.single else self.path
+
+    @property
+    def work(self) -> Path:
+        return self.home / ".work"
+
+    @property
+    def stages(self) -> Path:
+        return self.work / "stages"
+
+    def stage(self, token: str) -> StageFolder:
+        return StageFolder(self.stages / token)
+
+    def kept(self, name: str) -> Path:
+        """A file that spares the next run some work. Of names that start with the same word, one is kept."""
+        folder = self.work / "kept"
+        folder.mkdir(exist_ok=True)
+        for other in folder.glob(f"{name.partition('-')[0]}-*"):
+            if other.name != name:
+                other.unlink()
+        return folder / name
+
+    def store(self, name: str) -> Path:
+        return self.path if self.single else self.path / name
+
+    def index(self, token: str) -> Path:
+        return self.home / "index" / f"{token}.sqlite"
+
+    @staticmethod
+    def is_old_index(name: str, in_use: Iterable[StoreEntry]) -> bool:
+        token = re.fullmatch(r"([0-9a-f]{16})\.sqlite", name)
+        return token is not None and all(entry.token != token[1] for entry in in_use)
+
+    def manifest(self) -> Manifest:
+        return read_manifest(self.home) or Manifest()
+
+    @contextmanager
+    def locked(self, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
+        """Hold the lock, which the system drops when this process ends. With `on_wait`, wait for it."""
+        made = [folder for folder in (self.work, *self.work.parents) if not folder.exists()]
+        path = self.work / "packline.lock"
+        while (descriptor := _take(path)) is None:
+            if on_wait is None:
+                raise UsageError(
+                    f"Another run holds the lock on {self.path}: wait for it to end, or stop it."
+                )
+            on_wait()
+            time.sleep(0.2)
+        try:
+            yield
+        finally:
+            # A first run that was refused leaves nothing behind.
+            with suppress(OSError):
+                if self.home in made and os.listdir(self.home) + os.listdir(self.work) == [
+                    ".work",
+                    path.name,
+                ]:
+                    path.unlink()
+                    for folder in made:
+                        folder.rmdir()
+            os.close(descriptor)
+
+
+def _take(path: Path) -> int | None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The last holder may have deleted the file just as we opened it.
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            return descriptor
+    except (BlockingIOError, FileNotFoundError):
+        pass
+    os.close(descriptor)
+    return None

@@ -1,0 +1,139 @@
+"""Shards in a folder. A record's key is `<shard>:<number within it>`; a plain file's is its name."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from packline.core.errors import DataError
+from packline.formats.containers.base import Store
+from packline.formats.containers.files import FileStore, FileWriter
+
+SHARD_BYTES = 128 << 20
+
+
+def split_key(key: str) -> tuple[str, int | None]:
+    shard, colon, number = key.rpartition(":")
+    return (shard, int(number)) if colon and number.isdecimal() else (key, None)
+
+
+class Framing(ABC):
+    """How values lie in one kind of shard."""
+
+    ending: ClassVar[bytes] = b""
+    overhead: ClassVar[int]  # about how many bytes a record takes besides its value
+
+    @abstractmethod
+    def file_name(self, name: str, number: int) -> str: ...
+
+    @abstractmethod
+    def framed(self, position: int, value: bytes) -> bytes: ...
+
+    @abstractmethod
+    def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
+        """Where each whole record starts and the last one ends, and whether anything is amiss after that."""
+
+    @abstractmethod
+    def read(self, descriptor: int, start: int, end: int) -> bytes:
+        """Raises DataError."""
+
+
+class ShardStore(Store):
+    def __init__(
+        self, folder: Path, framing: Framing, is_shard: Callable[[str], bool], plain_files: Sequence[str]
+    ) -> None:
+        self._files = FileStore(folder)
+        self._framing = framing
+        self._is_shard = is_shard
+        self._plain_files = plain_files
+        self._offsets: dict[str, tuple[Sequence[int], bool]] = {}
+
+    def shards(self) -> list[str]:
+        return sorted(filter(self._is_shard, self._files), key=lambda name: (len(name), name))
+
+    def records_in(self, shard: str) -> int:
+        """Bytes after the last whole record count as one more, which is then found missing."""
+        offsets, has_rest = self._offsets_of(shard)
+        return len(offsets) - 1 + has_rest
+
+    def __iter__(self) -> Iterator[str]:
+        for shard in self.shards():
+            # An empty shard counts too, so that it is seen.
+            yield from (f"{shard}:{number}" for number in range(self.records_in(shard) or 1))
+        yield from (name for name in self._plain_files if name in self._files)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, key: str) -> bool:
+        shard, number = split_key(key)
+        return key in self._files if number is None else number < len(self._offsets_of(shard)[0]) - 1
+
+    def get(self, key: str) -> bytes | None:
+        if split_key(key)[1] is None:
+            return self._files.get(key)
+        if key not in self:
+            return None
+        with self.opened_at(key) as place:
+            return self._framing.read(*place)
+
+    @contextmanager
+    def opened_at(self, key: str) -> Iterator[tuple[int, int, int]]:
+        """A descriptor of the record's shard, and where in it the record starts and ends."""
+        shard, number = split_key(key)
+        if number is None or key not in self:
+            raise DataError(f"{key} is cut off or lost.")
+        offsets = self._offsets_of(shard)[0]
+        with self._opened(shard) as descriptor:
+            yield descriptor, offsets[number], offsets[number + 1]
+
+    def _offsets_of(self, shard: str) -> tuple[Sequence[int], bool]:
+        if shard not in self._offsets:
+            if shard not in self._files:
+                return [0], False
+            with self._opened(shard) as descriptor:
+                self._offsets[shard] = self._framing.offsets(descriptor)
+        return self._offsets[shard]
+
+    @contextmanager
+    def _opened(self, shard: str) -> Iterator[int]:
+        descriptor = self._files.open(shard)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+class ShardPlace(NamedTuple):
+    """The shard that is being filled, and how full it is."""
+
+    number: int = 0
+    records: int = 0
+    size: int = 0
+
+
+class ShardCutter:
+    """Gives records their keys. Where a shard ends depends on them alone, so every run writes the same files."""
+
+    def __init__(self, framing: Framing, name: str, shard_records: int | None, at: ShardPlace) -> None:
+        self.framing = framing
+        self._name = name
+        self._shard_records = shard_records
+        self.at = at
+
+    def place(self, length: int) -> str:
+        number, records, size = self.at
+        is_full = records >= self._shard_records if self._shard_records else size + length > SHARD_BYTES
+        if records and is_full:
+            number, records, size = number + 1, 0, 0
+        self.at = ShardPlace(number, records + 1, size + length + self.framing.overhead)
+        return f"{self.framing.file_name(self._name, number)}:{records}"
+
+
+class ShardFolderWriter(FileWriter):
+    """Writes the plain files. Workers write the shards, whole."""
+
+    def remove(self, keys: Iterable[str]) -> None:
+        super().remove({split_key(key)[0] for key in keys})

@@ -1,0 +1,124 @@
+"""How a chunk's results leave its worker: a file of values, and a small file of rows that describes them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import xxhash
+
+from packline.core.errors import DataError
+from packline.dataset.index import Origin, checksum
+from packline.formats.base import Record
+from packline.storage import location
+
+_ROWS, _VALUES = ".rows", ".values"
+_as_json = json.JSONEncoder(default=bytes.hex, check_circular=False).encode
+
+
+class ChunkLost(DataError):
+    """A chunk's files are gone, or are not what its receipt says."""
+
+
+class Result(NamedTuple):
+    """What became of one item: values, or a reason."""
+
+    rank: int
+    copy: int
+    id: str
+    fingerprint: str
+    fields: str
+    reason: str | None = None
+    detail: str | None = None
+    listed_fields: str | None = None
+    origin: Origin = Origin()
+    decoded: bool = False
+    # The length and the checksum of each value.
+    values: Sequence[tuple[int, str]] = ()
+
+    def as_record(self, images: Sequence[bytes]) -> Record:
+        return Record(json.loads(self.id), images, json.loads(self.fields))
+
+
+def _parsed(lines: Sequence[bytes]) -> list[Result]:
+    rows, origin = json.loads(b"[%s]" % b",".join(lines)), Result._fields.index("origin")
+    for row in rows:
+        *rest, thumbnail = row[origin]
+        row[origin] = Origin._make((*rest, thumbnail and bytes.fromhex(thumbnail)))
+    return list(map(Result._make, rows))
+
+
+class ChunkWriter:
+    """Writes each result at once, so that a worker that takes over from a dead one goes on from there."""
+
+    def __init__(self, rows: Path, values: Path) -> None:
+        self._rows, self._values = rows.open("a+b"), values.open("ab")
+        self._rows.seek(0)
+        lines = [line for line in self._rows if line.endswith(b"\n")]
+        self.results = _parsed(lines)
+        self._digest = xxhash.xxh3_128(b"".join(lines))
+        self._rows.truncate(sum(map(len, lines)))
+        self._values.truncate(sum(length for result in self.results for length, _ in result.values))
+
+    def add(self, result: Result, values: Sequence[bytes]) -> None:
+        self._values.writelines(values)
+        self._values.flush()
+        result = result._replace(values=[(len(value), checksum(value).hex()) for value in values])
+        self._digest.update(line := _as_json(result).encode() + b"\n")
+        self._rows.write(line)
+        self._rows.flush()
+        self.results.append(result)
+
+    def checksum(self) -> str:
+        return self._digest.hexdigest()
+
+    def close(self) -> None:
+        with self._rows, self._values:
+            pass
+
+
+@contextmanager
+def writing_chunk(place: str, nonce: str) -> Iterator[ChunkWriter]:
+    rows, values = (location.draft_for(place + suffix, nonce) for suffix in (_ROWS, _VALUES))
+    try:
+        with closing(ChunkWriter(rows, values)) as writer:
+            yield writer
+        location.put(values, place + _VALUES)
+        location.put(rows, place + _ROWS)
+    finally:
+        rows.unlink(missing_ok=True)
+        values.unlink(missing_ok=True)
+
+
+def _open(place: str) -> BinaryIO:
+    try:
+        return location.opened(place)
+    except FileNotFoundError:
+        raise ChunkLost(f"The chunk {place} is gone.") from None
+
+
+def read_results(place: str, expected: str) -> list[Result]:
+    with _open(place + _ROWS) as file:
+        rows = file.read()
+    if xxhash.xxh3_128_hexdigest(rows) != expected:
+        raise ChunkLost(f"The chunk {place} is damaged.")
+    return _parsed(rows.splitlines())
+
+
+def read_values(place: str, results: Sequence[Result]) -> list[list[bytes]]:
+    """The values of each of the chunk's results."""
+
+    def next_value(length: int, expected: str) -> bytes:
+        value = file.read(length)
+        if checksum(value).hex() != expected:
+            raise ChunkLost(f"The chunk {place} is damaged.")
+        return value
+
+    with _open(place + _VALUES) as file:
+        return [[next_value(*value) for value in result.values] for result in results]
+
+
+def remove_chunk(place: str) -> None:
+    for suffix in (_ROWS, _VALUES):
+        location.remove(place + suffix)

@@ -1,0 +1,80 @@
+"""Donors: published and abandoned stores, from which a record is copied in place of being decoded again."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from packline.core.errors import DataError
+from packline.core.schema import FRAME
+from packline.dataset.index import DROPPED, Index, Origin, Row
+from packline.dataset.reader import Records
+from packline.dataset.stores import Located
+from packline.pipeline.rejects import may_pass
+from packline.sources.listing import Chosen
+
+
+class Donors:
+    """They all have the stage's pixel settings, so an equal fingerprint means equal images."""
+
+    def __init__(self, stores: Sequence[Located], max_pixels: int, *, augmented: bool = False) -> None:
+        self._augmented = augmented
+        self._stores = stores
+        self._max_pixels = max_pixels
+        self._opened: dict[int, Records | None] = {}
+
+    @cached_property
+    def _indexes(self) -> dict[int, Index]:
+        indexes: dict[int, Index] = {}
+        for number, store in enumerate(self._stores):
+            with suppress(DataError):
+                indexes |= {number: Index(store.index)} if store.index else {}
+        return indexes
+
+    def _rows(self, item: Chosen) -> Iterator[tuple[int, Row]]:
+        for number, index in self._indexes.items():
+            with suppress(DataError, TypeError):
+                for row in index.rows(
+                    "id = ? AND fingerprint = ? AND copy = ?", item.id, item.fingerprint, item.copy
+                ):
+                    if self._fits(row, item):
+                        yield number, row
+
+    def _fits(self, row: Row, item: Chosen) -> bool:
+        if item.reason == DROPPED:  # it wants only what decoding found out
+            return row.content_hash is not None
+        if row.reason == DROPPED or may_pass(row.reason, row.fingerprint):
+            return False
+        listed = row.listed_fields or row.fields
+        # Boxes can be a reason to reject an item, and can steer its augmentation.
+        if (
+            (FRAME in listed or FRAME in item.fields)
+            and (row.reason or self._augmented)
+            and listed != item.fields
+        ):
+            return False
+        # An adopted record does not say how large its source was.
+        return row.width * row.height <= self._max_pixels and bool(
+            row.width or row.reason or FRAME not in item.fields
+        )
+
+    def origin_of(self, item: Chosen) -> Origin:
+        return next((row.origin for _, row in self._rows(item)), Origin())
+
+    def list_item(self, item: Chosen) -> bool:
+        """Looks at the indexes alone, which cannot crash."""
+        return any(self._rows(item))
+
+    def take(self, item: Chosen) -> tuple[Row, list[bytes]] | None:
+        """The item's row with its images, or with none where it is a reject that stands."""
+        for number, row in self._rows(item):
+            if row.reason:
+                return row, []
+            with suppress(DataError, OSError, ValueError):
+                if number not in self._opened:
+                    # Stays None if the store does not open, so that it is tried once.
+                    self._opened[number] = None
+                    self._opened[number] = Records(self._stores[number])
+                if donor := self._opened[number]:
+                    entries = row.entries()[: len(donor.format.labels)]
+                    return row, [donor.checked_image(*entry) for entry in entries]
+        return None

@@ -1,0 +1,53 @@
+"""`pack --dry-run`: the splits, and estimates of a first pack's size and time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from packline.core.os_errors import explained
+from packline.core.recipe.loading import load_request
+from packline.core.splits import usual_place
+from packline.pipeline.resolve import resolve
+from packline.pipeline.sample import previewed
+from packline.report.model import Report
+from packline.workers.cores import usable_cores
+
+_START_SECONDS = 4
+# Workers slow each other down, and records are also written and read back.
+_SLOWER_TOGETHER = 1.3
+_INDEX_BYTES = 400
+
+
+@explained()
+def dry_run(
+    recipe: str | None, source: str | None, output: str | None, overrides: Mapping[str, Any]
+) -> Report:
+    settings = resolve(load_request(recipe, source, output, overrides))
+    workers = min(settings.run.workers or usable_cores(), usable_cores())
+    with previewed(settings) as preview:
+        size = seconds = rejects = 0.0
+        for split, sample in preview.samples.items():
+            items = preview.counts[split]
+            size += sample.scaled(sample.bytes, items) + _INDEX_BYTES * items * settings.copies_in(split)
+            seconds += sample.scaled(sample.seconds, items) * _SLOWER_TOGETHER / workers
+            rejects += items * sample.rejected / max(len(sample.seconds), 1)
+        return {
+            "ok": True,
+            "output": settings.output.path,
+            "format": settings.output.format,
+            "source": settings.source.path,
+            "kind": settings.source.kind,
+            "found": sum(preview.counts.values()),
+            "ignored": preview.listing.ignored,
+            "splits": {
+                split: {"records": preview.counts[split] * settings.copies_in(split)}
+                for split in sorted(preview.counts, key=usual_place)
+            },
+            "estimate": {
+                "bytes": round(size),
+                "seconds": round(_START_SECONDS + preview.listing_seconds + seconds),
+                "rejects": round(rejects),
+                "sampled": sum(len(sample.seconds) for sample in preview.samples.values()),
+            },
+            "problems": [],
+            "warnings": list(dict.fromkeys(preview.warnings)),
+        }

@@ -1,0 +1,48 @@
+"""`inspect --html`: the page for a store that is already there, whoever wrote it."""
+
+import itertools
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from packline.core.errors import UsageError
+from packline.core.os_errors import explained
+from packline.dataset.checks import Depth, has_whole_index
+from packline.dataset.duplicates.groups import Duplicates, comparable, write_duplicates
+from packline.dataset.index import count_reasons, listed_rejects
+from packline.dataset.key_checks import locate_safely
+from packline.pipeline.check import check_output
+from packline.report import MOST_SHEETS, tiles_for
+from packline.report.html import page_of
+from packline.report.model import LONGEST_LIST
+from packline.report.summaries import survey_duplicates, survey_store
+from packline.storage.disk import write_atomically
+from packline.workers.pool import Pool
+
+
+@explained()
+def write_page_for(output: str, target: Path) -> None:
+    if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
+        raise UsageError(f"--html writes a web page: give a name that ends in .html, not {target}.")
+    report = check_output(output, Depth.SCAN)
+    with closing(Pool(1)) as worker, tempfile.TemporaryDirectory(prefix="packline-") as scratch:
+        found = worker.run(locate_safely, output)
+        if any(
+            target.resolve().is_relative_to(store.path.resolve()) for store in found.stores if store.entry
+        ):
+            raise UsageError(f"{target} would lie inside a store: choose another place for it.")
+        shown = list(zip(found.titles(), found.stores, strict=True))[:MOST_SHEETS]
+        surveys = {
+            title: worker.run(survey_store, store, None, tiles_for(len(shown))) for title, store in shown
+        }
+        indexed, duplicates = comparable(list(filter(has_whole_index, found.stores))), None
+        if indexed:
+            copies = Duplicates(Path(scratch, "duplicates.sqlite"))
+            worker.run(write_duplicates, indexed, copies.path)
+            duplicates = worker.run(
+                survey_duplicates, copies, {store.name: (store, None) for store in indexed}
+            )
+    indexes = [store.open_index() for store in indexed]
+    report["rejected"] = list(itertools.islice(listed_rejects(indexes), LONGEST_LIST))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(target, page_of(report, surveys, duplicates, count_reasons(indexes), {}))

@@ -1,0 +1,161 @@
+"""Complete a recipe: full paths, the source's kind, and the format's defaults. Refuse what cannot work."""
+
+import os
+import re
+import socket
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from packline.core.errors import UsageError
+from packline.core.items import HoldsObjects
+from packline.core.recipe.model import OutputSettings, Recipe, ResizeSettings, SourceSettings, SplitSettings
+from packline.formats import format_class
+from packline.formats.base import Rules
+from packline.sources import detect_kind, source_class
+from packline.storage import location
+from packline.storage.urls import checked_url, is_url
+
+_LOSSY = ("jpeg", "webp")
+_WEBP_QUALITY = 90
+
+
+def resolve(recipe: Recipe) -> Recipe:
+    rules = format_class(recipe.output.format).rules
+    if rules is None:
+        raise UsageError(f"packline reads {recipe.output.format} stores and does not write them: try lmdb.")
+    resize = _resize(recipe, rules)
+    output = _codec(recipe, rules, resize)
+    _check_keys(recipe, rules, resize)
+    _check_split(recipe.split)
+    source = resolve_source(recipe.source)
+    if (source.instances or source.masks) and not issubclass(source_class(source.kind), HoldsObjects):
+        raise UsageError(
+            f"source.instances and source.masks are for COCO, and {source.path} is a {source.kind}."
+        )
+    assert source.path
+    output = output.model_copy(update={"path": _output_path(output, Path(source.path)), "roots": {}})
+    if source.path == output.path and source_class(source.kind).fills_folder:
+        raise UsageError(f"{output.path} is the source: choose another folder for the output.")
+    if output.single and is_url(output.path or ""):
+        raise UsageError(
+            f"{output.path} would need a folder beside it for its manifest: leave out output.single."
+        )
+    run = recipe.run.model_copy(update={"work_dir": recipe.run.work_dir and full_path(recipe.run.work_dir)})
+    return recipe.model_copy(update={"source": source, "resize": resize, "output": output, "run": run})
+
+
+def full_path(path: str) -> str:
+    def value_of(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise UsageError(f"The path {path} uses {match[0]}, which is not set.")
+        return os.environ[match[1]]
+
+    if "\0" in path:
+        raise UsageError(f"{path!r} is no path.")
+    expanded = os.path.expanduser(re.sub(r"\$\{(\w+)\}", value_of, path))
+    if expanded.startswith("file://"):
+        expanded = expanded.removeprefix("file://")
+    elif is_url(expanded):
+        return checked_url(expanded)
+    if sys.getfilesystemencoding() == "ascii":
+        expanded = os.fsdecode(expanded.encode("utf-8", "surrogateescape"))
+    # A recipe that was written on Windows.
+    if "\\" in expanded and not os.path.lexists(expanded):
+        expanded = expanded.replace("\\", "/")
+    return os.path.abspath(expanded)
+
+
+def resolve_source(source: SourceSettings) -> SourceSettings:
+    if not source.path:
+        raise UsageError("No source is given: name one, or set source.path in the recipe.")
+    path = full_path(source.path)
+    if source.kind != "auto":
+        source_class(source.kind)
+    if not location.exists(path):
+        raise UsageError(f"There is no source at {path}: check the path, or give another source.")
+    kind = detect_kind(path if is_url(path) else Path(path)) if source.kind == "auto" else source.kind
+    return source.model_copy(update={"path": path, "kind": kind})
+
+
+def root_for_host(roots: Mapping[str, Any]) -> str | None:
+    """This host's entry, or else the last existing one of those listed as `unspecified`."""
+    own = roots.get(socket.gethostname())
+    if isinstance(own, str):
+        return full_path(own)
+    listed = own or roots.get("unspecified", [])
+    paths = [full_path(root) for root in ([listed] if isinstance(listed, str) else listed)]
+    return next(filter(os.path.isdir, reversed(paths)), None)
+
+
+def _output_path(output: OutputSettings, source: Path) -> str:
+    name = source.name if source.is_dir() else source.stem
+    if not output.roots:
+        return full_path(output.path or f"packed/{name}")
+    if output.path and (is_url(output.path) or os.path.isabs(os.path.expanduser(output.path))):
+        return full_path(output.path)
+    root = root_for_host(output.roots)
+    if root is None:
+        raise UsageError(f"output.roots has no folder for {socket.gethostname()}: add this host to it.")
+    return full_path(os.path.join(root, output.path or name))
+
+
+def _resize(recipe: Recipe, rules: Rules) -> ResizeSettings:
+    resize, name = recipe.resize, recipe.output.format
+    sizes = () if resize.mode == "none" else resize.size or rules.sizes
+    if not sizes and resize.mode not in (None, "none"):
+        raise UsageError(f"Resizing by {resize.mode} needs a size: give --size.")
+    mode = (resize.mode or rules.mode) if sizes else "none"
+    if len(sizes) > 1 and not rules.several_sizes:
+        raise UsageError(f"{name} holds one image a record: give one size, or use the lmdb format.")
+    if sizes and rules.fixed_resize and mode != rules.mode:
+        raise UsageError(f"{name} always resizes by {rules.mode}: leave out the mode {mode}.")
+    return resize.model_copy(update={"mode": mode, "size": sizes})
+
+
+def _codec(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> OutputSettings:
+    output, name = recipe.output, recipe.output.format
+    unchanged = rules.keeps_unsized and not resize.size and output.quality is None
+    codec = output.codec or ("keep" if unchanged else rules.codec)
+    if rules.fixed_codec:
+        if codec in _LOSSY:
+            raise UsageError(f"{name} always stores {rules.codec} pixels: leave out the codec {codec}.")
+        codec = rules.codec
+    if codec == "copy" and resize.size:
+        raise UsageError("The codec copy stores each file as it is: leave out the size, or use keep.")
+    if recipe.image.alpha == "keep" and not rules.holds_alpha:
+        raise UsageError(f"{name} holds no alpha: set image.alpha to white, black or drop.")
+    if recipe.image.alpha == "keep" and codec == "jpeg":
+        raise UsageError("JPEG holds no alpha: choose the codec png or webp, or another image.alpha.")
+    quality = output.quality or (_WEBP_QUALITY if codec == "webp" else rules.jpeg_quality)
+    return output.model_copy(update={"codec": codec, "quality": quality})
+
+
+def _check_keys(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> None:
+    output, split = recipe.output, recipe.split
+    for key in ("digits", "prefix", "index", "shard_records"):
+        if getattr(output, key) != getattr(OutputSettings(), key) and key not in rules.output_keys:
+            raise UsageError(f"output.{key} means nothing to the {output.format} format: leave it out.")
+    if output.prefix == "fields" or (output.prefix and len(resize.size) > 1):
+        raise UsageError(f"output.prefix {output.prefix} would give two values one key: leave it out.")
+    if recipe.copies_in("train") > 1 and (rules.keyed_by_id or output.index == "filename"):
+        raise UsageError("This output has one key for each id, so augment.copies can only be 1.")
+    if recipe.augment and (output.codec or rules.codec) == "copy":
+        raise UsageError("The codec copy stores each file as it is: leave out augment, or use keep.")
+    if split.duplicates == "drop" and output.index == "filename":
+        raise UsageError("output.index: filename allows no gap, so split.duplicates cannot be drop.")
+
+
+def _check_split(split: SplitSettings) -> None:
+    sizes = [size for size in (split.valid, split.test) if size]
+    shares = [size for size in sizes if isinstance(size, float)]
+    if split.train is not None and shares:
+        raise UsageError("A train count needs a valid count. With a fraction, use --limit to take fewer.")
+    if shares and shares != sizes:
+        raise UsageError("split.valid and split.test should both be counts, or both fractions.")
+    if sum(shares) >= 1:
+        raise UsageError("split.valid and split.test leave nothing for train: lower them.")
+    if (split.group or split.stratify) and not shares:
+        key = "group" if split.group else "stratify"
+        raise UsageError(f"split.{key} needs split.valid or split.test to be a fraction, such as 0.1.")

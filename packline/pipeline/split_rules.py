@@ -1,0 +1,148 @@
+"""The ways to take `valid` and `test` out of `train`: by counts, by a hash, by groups, and evenly by label."""
+
+import json
+import sqlite3
+from collections.abc import Callable
+from typing import Any
+
+import xxhash
+
+from packline.core.errors import UsageError
+from packline.core.recipe.model import SplitSettings
+from packline.core.wording import counted
+
+# From an item's own split, its place in that, its id and its row in the listing, to its split or None.
+Rule = Callable[[str, int, str, int], str | None]
+
+_HASHES = 2**64
+
+
+def rule_for(
+    settings: SplitSettings, db: sqlite3.Connection, own: dict[str, int], notices: list[str]
+) -> tuple[Rule, list[str]]:
+    """The rule, and the splits that it makes. `own` counts the items in each of the source's own splits."""
+    asked = {
+        name: size for name, size in (("valid", settings.valid), ("test", settings.test)) if size is not None
+    }
+    taken = {name: size for name, size in asked.items() if size and name not in own}
+    caps = {name: size for name, size in asked.items() if name not in taken and isinstance(size, int)}
+    for name in asked:
+        if name not in taken and name not in caps:
+            notices.append(
+                f"The source has a {name} split of its own, which is kept: the fraction is not used."
+            )
+    if taken:
+        _check_enough(1, own.get("train", 0), " and ".join(taken))
+    elif settings.train is not None:
+        caps["train"] = settings.train
+    for name, cap in caps.items():
+        _check_enough(cap, own.get(name, 0), name)
+    splits = [name for name in (*own, *taken) if caps.get(name) != 0]
+    room = own | caps
+
+    if not taken:
+        return lambda split, place, item_id, row: split if place < room[split] else None, splits
+    if any(isinstance(size, float) for size in taken.values()):
+        divide = _by_shares(settings, db, taken.get("valid", 0), taken.get("test", 0))
+    else:
+        valid, test = int(taken.get("valid", 0)), int(taken.get("test", 0))
+        least = 1 if settings.train is None else settings.train
+        _check_enough(least + valid + test, own["train"], " and ".join(["train", *taken]))
+        train = own["train"] - valid - test if settings.train is None else settings.train
+        divide = _by_counts(train, valid, test)
+        splits = [name for name in splits if name != "train" or train]
+
+    def rule(split: str, place: int, item_id: str, row: int) -> str | None:
+        if split == "train":
+            return divide(place, item_id, row)
+        return split if place < room[split] else None
+
+    return rule, splits
+
+
+_Divide = Callable[[int, str, int], str | None]
+
+
+def _by_counts(train: int, valid: int, test: int) -> _Divide:
+    def divide(place: int, item_id: str, row: int) -> str | None:
+        if place < train + valid:
+            return "train" if place < train else "valid"
+        return "test" if place < train + valid + test else None
+
+    return divide
+
+
+def _by_shares(settings: SplitSettings, db: sqlite3.Connection, valid: float, test: float) -> _Divide:
+    seed = settings.seed % _HASHES
+
+    def hashed(text: str) -> int:
+        return xxhash.xxh3_64_intdigest(text.encode(), seed)
+
+    # The two shares lie at opposite ends, so that changing one moves nothing into or out of the other.
+    def side(number: int) -> str:
+        return (
+            "valid" if number < valid * _HASHES else "test" if _HASHES - number <= test * _HASHES else "train"
+        )
+
+    if not (settings.group or settings.stratify):
+        return lambda place, item_id, row: side(hashed(item_id))
+
+    # A unit is what has to stay together: a group, or else one item.
+    db.execute("CREATE TEMP TABLE units (item INTEGER PRIMARY KEY, unit BLOB, stratum TEXT)")
+    items = db.execute("SELECT rowid, id, fields, reason FROM items WHERE split = 'train'")
+    units = ((row, *_unit_and_stratum(settings, *item)) for row, *item in items)
+    db.executemany(
+        "INSERT INTO units VALUES (?, ?, ?)", ((row, hashed(unit).to_bytes(8), of) for row, unit, of in units)
+    )
+    if not settings.stratify:
+        unit_of = "SELECT unit FROM units WHERE item = ?"
+        return lambda place, item_id, row: side(int.from_bytes(db.execute(unit_of, (row,)).fetchone()[0]))
+
+    db.execute("CREATE TEMP TABLE ranks (unit BLOB PRIMARY KEY, place INTEGER, among INTEGER) WITHOUT ROWID")
+    db.execute(
+        """INSERT INTO ranks SELECT unit, row_number() OVER (PARTITION BY stratum ORDER BY unit) - 1,
+        count(*) OVER (PARTITION BY stratum) FROM (SELECT unit, min(stratum) AS stratum FROM units GROUP BY unit)"""
+    )
+
+    def divide(place: int, item_id: str, row: int) -> str:
+        sql = "SELECT place, among FROM units JOIN ranks USING (unit) WHERE item = ?"
+        place, among = db.execute(sql, (row,)).fetchone()
+        # Each label keeps one for train, however few it has.
+        held = min(int(valid * among + 0.5), among - 1)
+        if place < held:
+            return "valid"
+        return "test" if among - place <= min(int(test * among + 0.5), among - held - 1) else "train"
+
+    return divide
+
+
+def _unit_and_stratum(
+    settings: SplitSettings, item_id: str, fields: str, reason: str | None
+) -> tuple[str, str]:
+    values: dict[str, Any] = json.loads(fields)
+    name = json.loads(item_id)
+    path = values.get("file_name", name)
+    if isinstance(path, str) and "/" in path:
+        values.setdefault("folder", path.rpartition("/")[0])
+
+    def value_of(key: str, field: str) -> str:
+        if values.get(field) not in (None, ""):
+            return json.dumps(values[field], sort_keys=True)
+        if reason:  # it is rejected wherever it goes
+            return item_id if key == "group" else ""
+        has = ", ".join(values) or "no fields"
+        raise UsageError(
+            f"split.{key} goes by {field}, and {name} has none (it has {has}): name another field."
+        )
+
+    return (
+        value_of("group", settings.group) if settings.group else item_id,
+        value_of("stratify", settings.stratify) if settings.stratify else "",
+    )
+
+
+def _check_enough(wanted: int, present: int, purpose: str) -> None:
+    if wanted > present:
+        raise UsageError(
+            f"It takes {counted(wanted, 'item')} for {purpose}, and the source has only {present:,}: ask for fewer."
+        )

@@ -1,0 +1,44 @@
+"""Write whole shards, in a worker, from chunks whose records have been given their positions."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from packline.dataset.stores import Located
+from packline.formats.containers.shards import ShardPlace, split_key
+from packline.pipeline.chunk_file import read_results, read_values
+from packline.storage import location
+from packline.workers.crash_marker import Steps
+
+
+def write_shards(
+    steps: Steps,
+    target: Located,
+    chunks: Sequence[tuple[str, str]],
+    ranks: range,
+    first_shard: int,
+    first_position: int,
+    folder: str,
+    nonce: str,
+) -> int:
+    """Each chunk is its place and its checksum. The ranks start where a shard does. Returns how many were written."""
+    cutter = target.open().shard_cutter(ShardPlace(first_shard))
+
+    def values() -> Iterator[bytes]:
+        for place, checksum in chunks:
+            results = read_results(place, checksum)
+            for result, own in zip(results, read_values(place, results), strict=True):
+                if result.rank in ranks:
+                    yield from own
+
+    written, positions = 0, itertools.count(first_position)
+    for shard, members in itertools.groupby(values(), lambda value: split_key(cutter.place(len(value)))[0]):
+        draft = location.draft_for(f"{folder}/{shard}", nonce)
+        try:
+            with draft.open("wb") as file:
+                file.writelines(cutter.framing.framed(next(positions), value) for value in members)
+                file.write(cutter.framing.ending)
+            location.put(draft, f"{folder}/{shard}", durable=True)
+        finally:
+            draft.unlink(missing_ok=True)
+        written += 1
+    return written

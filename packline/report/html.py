@@ -1,0 +1,82 @@
+"""Turn a report and its surveys into HTML. It has no script, and asks for nothing outside itself."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from packline.core.wording import counted
+from packline.report.model import Report, total_of
+from packline.report.tiles import short
+
+Survey = dict[str, Any]
+
+_MOST_CLASSES, _RAREST_CLASSES = 24, 6
+_MOST_REJECTS_A_REASON = 20
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"number": "{:,}".format, "counted": counted, "short": short, "total": total_of}
+    return environment.from_string(Path(__file__).with_name("template.html").read_text("utf-8"))
+
+
+def _bars(counts: Mapping[str, Mapping[str, float]], names: Iterable[str]) -> list[dict[str, Any]]:
+    """A bar for each name, with a part for each split."""
+    rows = {name: [own.get(name, 0) for own in counts.values()] for name in names}
+    longest = max(map(sum, rows.values()), default=0)
+    return [
+        {"name": name, "total": sum(parts), "parts": [round(100 * part / longest, 2) for part in parts]}
+        for name, parts in rows.items()
+        if longest
+    ]
+
+
+def _charts(surveys: Mapping[str, Survey]) -> dict[str, Any]:
+    def of(kind: str) -> dict[str, dict[str, int]]:
+        return {title: survey[kind] for title, survey in surveys.items()}
+
+    classes: Counter[str] = sum(map(Counter, of("classes").values()), Counter())
+    by_count = [name for name, _ in classes.most_common()]
+    if len(by_count) > _MOST_CLASSES:
+        by_count[_MOST_CLASSES - _RAREST_CLASSES : -_RAREST_CLASSES] = []
+    first = next(iter(surveys.values()), {"sizes": (), "shapes": ()})
+    return {
+        "sizes": _bars(of("sizes"), first["sizes"]),
+        "shapes": _bars(of("shapes"), first["shapes"]),
+        "classes": _bars(of("classes"), by_count),
+        "class_count": len(classes),
+        "sampled": any(survey["sampled"] for survey in surveys.values()),
+    }
+
+
+def _rejects(report: Report, reasons: Mapping[str, int]) -> list[dict[str, Any]]:
+    listed = report.get("rejected", [])
+    return [
+        {**bar, "first": [one for one in listed if one["reason"] == bar["name"]][:_MOST_REJECTS_A_REASON]}
+        for bar in _bars({"": reasons}, sorted(reasons, key=reasons.__getitem__, reverse=True))
+    ]
+
+
+def page_of(
+    report: Report,
+    surveys: Mapping[str, Survey],
+    duplicates: Survey | None,
+    reasons: Mapping[str, int],
+    seconds: Mapping[str, float],
+) -> bytes:
+    """`surveys` goes by the titles in the report, `reasons` counts the rejects, and `seconds` goes by stage."""
+    text = _template().render(
+        report=report,
+        name=Path(report["output"]).name,
+        surveys=surveys,
+        charts=_charts(surveys),
+        duplicates=duplicates,
+        rejects=_rejects(report, reasons),
+        times=_bars({"": seconds}, seconds),
+    )
+    return text.encode("utf-8", "backslashreplace")

@@ -1,0 +1,144 @@
+"""Look at a store, its source and its duplicates, in a worker: a garbled one can crash."""
+
+import itertools
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from packline.core.errors import DataError, PacklineError, Rejected
+from packline.core.recipe.model import Recipe
+from packline.dataset.checks import has_whole_index
+from packline.dataset.digests import pixel_settings
+from packline.dataset.duplicates.groups import Duplicates, Member
+from packline.dataset.index import Index
+from packline.dataset.reader import Records
+from packline.dataset.stores import Located
+from packline.imaging.geometry import place
+from packline.report import tiles
+from packline.report.tallies import Tally
+from packline.sources import open_source
+from packline.sources.listing import Listing
+from packline.workers.crash_marker import Steps
+
+_MOST_PAIRS = 3
+_MOST_GROUPS, _MOST_MEMBERS = 12, 4
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The way from a store's ranks to the files that they were made of."""
+
+    recipe: Recipe
+    listing: Listing
+
+
+class _Viewer:
+    def __init__(self, steps: Steps, store: Located, sources: Sources | None) -> None:
+        if steps.failed:
+            raise DataError(f"Reading {store.path} or its source crashes.")
+        steps.begin(0, timed=False)
+        self._steps, self._sources = steps, sources
+        self._source = sources and open_source(sources.recipe.source)
+        self.store = store if has_whole_index(store) else store.without_index()
+        self.records: Records | None = None
+        with suppress(DataError):
+            self.records = Records(self.store)
+
+    def stored(self, position: int) -> tiles.Tile:
+        if not self.records:
+            return {**tiles.absent(f"record {position}", "the store is not at hand"), "failed": True}
+        self._steps.begin(0)
+        return tiles.of_record(self.records, position)
+
+    def original(self, rank: int) -> tiles.Tile | None:
+        if not (self._sources and self._source):
+            return None
+        self._steps.begin(0)
+        item = next(self._sources.listing.chosen(self.store.name, rank, rank + 1), None)
+        with suppress(Rejected, OSError, PacklineError):
+            if item and (location := json.loads(item.location)) is not None:
+                data = self._source.read(location, item.fingerprint)
+                return tiles.picture(json.loads(item.id), data, self._sources.recipe.image.orientation)
+        return None
+
+    def before(self, position: int) -> tiles.Tile | None:
+        """The record's source, with the part that was kept marked on it."""
+        tile = self.original(self.store.open_index().at(position).rank) if self.store.index else None
+        if tile and self._sources:
+            placement = place((tile["width"], tile["height"]), 1, pixel_settings(self._sources.recipe))[-1]
+            left, top, right, bottom = placement.kept
+            tile["kept"] = tiles.outline(tile, [left, top, right - left, bottom - top])["at"]
+        return tile
+
+    def member(self, member: Member) -> tiles.Tile:
+        tile = self.stored(member.position) if member.position is not None and self.records else None
+        tile = tile or self.original(member.rank) or tiles.absent(json.loads(member.id), "not at hand")
+        bare = {key: value for key, value in tile.items() if key not in ("boxes", "text")}
+        return bare | {"label": member.split + ", dropped" * (member.position is None)}
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return [number * count // min(count, most) for number in range(min(count, most))]
+
+
+def survey_store(steps: Steps, store: Located, sources: Sources | None, most_tiles: int) -> dict[str, Any]:
+    viewer, tally = _Viewer(steps, store, sources), Tally()
+    count = store.entry.records if store.entry else viewer.records.count if viewer.records else 0
+    sheet = {position: viewer.stored(position) for position in _spread(count, most_tiles)}
+    shown = [position for position, tile in sheet.items() if "src" in tile]
+    pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
+    steps.begin(0, timed=False)
+    if viewer.store.index:
+        _count_all(viewer.store.open_index(), tally)
+    elif viewer.records:
+        _count_some(viewer.records, tally)
+    return {
+        "sheet": list(sheet.values()),
+        "pairs": [pair for pair in pairs if pair[0]],
+        "sampled": not viewer.store.index,
+        "failed": any(tile.get("failed") for tile in sheet.values()),
+        **tally.counts(),
+    }
+
+
+def _count_all(index: Index, tally: Tally) -> None:
+    packed = "FROM records WHERE +position NOT NULL AND copy = 0"
+    for size in index.query(f"SELECT width, height, count(*) {packed} GROUP BY width, height"):
+        tally.add_size(*size)
+    labelled = index.query(
+        f"""SELECT fields {packed} AND (instr(fields, '"label') OR instr(fields, '"class'))"""
+    )
+    for (fields,), same in itertools.groupby(labelled):
+        tally.add_classes(tiles.class_names(json.loads(fields)), sum(1 for _ in same))
+
+
+def _count_some(records: Records, tally: Tally) -> None:
+    for position in _spread(records.count, _SAMPLE):
+        with suppress(DataError):
+            record = records.record(position, len(records.format.labels) - 1)
+            tally.add_classes(tiles.class_names(record))
+            if records.format.array_layout() is None:
+                tally.add_size(*record["image"].shape[1::-1])
+
+
+def survey_duplicates(
+    steps: Steps, duplicates: Duplicates, stores: Mapping[str, tuple[Located, Sources | None]]
+) -> dict[str, Any]:
+    viewers: dict[str, _Viewer] = {}
+    groups = []
+    for group in itertools.islice(duplicates.groups(), _MOST_GROUPS):
+        # The first of each split, so that a leak shows, and then any others.
+        firsts: dict[str, Member] = {}
+        others, count = [], 0
+        for count, member in enumerate(group.members, 1):
+            if firsts.setdefault(member.split, member) is not member and count <= _MOST_MEMBERS:
+                others.append(member)
+        members = [*firsts.values(), *others][:_MOST_MEMBERS]
+        for name in {member.store for member in members} - viewers.keys():
+            viewers[name] = _Viewer(steps, *stores[name])
+        shown = [viewers[member.store].member(member) for member in members]
+        groups.append({"exact": group.exact, "leaks": group.leaks, "count": count, "tiles": shown})
+    return {"groups": groups, "total": duplicates.count(), "leaks": duplicates.leaks()}

@@ -1,0 +1,86 @@
+"""One picture on the page, with its boxes and its words. Each has a bounded size, and so the page has too."""
+
+import base64
+import io
+import zlib
+from typing import TYPE_CHECKING, Any
+
+from packline.core.errors import DataError, Rejected
+from packline.core.pixel_settings import Orientation
+from packline.core.schema import Fields, for_size, has_boxes
+from packline.core.wording import printable
+from packline.dataset.reader import Records
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+Tile = dict[str, Any]
+
+_EDGE = 256
+_MOST_BYTES = 15_000
+_MOST_BOXES = 40
+_COLOURS = 8  # as many as the page's style has
+
+
+def short(text: object, longest: int = 160) -> str:
+    line = printable(" ".join(str(text)[: 2 * longest].split()))
+    return line if len(line) <= longest else f"{line[: longest // 2]}…{line[-longest // 2 :]}"
+
+
+def _as_uri(image: "Image.Image") -> str:
+    image.info = {}
+    for quality in (80, 60, 35, 15, 5):
+        image.save(out := io.BytesIO(), "JPEG", quality=quality)
+        if out.tell() <= _MOST_BYTES:
+            break
+    return f"data:image/jpeg;base64,{base64.b64encode(out.getvalue()).decode()}"
+
+
+def picture(name: object, data: bytes, orientation: Orientation = "ignore") -> Tile:
+    """Raises Rejected."""
+    from packline.imaging.render import preview  # only workers load the codecs
+
+    image, (width, height) = preview(data, _EDGE, orientation)
+    return {"name": short(name, 60), "src": _as_uri(image), "width": width, "height": height}
+
+
+def absent(name: object, why: str) -> Tile:
+    return {"name": short(name, 60), "absent": why}
+
+
+def class_names(fields: Fields) -> list[Any]:
+    """The record's class, or that of each of its objects."""
+    for name in ("classes", "labels", "class", "label"):
+        if (value := fields.get(name)) is not None:
+            return [
+                one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str | int)
+            ]
+    return []
+
+
+def of_record(records: Records, position: int) -> Tile:
+    label = len(records.format.labels) - 1
+    try:
+        fields = for_size(records.details(position), records.format.labels[label])
+        if records.format.array_layout() is not None:
+            return {
+                **absent(fields["id"], "arrays"),
+                "text": short(", ".join(records.format.array_layout() or ())),
+            }
+        tile = picture(fields["id"], records.image(position, label))
+    except (DataError, Rejected):
+        return {**absent(f"record {position}", "cannot be read"), "failed": True}
+    captions, names = fields.get("captions"), class_names(fields)
+    if isinstance(captions, list) and captions:
+        tile["text"] = short(captions[0])
+    if not has_boxes(fields):
+        return tile | {"label": short(", ".join(map(str, names[:5])), 60)}
+    named = zip(fields["boxes"][:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
+    return tile | {"boxes": [outline(tile, box, short(name, 24)) for box, name in named]}
+
+
+def outline(tile: Tile, box: list[float], name: str = "") -> dict[str, Any]:
+    """A box as percentages of the tile's picture."""
+    edges = (tile["width"], tile["height"]) * 2
+    shares = [round(100 * value / edge, 2) for value, edge in zip(box, edges, strict=True)]
+    return {"at": shares, "name": name, "colour": zlib.crc32(name.encode()) % _COLOURS}

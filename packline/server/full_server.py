@@ -1,0 +1,31 @@
+"""The child process that runs Prefect's whole server: the API, the scheduler and the UI."""
+
+import asyncio
+import gc
+import signal
+import socket
+
+from packline.server.child import inherited_socket, last_words
+from packline.workers.child_processes import die_with_parent
+
+
+def main() -> None:
+    die_with_parent()
+    gc.disable()  # imports make many objects and little garbage
+    with last_words():
+        asyncio.run(_serve(inherited_socket()))
+
+
+async def _serve(listener: socket.socket) -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app()
+    config = uvicorn.Config(app, log_level="error", lifespan="off", timeout_graceful_shutdown=2)
+    gc.freeze()
+    gc.enable()
+    # Entered here because uvicorn would swallow the reason for a failed start.
+    async with app.router.lifespan_context(app):
+        # uvicorn raises SIGTERM again once it has stopped, but the services have yet to save their work.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        await uvicorn.Server(config).serve([listener])

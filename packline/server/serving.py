@@ -1,0 +1,146 @@
+"""`packline serve`: a Prefect server with its UI, and a runner for the deployments."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from packline.core.errors import UsageError
+from packline.deployments.plan import Planned, plan_deployments
+from packline.server import full_server, runner
+from packline.server.child import Child, child_process
+from packline.server.configured import check_answers, configured_url, without_credentials
+from packline.server.quiet import quiet_console, quiet_environment
+from packline.server.server_process import LOOPBACK, ServerProcess, listen, server_process
+
+# Seconds to stop in. The runner's are for cancelling the runs in progress.
+_RUNNER_GRACE = 15
+_SERVER_GRACE = 5
+
+
+def serve(recipes: Sequence[Path], port: int) -> None:
+    """Serve the shipped recipes, `recipes` and `check` until Ctrl-C or SIGTERM."""
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        _signals_interrupt(),
+        quiet_environment(),
+        contextlib.ExitStack() as running,
+    ):
+        url = configured_url()
+        running.enter_context(quiet_console())
+        plan = plan_deployments(recipes)
+        children = []
+        server = None
+        if url and not _names_our_free_port(url, port):
+            check_answers(url)
+        else:
+            server = running.enter_context(_own_server(listen(port)))
+            children.append(server.child)
+            url = server.api_url
+            print("Starting the Prefect server...", file=sys.stderr, flush=True)
+
+        channel, runners_end = socket.socketpair()
+        with channel, runners_end:
+            children.append(running.enter_context(_runner(url, runners_end)))
+            runners_end.close()
+            if server:
+                server.wait_until_ready()
+            _register(plan, channel, children[-1])
+
+        _announce(url, plan, own_server=server is not None)
+        while True:
+            for child in children:
+                child.check_alive()
+            time.sleep(0.5)
+
+
+@contextlib.contextmanager
+def _signals_interrupt() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = {
+        stop: signal.signal(stop, signal.default_int_handler) for stop in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
+
+
+def _names_our_free_port(url: str, port: int) -> bool:
+    """Whether `url` is just the `export` line that an earlier `serve` printed, with nobody there now."""
+    if url.rstrip("/") in (f"http://{LOOPBACK}:{port}/api", f"http://localhost:{port}/api"):
+        with contextlib.suppress(UsageError), listen(port):
+            return True
+    return False
+
+
+def _own_server(listener: socket.socket) -> contextlib.AbstractContextManager[ServerProcess]:
+    from prefect.settings import get_current_settings
+
+    settings = get_current_settings()
+    origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+    defaults = {
+        # Prefect would unpack its UI inside site-packages, which may be read-only.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(settings.home / "packline-ui"),
+        "PREFECT_SERVER_UI_API_URL": "/api",  # relative, so that the UI works through a tunnel
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,  # Prefect's default lets any web page start runs
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5",  # or a new schedule goes unnoticed for a minute
+    }
+    env = {
+        **defaults,
+        **settings.to_environment_variables(exclude_unset=True),
+        **os.environ,
+        "PREFECT_API_URL": f"{origin}/api",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    }
+    return server_process(full_server.__name__, listener, env, grace=_SERVER_GRACE)
+
+
+def _runner(url: str, channel: socket.socket) -> contextlib.AbstractContextManager[Child]:
+    env = {
+        **os.environ,
+        "PREFECT_API_URL": url,
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # runs log to the server
+        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+        "PYTHONSAFEPATH": "1",  # a run imports nothing from the working directory
+    }
+    return child_process("The runner of the deployments", runner.__name__, channel, env, grace=_RUNNER_GRACE)
+
+
+def _register(plan: list[Planned], channel: socket.socket, child: Child) -> None:
+    with contextlib.suppress(ConnectionError):
+        channel.sendall(json.dumps([dataclasses.asdict(planned) for planned in plan]).encode() + b"\n")
+        if channel.recv(1):
+            return
+    child.process.wait()
+    child.check_alive()
+
+
+def _announce(url: str, plan: list[Planned], *, own_server: bool) -> None:
+    from prefect.settings import get_current_settings
+
+    ui_url = url.removesuffix("/api") if own_server else get_current_settings().ui_url or url
+    lines = ["Serving these deployments until Ctrl-C:"]
+    for planned in plan:
+        schedule = f"  at {planned.cron} ({planned.timezone or 'UTC'})" if planned.cron else ""
+        lines.append(f"  {planned.flow}/{planned.name}{schedule}")
+    lines += [
+        f"The UI is at {without_credentials(ui_url)}",
+        "To start a run from another shell:",
+        f"  export PREFECT_API_URL={without_credentials(url)}",
+        "  prefect deployment run pack/pack-coco -p source=PATH -p output=PATH --watch",
+    ]
+    print("\n".join(lines), file=sys.stderr, flush=True)

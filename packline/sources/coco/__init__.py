@@ -1,0 +1,1 @@
+"""COCO downloads, and datasets in its format."""

@@ -1,0 +1,1 @@
+"""CSV, TSV and JSON Lines files with a column of paths."""

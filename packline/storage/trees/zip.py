@@ -1,0 +1,171 @@
+"""A tree of files in a zip, read in place."""
+
+import errno
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from packline.core.errors import DataError, Reason, Rejected, TransientError, UsageError
+from packline.core.items import Ignored, Skip, Where
+from packline.core.splits import split_named
+from packline.core.threads import concurrently
+from packline.storage.backend import storage_for
+from packline.storage.remote_path import RemoteFile
+from packline.storage.trees.base import File, R, T, Tree, holds_junk, too_large
+from packline.storage.trees.roots import folder_tree
+
+_ENCRYPTED = 0x1
+_UTF8_NAME = 0x800
+_TAIL_BYTES = 128 << 10
+# Room for a member's own header, apart from its name.
+_HEADER_BYTES = 256
+_LARGEST_FETCH = 32 << 20
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError, OverflowError)
+
+
+def is_zip(path: Where) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def open_tree(path: Where, skip: Skip = frozenset()) -> Tree:
+    return ZipTree(path) if is_zip(path) else folder_tree(path, skip)
+
+
+def unsupported(member: zipfile.ZipInfo) -> str | None:
+    if member.flag_bits & _ENCRYPTED:
+        return "needs a password"
+    # For other methods zipfile puts no bound on the memory that unpacking takes.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return "is compressed by a method other than deflate"
+    return None
+
+
+def _name_of(member: zipfile.ZipInfo) -> str:
+    name = member.filename
+    if not (member.flag_bits & _UTF8_NAME or name.isascii()):
+        # macOS and Linux write UTF-8 without saying so.
+        try:
+            name = name.encode("cp437").decode()
+        except UnicodeError:
+            name = member.filename
+    return name.replace("\\", "/").lstrip("/").removeprefix("./")
+
+
+def _members_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    # Of two members with one name the later counts, as it does when the zip is unpacked.
+    named = {_name_of(member): member for member in archive.infolist()}
+    named = {name: member for name, member in named.items() if name and not name.endswith("/")}
+    tops = {name.partition("/")[:2] for name in named if not holds_junk(name)}
+    if len(tops) == 1:
+        top, slash = tops.pop()
+        if slash and not split_named(top):
+            return {name.removeprefix(f"{top}/"): member for name, member in named.items()}
+    return named
+
+
+@dataclass(frozen=True, slots=True)
+class _Opened:
+    archive: zipfile.ZipFile
+    members: dict[str, zipfile.ZipInfo]
+    remote: RemoteFile | None
+
+
+def _open_zip(path: Where) -> _Opened:
+    remote = None
+    if not isinstance(path, Path):
+        remote = RemoteFile(path.url, storage_for(path.url).stat(path.url))
+        # Now, because zipfile would report a refusal as damage.
+        remote.fetch(remote.size - _TAIL_BYTES, _TAIL_BYTES)
+    try:
+        archive = zipfile.ZipFile(remote.as_stream() if remote else str(path))
+    except UsageError:
+        raise
+    except (*DAMAGE, ValueError):
+        raise DataError(f"{path} is cut off or is no zip: download or make it again.") from None
+    return _Opened(archive, _members_of(archive), remote)
+
+
+class ZipTree:
+    """A single folder around everything else is seen through, unless it names a split."""
+
+    def __init__(self, path: Where) -> None:
+        self._path = path
+        self._opened: _Opened | None = None
+        self._opening = threading.Lock()
+
+    def _open(self) -> _Opened:
+        with self._opening:
+            opened = self._opened = self._opened or _open_zip(self._path)
+            return opened
+
+    @property
+    def _members(self) -> dict[str, zipfile.ZipInfo]:
+        return (self._opened or self._open()).members
+
+    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
+        for path in self._members:
+            if path.startswith(under):
+                rest = path.removeprefix(under)
+                yield Ignored() if holds_junk(rest) or ("/" in rest and not recursive) else self.file(path)
+
+    def names(self, under: str = "") -> list[str]:
+        inside = (path.removeprefix(under) for path in self._members if path.startswith(under))
+        return sorted({path.partition("/")[0] for path in inside})
+
+    def has_folder(self, path: str) -> bool:
+        return any(name.startswith(path) for name in self._members)
+
+    def file(self, path: str) -> File:
+        member = self._members.get(path)
+        if member is None:
+            return File(path, problem=Rejected(Reason.MISSING, f"{self._path.name} holds no {path}"))
+        file = File(path, member.file_size, f"{member.file_size}:{member.CRC:08x}")
+        if fault := unsupported(member):
+            file.problem = Rejected(Reason.UNSUPPORTED, f"{path} {fault}: unpack {self._path.name}")
+        return file
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[IO[bytes]]:
+        try:
+            if problem := self.file(path).problem:
+                raise problem
+            opened = self._open()
+            member = opened.members[path]
+            if opened.remote:
+                # One request a member, made outside the lock that zipfile holds while it reads.
+                length = _HEADER_BYTES + len(member.filename.encode()) + member.compress_size
+                opened.remote.fetch(member.header_offset, min(length, _LARGEST_FETCH))
+            with opened.archive.open(member) as file:
+                yield file
+        except TransientError:
+            # The zip may have been replaced, so the next try reads its directory again.
+            self._opened = None
+            raise
+        except FileNotFoundError:
+            raise Rejected(Reason.MISSING, f"{self._path.name} is gone") from None
+        except PermissionError:
+            raise Rejected(Reason.UNREADABLE, f"no permission to read {self._path.name}") from None
+        except (*DAMAGE, OSError) as error:
+            # EINVAL comes from seeking to a garbled offset.
+            if isinstance(error, OSError) and error.errno != errno.EINVAL:
+                raise
+            raise Rejected(Reason.CORRUPT, f"{path} is damaged in {self._path.name} ({error})") from None
+
+    def read(self, path: str, max_bytes: int) -> bytes:
+        with self.open(path) as file:
+            size = self._members[path].file_size
+            if size > max_bytes:
+                raise too_large(path, max_bytes)
+            # Given a count, zipfile unpacks no more than that, whatever the member really holds.
+            return file.read(size + 1)
+
+    def expect(self, path: str) -> None:
+        pass
+
+    def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
+        return map(work, inputs) if isinstance(self._path, Path) else concurrently(work, inputs)

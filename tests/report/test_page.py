@@ -1,0 +1,95 @@
+import io
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from packline.report import tiles, tiles_for
+from packline.report.html import page_of
+from packline.report.tallies import Tally
+from tests.support.browser import browsing
+from tests.support.commands import refused, succeeds
+from tests.support.data import edit_lmdb, photo, pixels_of, write_photos
+from tests.support.scenes import box_of, red, write_coco
+
+HOSTILE = "<script>document.title = 'ran'</script><img src='/x.png'>"
+
+
+def test_in_a_browser_boxes_lie_on_their_objects_and_text_stays_text(server, tmp_path):
+    source = write_coco(tmp_path / "coco", {"train": [1, 2], "val": [3]}, HOSTILE)
+    shutil.copy(source / "train2017/1.png", source / "val2017/3.png")
+    (source / "train2017/2.png").write_bytes(b"<html>")
+    with browsing("file://") as page:
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+        for mode in ("cover", "pad"):
+            options = ("--size", 100, "--resize", mode, "--set", "source.instances=true")
+            succeeds("pack", source, "-o", tmp_path / mode, *options)
+            page.goto((tmp_path / mode / "report.html").as_uri())
+            assert page.locator("h1").inner_text() == "Whole, but the splits leak"
+            assert HOSTILE in page.locator("figcaption").first.inner_text()
+            assert page.locator("script").count() == 0
+            titles = [title.split()[0] for title in page.locator("h2").all_inner_texts()]
+            assert titles == ["train", "valid", "Source", "Balance", "Rejects", "Duplicates", "Where"]
+            assert "an HTML page" in page.locator("details").inner_text()
+
+            picture = page.locator(".picture").first
+            frame, box = picture.bounding_box(), picture.locator(".box", has_text="ell").bounding_box()
+            picture.evaluate("node => node.querySelectorAll('.box').forEach(box => box.remove())")
+            drawn = [box["x"] - frame["x"], box["y"] - frame["y"], box["width"], box["height"]]
+            assert np.allclose(drawn, box_of(red(pixels_of(picture.screenshot()))), atol=3)
+    assert [url for url in asked if not url.startswith("data:")] == [
+        (tmp_path / mode / "report.html").as_uri() for mode in ("cover", "pad")
+    ]
+
+
+def test_anyones_store_gets_a_page_that_shows_its_holes(tmp_path):
+    edit_lmdb(tmp_path / "store", {"64-00000000": photo(0), "64-00000002": photo(2), "length": b"3"})
+    succeeds("inspect", tmp_path / "store", "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert page.count("data:image/jpeg") == 2
+    assert all(words in page for words in ("Not whole", "64-00000001", "cannot be read"))
+    assert "ends in .html" in refused("inspect", tmp_path / "store", "--html", tmp_path / "store/data.mdb")
+
+
+def test_a_stopped_pack_has_a_page_and_anothers_page_is_left(server, tmp_path):
+    source, page = write_photos(tmp_path / "photos", 2), tmp_path / "out/report.html"
+    (source / "bad.jpg").touch()
+    refused("pack", source, "-o", page.parent, "--max-rejects", 0, status=1)
+    assert all(words in page.read_text() for words in ("Not whole", "bad.jpg", "empty"))
+    page.write_text("my own")
+    assert "packline did not write it" in refused("pack", source, "-o", page.parent)
+    assert page.read_text() == "my own"
+
+
+@pytest.mark.parametrize("sheets", [4, 8])
+def test_the_fullest_page_is_under_five_megabytes(sheets):
+    noise, words = io.BytesIO(), "<>" * 5000
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)).save(noise, "PNG")
+    bare = tiles.picture(words, noise.getvalue())
+    boxes = [tiles.outline(bare, [1.1, 1.1, 99.1, 99.1], tiles.short(words, 24))] * 40
+    tile, tally = bare | {"text": tiles.short(words), "boxes": boxes}, Tally()
+    tally.add_classes(range(100_000))
+    survey = {
+        "sheet": [tile] * tiles_for(sheets),
+        "pairs": [(bare, tile)] * 3,
+        "sampled": False,
+        **tally.counts(),
+    }
+    group = {"exact": True, "leaks": True, "count": 10**6, "tiles": [bare] * 4}
+    report = {
+        "ok": True,
+        "output": "out",
+        "splits": {str(number): {"records": 10**6} for number in range(sheets)},
+        "warnings": [words] * 1000,
+        "rejected": [
+            {"source": words, "reason": str(number % 12), "detail": words} for number in range(1000)
+        ],
+    }
+    duplicates, reasons = (
+        {"groups": [group] * 12, "total": 10**6, "leaks": 1},
+        dict.fromkeys(map(str, range(12)), 999),
+    )
+    page = page_of(report, dict.fromkeys(report["splits"], survey), duplicates, reasons, {})
+    assert 3e6 < len(page) < 5e6

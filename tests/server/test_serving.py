@@ -1,0 +1,229 @@
+import fcntl
+import hashlib
+import json
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+import yaml
+from playwright.sync_api import expect
+
+from packline.cli.demo_data import write_coco
+from packline.core.errors import UsageError
+from packline.core.recipe.loading import shipped_recipes
+from packline.deployments.plan import Planned, plan_deployments
+from tests.support.browser import browsing
+from tests.support.data import lmdb_entries, photo, pixels_of, write_photos
+from tests.support.processes import all_end, descendants, prefect_free_env, wait_for
+from tests.support.served import BIN, Serve
+from tests.support.spying import WAITS, Spy
+
+
+def write_recipe(path, **schedule):
+    path.parent.mkdir(exist_ok=True)
+    recipe = {"source": {"path": "coco"}} | ({"schedule": schedule} if schedule else {})
+    path.write_text(yaml.safe_dump(recipe))
+    return path
+
+
+def sha1(path):
+    return hashlib.sha1(path.read_bytes()).hexdigest()
+
+
+@pytest.fixture(scope="module")
+def shared_serve(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        spy = Spy(tmp_path_factory.mktemp("spy"), patch)
+        serve = Serve(tmp_path_factory.mktemp("serve"))
+    serve.spy = spy
+    yield serve
+    serve.kill()
+
+
+@pytest.fixture
+def serve(shared_serve):
+    if not shared_serve.process:
+        write_recipe(shared_serve.folder / "nightly.yaml", cron="0 3 29 2 *", timezone="Europe/Paris")
+        shared_serve.launch("nightly.yaml")
+    shared_serve.spy.take_decodes()
+    return shared_serve
+
+
+def add_coco_images(folder, ids):
+    path = folder / "annotations/captions_train2017.json"
+    notes = json.loads(path.read_text())
+    files = [folder / "train2017" / f"{number:012}.jpg" for number in ids]
+    for number, file in zip(ids, files, strict=True):
+        file.write_bytes(photo(number))
+        notes["images"].append({"id": number, "file_name": file.name})
+        notes["annotations"].append({"id": 10_000 + number, "image_id": number, "caption": "a new one"})
+    path.write_text(json.dumps(notes))
+    return files
+
+
+def test_the_ui_starts_a_run_and_schedules_one_that_decodes_only_what_is_new(serve):
+    # Relative paths belong to the serving process. Neither Prefect's templates nor a glob may touch these.
+    source, output = "{{x}} [a]/coco", "packed/{{y}} [b]"
+    write_coco(serve.folder / source)
+    deployment = serve.deployment("pack/pack-coco")["id"]
+
+    def fill_parameters():
+        page.get_by_role("textbox", name="source").fill(source)
+        page.get_by_role("textbox", name="output").fill(output)
+        page.locator(".cm-content").click()
+        page.keyboard.press("ControlOrMeta+a")
+        page.keyboard.insert_text('{"resize.size": 32}')
+        page.wait_for_timeout(500)  # the editor reports a change a moment later
+
+    with browsing(serve.origin) as page:
+        page.goto(f"/v2/deployments/deployment/{deployment}/run")
+        expect(page.get_by_text("Recipe keys and their values")).to_be_visible()
+        fill_parameters()
+        with page.expect_response("**/create_flow_run") as created:
+            page.get_by_role("button", name="Submit").click()
+        first = created.value.json()["id"]
+        page.goto(f"/v2/deployments/deployment/{deployment}")
+        page.get_by_role("button", name="Schedule", exact=True).click()
+        page.get_by_role("textbox", name="Value").fill("15")
+        page.get_by_role("combobox", name="Interval").click()
+        page.get_by_role("option", name="Seconds").click()
+        fill_parameters()
+
+        assert serve.ended(first)["type"] == "COMPLETED"
+        assert len(serve.spy.take_decodes()) == 32
+        added = add_coco_images(serve.folder / source, [50, 51])
+        page.get_by_role("button", name="Save").click()
+
+        def begun():
+            runs = serve.runs(flow_runs={"tags": {"all_": ["auto-scheduled"]}})
+            return [run["id"] for run in runs if run["state_type"] != "SCHEDULED"]
+
+        page.wait_for_selector("[role=dialog]", state="detached")
+        wait_for(begun)
+        (schedule,) = serve.deployment("pack/pack-coco")["schedules"]
+        serve.call("DELETE", f"/deployments/{deployment}/schedules/{schedule['id']}")
+        assert {serve.ended(run)["type"] for run in begun()} == {"COMPLETED"}
+        assert sorted(serve.spy.take_decodes()) == sorted(map(sha1, added))
+        scheduled = begun()[-1]
+        assert serve.run(scheduled)["parameters"]["recipe"] == "coco"
+
+        page.goto(f"/v2/runs/flow-run/{scheduled}?tab=Artifacts")
+        expect(page.get_by_text(f"{output} (").first).to_be_visible()
+        expect(page.get_by_role("link", name="progress-y-b")).to_contain_text("done")
+        page.get_by_role("link", name="summary-y-b").click()
+        expect(page.get_by_role("row", name="train 26 0 0")).to_be_visible()
+
+    values = lmdb_entries(serve.folder / output / "train").values()
+    assert [min(pixels_of(value).shape[:2]) for value in values if value[:2] == b"\xff\xd8"] == [32] * 26
+    assert serve.artifacts(first)["summary"]["key"] == serve.artifacts(scheduled)["summary"]["key"]
+
+
+def test_cancel_stops_the_work_retry_resumes_it_and_another_run_waits_its_turn(serve, tmp_path):
+    files = sorted(write_photos(tmp_path / "photos", 48).iterdir())
+    files[-1].write_bytes(files[-1].read_bytes() + WAITS)
+    # A large size makes the chunks short.
+    overrides = {"resize.size": 1000, "run.workers": 2}
+    parameters = {"source": str(tmp_path / "photos"), "output": str(tmp_path / "out"), "overrides": overrides}
+    idle = descendants(serve.process.pid)
+    run = serve.start("pack/pack-nightly", **parameters)
+
+    def finished_items():
+        description = serve.artifacts(run).get("progress", {}).get("description", "")
+        return sum(map(int, re.findall(r"resize `: (\d+) of 48", description)))
+
+    stuck = set(wait_for(serve.spy.waiting_workers))
+    finished = {sha1(file) for file in files[: wait_for(finished_items)]}
+    working = descendants(serve.process.pid) - idle
+    serve.set_state(run, type="CANCELLING")
+    assert serve.ended(run)["type"] == "CANCELLED"
+    assert stuck <= working and all_end(working)
+    with (tmp_path / "out/.work/packline.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert finished <= set(serve.spy.take_decodes())
+    name = serve.run(run)["name"]
+
+    serve.set_state(run, type="SCHEDULED", name="AwaitingRetry")
+    wait_for(lambda: serve.run(run)["state_type"] == "RUNNING")
+    second = serve.start("pack/pack-nightly", **parameters)
+    wait_for(lambda: "Waiting for another run on this output." in serve.logs(second))
+    serve.spy.release()
+    assert [serve.ended(each)["type"] for each in (run, second)] == ["COMPLETED"] * 2
+    decodes = serve.spy.take_decodes()
+    assert sha1(files[-1]) in decodes and len(set(decodes)) == len(decodes) and finished.isdisjoint(decodes)
+    assert any("0 processed, 48 reused" in line for line in serve.final_logs(second))
+    assert serve.run(run)["name"] == name and "Traceback" not in str(serve.logs(run))
+
+
+def test_a_failed_run_gives_its_reason_with_no_traceback_or_password(serve):
+    source = f"http://ann:hunter2@127.0.0.1:{serve.port}/photos"
+    command = f"deployment run pack/pack-coco -p recipe={source}.yaml --flow-run-name doomed"
+    env = serve.env | {"PREFECT_API_URL": serve.url}
+    idle = descendants(serve.process.pid)
+    subprocess.run([BIN / "prefect", *command.split()], env=env, check=True)
+    (run,) = serve.runs(flow_runs={"name": {"like_": "doomed"}})
+    state = serve.ended(run["id"])
+    assert state["type"] == "FAILED" and "photos.yaml" in state["message"]
+    assert all_end(descendants(serve.process.pid) - idle)
+    told = [state["message"], serve.final_logs(run["id"]), serve.artifacts(run["id"])["summary"]]
+    assert not re.search("hunter2|Traceback", str(told))
+
+
+def test_serve_offers_every_recipe_stops_cleanly_and_keeps_schedules_over_a_restart(serve):
+    served = {deployment["name"] for deployment in serve.call("POST", "/deployments/filter")}
+    assert served == {f"pack-{name}" for name in [*shipped_recipes(), "nightly"]} | {"check"}
+    nightly = serve.deployment("pack/pack-nightly")
+    assert [each["schedule"]["timezone"] for each in nightly["schedules"]] == ["Europe/Paris"]
+    path = f"/deployments/{nightly['id']}"
+    serve.call("POST", f"{path}/schedules", [{"schedule": {"cron": "0 4 29 2 *"}, "active": True}])
+    serve.call("PATCH", path, {"parameters": {"output": "elsewhere"}})
+
+    started = descendants(serve.process.pid)
+    serve.process.send_signal(signal.SIGINT)
+    assert (serve.process.communicate()[1], serve.process.returncode) == ("", 0)
+    assert all_end(started)
+
+    recipe = write_recipe(serve.folder / "nightly.yaml")
+    serve.launch("nightly.yaml", PREFECT_API_URL=serve.url)
+    nightly = serve.deployment("pack/pack-nightly")
+    schedules = [(each["schedule"]["cron"], each["active"]) for each in nightly["schedules"]]
+    assert schedules == [("0 4 29 2 *", True)] and not nightly["paused"]
+    assert nightly["parameters"] == {"output": "elsewhere", "recipe": str(recipe)}
+
+    started = descendants(serve.process.pid)
+    serve.kill()
+    assert started and all_end(started)
+
+
+def test_a_taken_port_is_refused(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        command = [BIN / "packline", "serve", "--port", str(port)]
+        result = subprocess.run(command, env=prefect_free_env(tmp_path), capture_output=True, text=True)
+    assert result.returncode == 2
+    assert f"Port {port} is taken" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_every_shipped_recipe_is_served_unless_the_user_has_one_of_that_name(tmp_path):
+    own = write_recipe(tmp_path / "coco.yaml")
+    plan = {planned.name: planned for planned in plan_deployments([own, own])}
+    assert plan.keys() == {f"pack-{name}" for name in shipped_recipes()} | {"check"}
+    assert plan["pack-coco"] == Planned("pack", "pack-coco", str(own))
+
+
+def test_two_recipes_of_one_name_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="both be served as pack-my-set"):
+        plan_deployments([write_recipe(tmp_path / "a/my set.yaml"), write_recipe(tmp_path / "my-set.yml")])
+
+
+@pytest.mark.parametrize(
+    ("schedule", "named"),
+    [
+        ({"cron": "0 25 * * *"}, "schedule.cron"),
+        ({"cron": "0 3 * * *", "timezone": "Mars"}, "schedule.timezone"),
+    ],
+)
+def test_a_bad_schedule_is_refused(tmp_path, schedule, named):
+    with pytest.raises(UsageError, match=named):
+        plan_deployments([write_recipe(tmp_path / "mine.yaml", **schedule)])
