@@ -11,7 +11,10 @@ import distributed
 
 from packline.workers.child_processes import spawn
 
-_COMMAND = "from packline.workers.child_processes import die_with_parent as die; die(); from dask.__main__ import main; main()"
+_COMMAND = (
+    "from packline.workers.child_processes import die_with_parent; die_with_parent(); "
+    "from dask.__main__ import main; main()"
+)
 
 
 class LocalCluster:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from prefect.futures import PrefectFuture
 
 from packline.core.errors import DataError
-from packline.flows.ordered_submit import submit_in_turn
+from packline.flows.ordered_submit import submit_in_order
 from packline.flows.shard_writes import ShardWrites
 from packline.pipeline.chunk_file import ChunkLost, remove_chunk
 from packline.pipeline.chunks import Chunk, cut, most_in_flight
@@ -15,7 +15,7 @@ from packline.pipeline.resize import Resized
 from packline.pipeline.run import Job
 from packline.pipeline.scan import stopped, too_many_rejects
 from packline.pipeline.serialize import first_receipt
-from packline.pipeline.staging import Stage, StageBroken
+from packline.pipeline.staging import StagedStore, StagingBroken
 from packline.tasks.deduplicate import deduplicate
 from packline.tasks.policy import drop_unsafe_results, storage_at
 from packline.tasks.resize import resize
@@ -26,7 +26,7 @@ from packline.tasks.verify import verify
 class _Build:
     """One try at one stage. Its tasks are called from the flow itself, so each is cached as it ends."""
 
-    def __init__(self, job: Job, stage: Stage) -> None:
+    def __init__(self, job: Job, stage: StagedStore) -> None:
         self.job, self.stage = job, stage
         self.receipt = first_receipt(stage)
         self.broken: DataError | None = None
@@ -37,13 +37,13 @@ class _Build:
         job.rejected[stage.name] = 0
 
     def start(self, chunk: Chunk) -> PrefectFuture[Resized]:
-        return submit_in_turn(self._resize, self.job, self.stage, chunk)
+        return submit_in_order(self._resize, self.job, self.stage, chunk)
 
     def finish(self, chunk: Chunk, future: PrefectFuture[Resized]) -> None:
         resized = future.result()
         if future.state.name != "Cached":
             self.job.decoded[self.stage.name] += resized["decoded"]
-        elif resized["may_pass"]:
+        elif resized["is_retryable"]:
             resized = self._resize_again(chunk)
         if self.broken:
             return
@@ -69,7 +69,7 @@ class _Build:
     def _noting_breakage(self) -> Iterator[None]:
         try:
             yield
-        except (ChunkLost, StageBroken) as error:
+        except (ChunkLost, StagingBroken) as error:
             self.broken = self.broken or error
 
     def write_rest(self) -> None:
@@ -90,7 +90,7 @@ def build(job: Job) -> None:
         _build_whole(job, stages)
 
 
-def _build_whole(job: Job, stages: list[Stage]) -> None:
+def _build_whole(job: Job, stages: list[StagedStore]) -> None:
     """A stage that an earlier run left damaged is built once more."""
     broken = _build(job, stages)
     if broken:
@@ -101,7 +101,7 @@ def _build_whole(job: Job, stages: list[Stage]) -> None:
             raise stopped(job, str(broken[0].broken))
 
 
-def _build(job: Job, stages: list[Stage]) -> list[_Build]:
+def _build(job: Job, stages: list[StagedStore]) -> list[_Build]:
     job.begin("resize", sum(stage.items for stage in stages))
     builds = [_Build(job, stage) for stage in stages]
     # A bounded number of chunks is in flight, so they take little room beside the store.

@@ -4,7 +4,7 @@ from prefect import flow
 
 from packline.flows.lifecycle import failing_with_reason, recorded_as_text
 from packline.flows.repair import repair_output
-from packline.flows.run_artifacts import current_story
+from packline.flows.run_artifacts import current_reporter
 from packline.pipeline.resolve import full_path
 from packline.report.model import Report, failure
 from packline.tasks.scan import audit
@@ -21,12 +21,12 @@ def check(output: str = "packed/coco", deep: bool = False, repair: bool = False)
         deep: Decode every record, besides checking its checksum.
         repair: Remake what is missing or damaged, from the source.
     """
-    output, story = full_path(output), current_story()
-    story.is_about(output)
+    output, reporter = full_path(output), current_reporter()
+    reporter.is_about(output)
     report = audit(output, deep)
     if report["ok"]:
         return report
     if not repair:
         raise failure(report)
-    story.list_faults(report)
+    reporter.list_faults(report)
     return repair_output(output, [], [], None)

@@ -11,11 +11,11 @@ from prefect.runtime import deployment
 from prefect.states import Failed
 
 from packline.core.errors import PacklineError
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.model import Recipe
 from packline.dataset.destination import Destination
 from packline.flows.artifact_text import shown
-from packline.flows.run_artifacts import current_story, telling
+from packline.flows.run_artifacts import current_reporter, reporting
 from packline.pipeline.run import Job, open_job
 from packline.report.model import Report
 
@@ -45,14 +45,14 @@ def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
 
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> Any:
-        with telling() as story:
+        with reporting() as reporter:
             try:
-                with explained():
+                with translate_os_errors():
                     report = body(*args, **kwargs)
             except PacklineError as error:
-                story.conclude(getattr(error, "report", None) or {"ok": False, "error": str(error)})
+                reporter.conclude(getattr(error, "report", None) or {"ok": False, "error": str(error)})
                 return Failed(message=shown(error), data=error)
-            story.conclude(report)
+            reporter.conclude(report)
             return report
 
     return run
@@ -67,7 +67,7 @@ def _is_deployed() -> bool:
 @contextmanager
 def running(destination: Destination, recipe: Recipe | None = None) -> Iterator[Job]:
     """A deployment's run waits its turn for the output. A person's is told at once that it is taken."""
-    story = current_story()
-    story.is_about(destination.name)
-    with open_job(destination, recipe, story.wait if _is_deployed() else None) as job:
+    reporter = current_reporter()
+    reporter.is_about(destination.name)
+    with open_job(destination, recipe, reporter.wait if _is_deployed() else None) as job:
         yield job

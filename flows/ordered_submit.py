@@ -12,7 +12,7 @@ from prefect.futures import PrefectFuture
 T = TypeVar("T")
 
 
-def submit_in_turn(task: Task[..., T], *args: Any) -> PrefectFuture[T]:
+def submit_in_order(task: Task[..., T], *args: Any) -> PrefectFuture[T]:
     """Return once the task has set its `queued` event, or has ended without: from the cache, or in an error."""
     queued = Event()
     future: PrefectFuture[T] = task.submit(*args, queued=queued)

@@ -26,7 +26,7 @@ _MOST_WARNINGS = 10
 _BAR_ENDS = {"resize": 95, "verify": 99}
 
 
-class Story(Watcher):
+class RunReporter(Watcher):
     """Passes progress on to `outer`, which may be the terminal's bar."""
 
     def __init__(self, outer: Watcher) -> None:
@@ -133,30 +133,30 @@ class Story(Watcher):
             self._log.debug("The server did not take an update (%s).", type(error).__name__)
 
 
-_story: contextvars.ContextVar[Story] = contextvars.ContextVar("story")
+_reporter: contextvars.ContextVar[RunReporter] = contextvars.ContextVar("story")
 
 
-def current_story() -> Story:
-    return _story.get()
+def current_reporter() -> RunReporter:
+    return _reporter.get()
 
 
 @contextmanager
-def telling() -> Iterator[Story]:
+def reporting() -> Iterator[RunReporter]:
     logging.getLogger("prefect.task_runs").addFilter(_is_worth_logging)
     logging.getLogger("prefect.flow_runs").addFilter(_is_not_a_repeat)
-    story = Story(current_watcher())
-    token = _story.set(story)
+    reporter = RunReporter(current_watcher())
+    token = _reporter.set(reporter)
     try:
-        with watched_by(story):
-            yield story
+        with watched_by(reporter):
+            yield reporter
     finally:
-        _story.reset(token)
-        story.end()
+        _reporter.reset(token)
+        reporter.end()
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
     """Of our own tasks' lines, drop the one that each ends with, and failures that the run's message gives."""
-    if _story.get(None) is None:
+    if _reporter.get(None) is None:
         return True
     if _is_explained(record):
         return False

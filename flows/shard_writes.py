@@ -4,12 +4,12 @@ from collections import deque
 
 from prefect.futures import PrefectFuture
 
-from packline.flows.ordered_submit import submit_in_turn
+from packline.flows.ordered_submit import submit_in_order
 from packline.pipeline.chunk_file import remove_chunk
 from packline.pipeline.chunks import Chunk
 from packline.pipeline.run import Job
 from packline.pipeline.serialize import Serialized
-from packline.pipeline.staging import Stage
+from packline.pipeline.staging import StagedStore
 from packline.tasks.policy import storage_at
 from packline.tasks.serialize import write
 
@@ -18,7 +18,7 @@ _MOST_WRITES = 4
 
 
 class ShardWrites:
-    def __init__(self, job: Job, stage: Stage) -> None:
+    def __init__(self, job: Job, stage: StagedStore) -> None:
         self._job, self._stage = job, stage
         self._write = write.with_options(result_storage=storage_at(stage.folder.cache))
         # A chunk is kept, with its checksum, until every shard that it has records for is written.
@@ -49,7 +49,7 @@ class ShardWrites:
         needed = {
             chunk.start: checksum for chunk, checksum in self._chunks.items() if chunk.stop > self._rank
         }
-        future = submit_in_turn(
+        future = submit_in_order(
             self._write,
             self._job,
             self._stage,

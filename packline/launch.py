@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_request
 from packline.pipeline.resolve import resolve
 from packline.report.model import Report
@@ -37,7 +37,7 @@ def launch_pack(
     overwrite: bool,
 ) -> Report:
     paths = ["" if path is None else os.fspath(path) for path in (recipe, source, output)]
-    with explained():
+    with translate_os_errors():
         run = resolve(load_request(paths[0], paths[1], paths[2], overrides)).run
     plain_overrides = json.loads(json.dumps(dict(overrides), default=os.fspath))
     workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
@@ -51,7 +51,7 @@ def launch_pack(
 def launch_repair(output: str, indices: Sequence[int], splits: Sequence[str], source: str | None) -> Report:
     from packline.pipeline.destinations import destination_to_repair
 
-    with explained():
+    with translate_os_errors():
         destination_to_repair(output, splits, source)
     with connected():
         from packline.flows.repair import repair

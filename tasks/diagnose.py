@@ -2,14 +2,14 @@
 
 from prefect import task
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.pipeline.repair import plan_repair
 from packline.pipeline.run import Job
 from packline.tasks.policy import UNCACHED
 
 
 @task(task_run_name="diagnose", **UNCACHED)
-@explained()
+@translate_os_errors()
 def diagnose(job: Job, names: list[str], indices: list[int], source: str | None) -> None:
     job.begin("diagnose")
     for name, store in job.published().items():

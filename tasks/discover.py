@@ -2,14 +2,14 @@
 
 from prefect import task
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.pipeline.run import Job
 from packline.sources.listing import Listing
 from packline.tasks.policy import UNCACHED
 
 
 @task(task_run_name="discover", **UNCACHED)
-@explained()
+@translate_os_errors()
 def discover(job: Job) -> Listing:
     assert job.recipe
     job.begin("discover")

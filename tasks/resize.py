@@ -6,11 +6,11 @@ from typing import Any
 
 from prefect import task
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.pipeline.chunks import Chunk
-from packline.pipeline.resize import Order, Resized, render_chunk
+from packline.pipeline.resize import Resized, ResizeRequest, resize_chunk
 from packline.pipeline.run import Job
-from packline.pipeline.staging import Stage
+from packline.pipeline.staging import StagedStore
 from packline.tasks.policy import CACHED
 
 
@@ -21,9 +21,9 @@ def _key(context: Any, parameters: dict[str, Any]) -> str:
 
 
 @task(task_run_name="resize {stage.name} {chunk}", cache_key_fn=_key, **CACHED)
-@explained()
-def resize(job: Job, stage: Stage, chunk: Chunk, queued: Event | None = None) -> Resized:
-    order = Order(
+@translate_os_errors()
+def resize(job: Job, stage: StagedStore, chunk: Chunk, queued: Event | None = None) -> Resized:
+    order = ResizeRequest(
         recipe=stage.recipe,
         target=stage.located,
         arrays=stage.listing.array_layout is not None,
@@ -32,7 +32,7 @@ def resize(job: Job, stage: Stage, chunk: Chunk, queued: Event | None = None) ->
     )
     items = list(stage.listing.chosen(stage.name, chunk.start, chunk.stop))
     place = job.chunk_place(stage, chunk.start)
-    wait = job.workers_for(stage, items).queue(render_chunk, order, items, place, secrets.token_hex(8))
+    wait = job.workers_for(stage, items).queue(resize_chunk, order, items, place, secrets.token_hex(8))
     if queued:
         queued.set()
     return wait()

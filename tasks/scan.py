@@ -2,7 +2,7 @@
 
 from prefect import task
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.dataset.checks import Depth
 from packline.pipeline.check import check_output
 from packline.pipeline.run import Job
@@ -12,7 +12,7 @@ from packline.tasks.policy import UNCACHED
 
 
 @task(task_run_name="scan", **UNCACHED)
-@explained()
+@translate_os_errors()
 def scan(job: Job) -> Report:
     return scan_published(job)
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from prefect import task
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.dataset.digests import digest_of
 from packline.pipeline.chunks import Chunk
 from packline.pipeline.resize import Resized
 from packline.pipeline.run import Job
 from packline.pipeline.serialize import Serialized, add_chunk
-from packline.pipeline.staging import Stage
+from packline.pipeline.staging import StagedStore
 from packline.pipeline.write_shards import write_shards
 from packline.tasks.policy import CACHED
 
@@ -23,8 +23,8 @@ def _key(context: Any, parameters: dict[str, Any]) -> str:
 
 
 @task(task_run_name="serialize {stage.name} {chunk}", cache_key_fn=_key, **CACHED)
-@explained()
-def serialize(job: Job, stage: Stage, chunk: Chunk, resized: Resized, before: Serialized) -> Serialized:
+@translate_os_errors()
+def serialize(job: Job, stage: StagedStore, chunk: Chunk, resized: Resized, before: Serialized) -> Serialized:
     place = job.chunk_place(stage, chunk.start)
     return job.writer.run(add_chunk, stage.located, place, resized["checksum"], before)
 
@@ -34,10 +34,10 @@ def _shards_key(context: Any, parameters: dict[str, Any]) -> str:
 
 
 @task(task_run_name="write {stage.name} shards from {first_shard}", cache_key_fn=_shards_key, **CACHED)
-@explained()
+@translate_os_errors()
 def write(
     job: Job,
-    stage: Stage,
+    stage: StagedStore,
     checksums: dict[int, str],
     ranks: tuple[int, int],
     first_shard: int,

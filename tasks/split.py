@@ -2,7 +2,7 @@
 
 from prefect import task
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.pipeline.deduplicate import drop_as_before
 from packline.pipeline.plan import plan_pack
 from packline.pipeline.run import Job
@@ -11,7 +11,7 @@ from packline.tasks.policy import UNCACHED
 
 
 @task(task_run_name="split", **UNCACHED)
-@explained()
+@translate_os_errors()
 def split(job: Job, listing: Listing) -> None:
     assert job.recipe
     job.begin("split")

@@ -12,7 +12,7 @@ from cyclopts import CycloptsError
 from packline.cli.commands import app
 from packline.cli.display import progress_bar, say, show
 from packline.core.errors import DataError, PacklineError, UsageError
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.report.model import Report
 
 INTERRUPTED = 130
@@ -21,7 +21,7 @@ INTERRUPTED = 130
 def run(arguments: list[str]) -> int:
     report: Report | None
     try:
-        with _interruptible(), progress_bar(), explained():
+        with _interruptible(), progress_bar(), translate_os_errors():
             report = _call(arguments)
         status = 0 if report is None or report["ok"] else DataError.exit_status
     except PacklineError as error:

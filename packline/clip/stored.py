@@ -15,7 +15,7 @@ from packline.clip.tokens import Tokenize, Tokenizer, Tokens
 from packline.core.arguments import at_least
 from packline.core.errors import DataError, UsageError
 from packline.formats import pickles
-from packline.formats.containers.lmdb import LmdbStore, data_file, open_lmdb
+from packline.formats.containers.lmdb import LmdbContainer, data_file, open_lmdb
 
 _NUMERIC = re.compile(r"-?[0-9]{1,100}")
 
@@ -90,13 +90,13 @@ class _Pinned:
             raise UsageError(f"There is no LMDB folder {path}.")
         self.path = path.absolute()
         self._identity = self._identify()
-        self._store: LmdbStore | None = None
+        self._store: LmdbContainer | None = None
         self.store()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_store": None}
 
-    def store(self) -> LmdbStore:
+    def store(self) -> LmdbContainer:
         if self._store is None:
             store = open_lmdb(self.path)
             if self._identify() != self._identity:

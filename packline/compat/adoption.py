@@ -16,15 +16,15 @@ from packline.compat.old_stores import Survey, checksums_in, first_unlike, surve
 from packline.core.errors import UsageError
 from packline.core.recipe.model import Recipe
 from packline.core.wording import counted
-from packline.dataset.index import CHECKSUM_BYTES, Origin, Row, checksum, insert_rows, writing_index
+from packline.dataset.index import CHECKSUM_BYTES, IndexRow, SourceInfo, checksum, insert_rows, writing_index
 from packline.dataset.manifest import StoreEntry
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.formats.containers.lmdb import data_file
 from packline.pipeline.destinations import destination_of
 from packline.pipeline.plan import describe_stage, split_listing, store_name
 from packline.pipeline.run import Job
 from packline.sources import open_source
-from packline.sources.listing import Chosen, Listing
+from packline.sources.listing import Listing, PlannedItem
 from packline.storage.disk import file_checksum, link_or_copy
 from packline.workers.cores import usable_cores
 from packline.workers.pool import Pool
@@ -78,7 +78,7 @@ class _OldStore:
         self._path = job.output.store(self.name)
         self._found: Survey = job.workers.run(survey, self._path, recipe)
         self._listing = Listing(scratch / "listing.sqlite")
-        self._listing.write(open_source(recipe.source).findings(frozenset()), recipe.source)
+        self._listing.write(open_source(recipe.source).list_items(frozenset()), recipe.source)
 
         wanted = split_listing(self._listing, _narrowed(recipe, split, None, None))[split]
         if self._found.reach > wanted:
@@ -90,7 +90,7 @@ class _OldStore:
         self._recipe = _narrowed(recipe, split, self._count or None, self._found.digits)
         split_listing(self._listing, self._recipe)
         self._entry = describe_stage(job, self._recipe, self._listing, split, self._count).note.entry
-        self._store = Located(
+        self._store = StoreRef(
             name=self.name,
             split=split,
             path=self._path,
@@ -140,10 +140,12 @@ class _OldStore:
         )
 
 
-def _row(item: Chosen, keys: list[str], checksums: bytes) -> Row:
+def _row(item: PlannedItem, keys: list[str], checksums: bytes) -> IndexRow:
     """The source was not read, so nothing is known of the original."""
     listed = (item.rank, item.id, item.fingerprint, item.fields)
-    return Row._make((*listed, item.rank, json.dumps(keys), checksums, None, None, 0, None, *Origin()))
+    return IndexRow._make(
+        (*listed, item.rank, json.dumps(keys), checksums, None, None, 0, None, *SourceInfo())
+    )
 
 
 def _narrowed(recipe: Recipe, split: str, limit: int | None, digits: int | None) -> Recipe:

@@ -12,8 +12,8 @@ from packline.core.recipe.loading import load_request
 from packline.core.recipe.model import Recipe
 from packline.dataset.checks import has_whole_index
 from packline.dataset.index import Index
-from packline.dataset.output_folder import Output
-from packline.dataset.stores import Located, published
+from packline.dataset.output_folder import OutputFolder
+from packline.dataset.stores import StoreRef, published
 from packline.launch import launch_pack, launch_repair
 from packline.pipeline.plan import store_name
 from packline.pipeline.resolve import resolve
@@ -40,7 +40,7 @@ def prepare(
         keys |= _counts_at_hand(recipe)
         recipe = _recipe(keys)
     assert recipe.output.path
-    output = Output(Path(recipe.output.path))
+    output = OutputFolder(Path(recipe.output.path))
     wanted = _wanted(recipe, train_only)
 
     adopt(recipe, list(wanted), indices)
@@ -86,12 +86,12 @@ def _wanted(recipe: Recipe, train_only: bool) -> dict[str, int]:
 
 
 def _counts_at_hand(recipe: Recipe) -> dict[str, int]:
-    files = sum(isinstance(finding, Item) for finding in open_source(recipe.source).findings(frozenset()))
+    files = sum(isinstance(finding, Item) for finding in open_source(recipe.source).list_items(frozenset()))
     train = min(recipe.split.train or 0, files)
     return {"split.train": train, "split.valid": min(int(recipe.split.valid or 0), files - train)}
 
 
-def _items_in(store: Located) -> int:
+def _items_in(store: StoreRef) -> int:
     """Its records and its rejects."""
     assert store.entry and store.index
     if not has_whole_index(store):
@@ -99,7 +99,7 @@ def _items_in(store: Located) -> int:
     return int(Index(store.index).value("SELECT count(*) FROM records"))
 
 
-def _digits(stores: Mapping[str, Located], split: str) -> int | None:
+def _digits(stores: Mapping[str, StoreRef], split: str) -> int | None:
     """An adopted store keeps its key width, and a new split beside it gets the same."""
     store = stores.get(split) or next(iter(stores.values()), None)
     return store.entry.recipe["output"]["digits"] if store and store.entry else None

@@ -11,13 +11,13 @@ from packline.core.recipe.model import Recipe
 from packline.dataset.digests import pixel_settings
 from packline.dataset.index import checksum
 from packline.dataset.ownership import name_taken
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.formats import format_class
-from packline.formats.base import Format, labels_of
+from packline.formats.base import Format, size_names
 from packline.formats.containers.lmdb import is_lmdb
 from packline.sources import open_source
-from packline.sources.listing import Chosen
-from packline.workers.crash_marker import Steps
+from packline.sources.listing import PlannedItem
+from packline.workers.crash_marker import CrashMarker
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Survey:
         return self.positions[-1] + 1 if self.positions else 0
 
 
-def survey(steps: Steps, path: Path, recipe: Recipe) -> Survey:
+def survey(marker: CrashMarker, path: Path, recipe: Recipe) -> Survey:
     """Refuse a store with any key that a pack would not write again, since that key would be lost."""
-    if steps.failed:
+    if marker.failed:
         raise DataError(f"{path} is garbled, and reading it crashes: move it away.")
-    steps.begin(0, timed=False)
-    labels = labels_of(recipe)
+    marker.begin(0, timed=False)
+    labels = size_names(recipe)
     form = format_class(recipe.output.format)(path, {"labels": labels})
     suffix = getattr(form, "suffix", None)
     if suffix is None or len(labels) > 1 or path.is_symlink() or not path.is_dir():
@@ -74,7 +74,9 @@ def _good_value(form: Format, position: int) -> bytes | None:
     return value if {str(edge) for edge in shape[:2]} == set(form.labels) else None
 
 
-def first_unlike(steps: Steps, store: Located, recipe: Recipe, sample: Sequence[Chosen]) -> Chosen | None:
+def first_unlike(
+    marker: CrashMarker, store: StoreRef, recipe: Recipe, sample: Sequence[PlannedItem]
+) -> PlannedItem | None:
     """The first item whose record decodes, and has other pixels than the item gives now."""
     import numpy as np
 
@@ -82,9 +84,9 @@ def first_unlike(steps: Steps, store: Located, recipe: Recipe, sample: Sequence[
 
     form, source, settings = store.open(), open_source(recipe.source), pixel_settings(recipe)
     for item in sample:
-        if item.rank in steps.failed:
+        if item.rank in marker.failed:
             continue
-        steps.begin(item.rank)
+        marker.begin(item.rank)
         try:
             old = form.unpack(form.fetch(form.keys_at(item.rank)[0]))["image"]
         except (DataError, Rejected):
@@ -100,14 +102,14 @@ def first_unlike(steps: Steps, store: Located, recipe: Recipe, sample: Sequence[
     return None
 
 
-def checksums_in(steps: Steps, store: Located, span: range) -> list[bytes | None]:
+def checksums_in(marker: CrashMarker, store: StoreRef, span: range) -> list[bytes | None]:
     """None for a record that is absent, does not decode or has the wrong size."""
     form = store.open()
     sums = []
     for position in span:
         value = None
-        if position not in steps.failed:
-            steps.begin(position)
+        if position not in marker.failed:
+            marker.begin(position)
             value = _good_value(form, position)
         sums.append(checksum(value) if value else None)
     return sums

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from packline.core.recipe.model import SourceSettings
 
 Id = str | int
-Where = Path | RemotePath
+Location = Path | RemotePath
 # packline's own output: resolved paths, and URLs.
 Skip = frozenset[Path | str]
 
@@ -66,7 +66,7 @@ class ArrayLayout:
     layout: Mapping[str, Mapping[str, Any]]
 
 
-Finding = Item | Text | Ignored | Notice | ArrayLayout
+Listed = Item | Text | Ignored | Notice | ArrayLayout
 
 
 class Source(Protocol):
@@ -75,13 +75,13 @@ class Source(Protocol):
     # Whether every file under the path is the source's, so that no output may be written at that very path.
     fills_folder: ClassVar[bool]
 
-    def __init__(self, path: Where, settings: "SourceSettings") -> None: ...
+    def __init__(self, path: Location, settings: "SourceSettings") -> None: ...
 
     @staticmethod
-    def recognises(path: Where) -> bool:
+    def recognises(path: Location) -> bool:
         """Whether `kind: auto` should pick this source for a path that exists."""
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
         """Yield everything in the same order on every run."""
 
     def read(self, location: Any, fingerprint: str) -> bytes:
@@ -91,15 +91,15 @@ class Source(Protocol):
         """
 
 
-class Expectant(ABC):
+class Prefetching(ABC):
     """A source whose reads are quicker when it is told of them early."""
 
     @abstractmethod
-    def expect(self, location: Any) -> None:
+    def prefetch(self, location: Any) -> None:
         """A hint: it does not wait for the bytes, and never fails for the item's sake."""
 
 
-class HoldsObjects(ABC):
+class HasAnnotations(ABC):
     """A source that takes `source.instances` and `source.masks`."""
 
     @abstractmethod

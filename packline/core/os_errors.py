@@ -22,7 +22,7 @@ _FULL_DISK = "The disk is full: make room and run the same command again. Finish
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def translate_os_errors() -> Iterator[None]:
     """Turn an error of the file system, of memory or of SQLite's I/O into one of packline's."""
     try:
         yield

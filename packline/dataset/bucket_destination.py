@@ -20,9 +20,9 @@ from packline.dataset.local_copies import (
     store_url,
 )
 from packline.dataset.manifest import MANIFEST, Manifest, StoreEntry
-from packline.dataset.output_folder import Output
+from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import check_names
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.formats import format_class
 from packline.report import PAGE
 from packline.report.model import REPORT
@@ -39,7 +39,9 @@ class Bucket(Destination):
     is_remote = True
 
     def __init__(self, url: str, work_dir: str | None) -> None:
-        super().__init__(Output(folder_for(url, Path(work_dir) if work_dir else cache_folder() / "work")))
+        super().__init__(
+            OutputFolder(folder_for(url, Path(work_dir) if work_dir else cache_folder() / "work"))
+        )
         self.name = self._url = url
         self._confirm_lease: Callable[[], None] = lambda: None
         self._fetched: set[str] = set()
@@ -96,11 +98,11 @@ class Bucket(Destination):
     def is_occupied(self, name: str) -> bool:
         return objects.exists(f"{self._url}/{name}") and not objects.exists(self._claim(name))
 
-    def is_untouched(self, store: Located) -> bool:
+    def is_untouched(self, store: StoreRef) -> bool:
         assert store.entry
         return is_as_uploaded(self._url, store.name, store.entry, self.output.home)
 
-    def fetched(self, store: Located) -> Located:
+    def fetched(self, store: StoreRef) -> StoreRef:
         assert store.entry
         if store.entry.token not in self._fetched:
             fetch_store(store_url(self._url, store.name, store.entry), store.path)

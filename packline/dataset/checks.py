@@ -6,18 +6,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from packline.dataset.key_checks import Depth, Findings, check_frame, check_range, check_rest
-from packline.dataset.stores import Located
+from packline.dataset.key_checks import CheckResult, Depth, check_frame, check_range, check_rest
+from packline.dataset.stores import StoreRef
 from packline.storage.disk import file_checksum
 from packline.workers.pool import Workers
 
-__all__ = ["Depth", "Findings", "check_store", "has_whole_index"]
+__all__ = ["CheckResult", "Depth", "check_store", "has_whole_index"]
 
 _RANGE = 5000
 _LARGE_INDEX_BYTES = 32 << 20
 
 
-def has_whole_index(store: Located) -> bool:
+def has_whole_index(store: StoreRef) -> bool:
     if not (store.entry and store.index and store.index.is_file()):
         return False
     # A staged index gets its checksum when it is published.
@@ -36,8 +36,8 @@ def _checksum_while(path: Path, inode: int, changed: int) -> str:
 
 
 def check_store(
-    workers: Workers, store: Located, depth: Depth, on_progress: Callable[[int], None] | None = None
-) -> Findings:
+    workers: Workers, store: StoreRef, depth: Depth, on_progress: Callable[[int], None] | None = None
+) -> CheckResult:
     problems = []
     if store.entry and not has_whole_index(store):
         problems.append(f"The index of {store.path} is lost or damaged.")

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from packline.dataset import publishing
 from packline.dataset.checks import Depth, check_store
 from packline.dataset.manifest import Manifest, StoreEntry
-from packline.dataset.output_folder import Output
+from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import check_names
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.storage.disk import write_atomically
 from packline.workers.pool import Workers
 
@@ -19,7 +19,7 @@ class Destination:
 
     is_remote = False
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: OutputFolder) -> None:
         self.output = output
         self.name = str(output.path)
 
@@ -36,14 +36,14 @@ class Destination:
         path = self.output.store(name)
         return os.path.lexists(path) and (path.is_symlink() or not path.is_dir() or any(path.iterdir()))
 
-    def is_untouched(self, store: Located) -> bool:
+    def is_untouched(self, store: StoreRef) -> bool:
         """True where that is known without opening the store."""
         return False
 
-    def has_every_key(self, store: Located, workers: Workers) -> bool:
+    def has_every_key(self, store: StoreRef, workers: Workers) -> bool:
         return self.is_untouched(store) or check_store(workers, self.fetched(store), Depth.SCAN).ok
 
-    def fetched(self, store: Located) -> Located:
+    def fetched(self, store: StoreRef) -> StoreRef:
         """Make sure that a published store is at its local path."""
         return store
 

@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS texts (id TEXT NOT NULL, text TEXT NOT NULL, image_id
 """
 
 
-class Origin(NamedTuple):
+class SourceInfo(NamedTuple):
     """What decoding found out about the source image."""
 
     content_hash: str | None = None
@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     thumbnail: bytes | None = None
 
 
-class Row(NamedTuple):
+class IndexRow(NamedTuple):
     rank: int
     id: str
     fingerprint: str
@@ -65,8 +65,8 @@ class Row(NamedTuple):
     thumbnail: bytes | None
 
     @property
-    def origin(self) -> Origin:
-        return Origin(*self[-len(Origin._fields) :])  # type: ignore[arg-type]
+    def origin(self) -> SourceInfo:
+        return SourceInfo(*self[-len(SourceInfo._fields) :])  # type: ignore[arg-type]
 
     def entries(self) -> list[tuple[str, bytes]]:
         """Each key of the record, with the checksum of its value."""
@@ -116,15 +116,15 @@ class Index:
     def value(self, sql: str, *values: Any) -> Any:
         return next(self.query(sql, *values), [None])[0]
 
-    def rows(self, where: str = "1 ORDER BY rank", *values: Any) -> Iterator[Row]:
-        return map(Row._make, self.query(f"SELECT * FROM records WHERE {where}", *values))
+    def rows(self, where: str = "1 ORDER BY rank", *values: Any) -> Iterator[IndexRow]:
+        return map(IndexRow._make, self.query(f"SELECT * FROM records WHERE {where}", *values))
 
-    def at(self, position: int) -> Row:
+    def at(self, position: int) -> IndexRow:
         for row in self.rows("position = ?", position):
             return row
         raise self._damaged()
 
-    def between(self, start: int, stop: int) -> Iterator[Row]:
+    def between(self, start: int, stop: int) -> Iterator[IndexRow]:
         return self.rows("position >= ? AND position < ? ORDER BY position", start, stop)
 
     def keys_between(self, start: int, stop: int) -> list[str]:
@@ -133,7 +133,7 @@ class Index:
         keys: list[str] = json.loads(f"[{self.value(sql, start, stop) or ''}]")
         return keys
 
-    def rejects(self) -> Iterator[Row]:
+    def rejects(self) -> Iterator[IndexRow]:
         return self.rows(f"{_REJECTED} ORDER BY rank")
 
     def count_rejects(self) -> int:
@@ -178,5 +178,5 @@ def writing_index(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
 
 
-def insert_rows(db: sqlite3.Connection, rows: Iterable[Row]) -> None:
-    db.executemany(f"INSERT INTO records VALUES ({', '.join('?' * len(Row._fields))})", rows)
+def insert_rows(db: sqlite3.Connection, rows: Iterable[IndexRow]) -> None:
+    db.executemany(f"INSERT INTO records VALUES ({', '.join('?' * len(IndexRow._fields))})", rows)

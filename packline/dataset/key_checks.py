@@ -11,10 +11,10 @@ from functools import partial
 from packline.core.errors import DataError, Rejected
 from packline.core.wording import counted
 from packline.dataset.index import Index, checksum
-from packline.dataset.stores import Found, Located, locate
+from packline.dataset.stores import FoundStores, StoreRef, locate
 from packline.formats.base import Format
 from packline.formats.containers.lmdb import expect_reads_in_order
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 
 # After this many looks at one range have crashed a worker, the rest of it is called damaged unread.
 _MOST_CRASHES = 5
@@ -29,7 +29,7 @@ class Depth(enum.IntEnum):
 
 
 @dataclass
-class Findings:
+class CheckResult:
     records: int = 0
     expected_keys: int = 0
     missing: list[str] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Findings:
     def ok(self) -> bool:
         return not (self.missing or self.damaged or self.problems)
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: "CheckResult") -> None:
         self.expected_keys += other.expected_keys
         self.missing += other.missing
         self.damaged += other.damaged
@@ -56,14 +56,14 @@ Expected = tuple[str, bytes | None]
 
 
 class _Checker:
-    def __init__(self, steps: Steps, store: Located, depth: Depth) -> None:
+    def __init__(self, marker: CrashMarker, store: StoreRef, depth: Depth) -> None:
         expect_reads_in_order()
-        self.steps, self.depth = steps, depth
+        self.marker, self.depth = marker, depth
         self.form: Format = store.open()
         self.index = Index(store.index) if store.index else None
-        self.found = Findings()
+        self.found = CheckResult()
         self._step = 0
-        self._last_crash = max(steps.failed) if len(steps.failed) >= _MOST_CRASHES else None
+        self._last_crash = max(marker.failed) if len(marker.failed) >= _MOST_CRASHES else None
         self._gone = not store.path.exists()
         self._opens = self.tried(lambda: self.form.store, self.found.problems)
 
@@ -72,11 +72,11 @@ class _Checker:
     ) -> bool:
         """Do one thing that may fail or crash, and say whether it went well."""
         self._step += 1
-        crashes = self._step in self.steps.failed or self._step > (self._last_crash or self._step)
+        crashes = self._step in self.marker.failed or self._step > (self._last_crash or self._step)
         try:
             if crashes:
                 raise DataError(f"{self.form.path} is garbled: reading it crashes or hangs.")
-            self.steps.begin(self._step, timed=timed)
+            self.marker.begin(self._step, timed=timed)
             return action() is not False
         except (DataError, Rejected) as error:
             if problems is not None:
@@ -112,16 +112,16 @@ class _Checker:
         return False
 
 
-def locate_safely(steps: Steps, path: str | os.PathLike[str]) -> Found:
-    if steps.failed:
+def locate_safely(marker: CrashMarker, path: str | os.PathLike[str]) -> FoundStores:
+    if marker.failed:
         raise DataError(f"The store at {path} is garbled: reading it crashes or hangs.")
-    steps.begin(0, timed=False)
+    marker.begin(0, timed=False)
     return locate(path)
 
 
-def check_frame(steps: Steps, store: Located, depth: Depth) -> Findings:
+def check_frame(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResult:
     """Count the records, and check the keys that belong to none."""
-    checker = _Checker(steps, store, depth)
+    checker = _Checker(marker, store, depth)
     form, found = checker.form, checker.found
     closing: list[Expected] = []
 
@@ -161,8 +161,8 @@ def _decode(form: Format, key: str) -> None:
     form.unpack(form.image(form.fetch(key)))
 
 
-def check_range(steps: Steps, store: Located, depth: Depth, start: int, stop: int) -> Findings:
-    checker = _Checker(steps, store, depth)
+def check_range(marker: CrashMarker, store: StoreRef, depth: Depth, start: int, stop: int) -> CheckResult:
+    checker = _Checker(marker, store, depth)
     form = checker.form
     if depth == Depth.SCAN and checker.index and checker.finds_all(checker.index.keys_between(start, stop)):
         return checker.found
@@ -177,9 +177,9 @@ def check_range(steps: Steps, store: Located, depth: Depth, start: int, stop: in
     return checker.found
 
 
-def check_rest(steps: Steps, store: Located, depth: Depth, so_far: Findings) -> Findings:
+def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: CheckResult) -> CheckResult:
     """Look for keys that should not be there, and put the findings into the format's own words."""
-    checker = _Checker(steps, store, depth)
+    checker = _Checker(marker, store, depth)
     form, found = checker.form, so_far
 
     def expected_keys() -> Iterator[str]:

@@ -11,7 +11,7 @@ import xxhash
 
 from packline.core.errors import UsageError
 from packline.dataset.manifest import MANIFEST, Manifest, StoreEntry, read_manifest
-from packline.dataset.output_folder import Output
+from packline.dataset.output_folder import OutputFolder
 from packline.storage import objects
 from packline.storage.disk import file_checksum
 from packline.storage.urls import cache_folder, checked_url
@@ -44,7 +44,7 @@ def fetch_manifest(url: str, folder: Path) -> Manifest | None:
 
 
 def fetch_index(url: str, folder: Path, entry: StoreEntry) -> None:
-    path = Output(folder).index(entry.token)
+    path = OutputFolder(folder).index(entry.token)
     path.parent.mkdir(exist_ok=True)
     path.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
@@ -101,11 +101,11 @@ def local_copy(url: str, parent: Path | None = None) -> Path:
         path.mkdir(exist_ok=True)
         for name, entry in manifest.stores.items():
             changed = _fetch_changed(store_url(url, name, entry), path / name)
-            if changed or not Output(path).index(entry.token).exists():
+            if changed or not OutputFolder(path).index(entry.token).exists():
                 fetch_index(url, path, entry)
         (path.parent / ".probe" / MANIFEST).replace(path / MANIFEST)
         for index in set(path.glob("index/*")) - {
-            Output(path).index(one.token) for one in manifest.stores.values()
+            OutputFolder(path).index(one.token) for one in manifest.stores.values()
         }:
             index.unlink()
     return path
@@ -113,7 +113,7 @@ def local_copy(url: str, parent: Path | None = None) -> Path:
 
 def is_as_uploaded(url: str, name: str, entry: StoreEntry, folder: Path) -> bool:
     """Whether a store's objects, and the index fetched into the folder, are the ones that were verified."""
-    index = Output(folder).index(entry.token)
+    index = OutputFolder(folder).index(entry.token)
     if not index.exists() or file_checksum(index) != entry.index_checksum:
         return False
     return listing_digest(objects.list_objects(store_url(url, name, entry))) == entry.objects

@@ -16,7 +16,7 @@ SIDECAR = ".packline"
 
 
 @dataclass(frozen=True)
-class StageFolder:
+class StagingFolder:
     path: Path
 
     @property
@@ -38,7 +38,7 @@ class StageFolder:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputFolder:
     path: Path
     # The path names a store itself, and packline's files lie in a folder beside it.
     single: bool = False
@@ -55,8 +55,8 @@ class Output:
     def stages(self) -> Path:
         return self.work / "stages"
 
-    def stage(self, token: str) -> StageFolder:
-        return StageFolder(self.stages / token)
+    def stage(self, token: str) -> StagingFolder:
+        return StagingFolder(self.stages / token)
 
     def kept(self, name: str) -> Path:
         """A file that spares the next run some work. Of names that start with the same word, one is kept."""

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from packline.dataset.checks import Depth, check_store
 from packline.dataset.manifest import Manifest, StoreEntry
-from packline.dataset.output_folder import Output, StageFolder
-from packline.dataset.stores import Located, from_entry, published
+from packline.dataset.output_folder import OutputFolder, StagingFolder
+from packline.dataset.stores import StoreRef, from_entry, published
 from packline.storage.disk import exchange, file_checksum, link_or_copy, sync
 from packline.workers.pool import Workers
 
 DISPLACED = "displaced"
 
 
-def publish(output: Output, staged: Mapping[str, StoreEntry]) -> list[str]:
+def publish(output: OutputFolder, staged: Mapping[str, StoreEntry]) -> list[str]:
     """Return warnings."""
     manifest, warnings = output.manifest(), []
     replaced = published(output, manifest)
@@ -34,7 +34,7 @@ def publish(output: Output, staged: Mapping[str, StoreEntry]) -> list[str]:
     return warnings
 
 
-def finish_pending(output: Output, workers: Workers) -> None:
+def finish_pending(output: OutputFolder, workers: Workers) -> None:
     """Judge by content, since the folder may have been copied, or `.work` deleted, since the kill."""
     manifest = output.manifest()
     if not manifest.pending:
@@ -55,11 +55,11 @@ def finish_pending(output: Output, workers: Workers) -> None:
     _commit(output, manifest)
 
 
-def _is_whole(workers: Workers, store: Located) -> bool:
+def _is_whole(workers: Workers, store: StoreRef) -> bool:
     return store.path.exists() and check_store(workers, store, Depth.VERIFY).ok
 
 
-def _swap_in(stage: StageFolder, final: Path) -> None:
+def _swap_in(stage: StagingFolder, final: Path) -> None:
     # The old store is about to lie in the stage, where no later run may take it for a half-built one.
     stage.note.unlink(missing_ok=True)
     sync(stage.path)
@@ -79,20 +79,20 @@ def _settle(final: Path) -> None:
     sync(final.parent)
 
 
-def _commit(output: Output, manifest: Manifest) -> None:
+def _commit(output: OutputFolder, manifest: Manifest) -> None:
     manifest.stores |= {name: dataclasses.replace(entry, inode=0) for name, entry in manifest.pending.items()}
     manifest.pending = {}
     manifest.write(output.home)
     remove_old_indexes(output, manifest)
 
 
-def remove_old_indexes(output: Output, manifest: Manifest) -> None:
+def remove_old_indexes(output: OutputFolder, manifest: Manifest) -> None:
     for path in output.index("*").parent.glob("*"):
         if output.is_old_index(path.name, manifest.stores.values()):
             path.unlink()
 
 
-def _keep_others_files(output: Output, old: Located | None, name: str, entry: StoreEntry) -> list[str]:
+def _keep_others_files(output: OutputFolder, old: StoreRef | None, name: str, entry: StoreEntry) -> list[str]:
     """Save what the swap would take away and packline did not write. Returns warnings."""
     stage, final = output.stage(entry.token), output.store(name)
     if old:
@@ -106,7 +106,7 @@ def _keep_others_files(output: Output, old: Located | None, name: str, entry: St
     return [f"{final} appeared during the run and is not packline's, so it was moved to {target}."]
 
 
-def _carry_over(output: Output, old: Located, new: Located) -> list[str]:
+def _carry_over(output: OutputFolder, old: StoreRef, new: StoreRef) -> list[str]:
     """Keep what someone else put in the old store's folder: in place, unless a reader would take it for data."""
     form, warnings = old.open(), []
     for folder, inner, files in os.walk(old.path):

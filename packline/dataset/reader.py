@@ -12,8 +12,8 @@ from typing import Any, SupportsIndex
 from packline.core.errors import DataError, Rejected, UsageError
 from packline.core.schema import for_size
 from packline.core.splits import split_named
-from packline.dataset.index import Index, Row, checksum
-from packline.dataset.stores import Found, Located, find_published, is_store, locate
+from packline.dataset.index import Index, IndexRow, checksum
+from packline.dataset.stores import FoundStores, StoreRef, find_published, is_store, locate
 
 Transform = Callable[[dict[str, Any]], Any]
 
@@ -21,7 +21,7 @@ Transform = Callable[[dict[str, Any]], Any]
 class Records:
     """One open store. With an index, ids and fields come from there and each image's checksum is checked."""
 
-    def __init__(self, located: Located) -> None:
+    def __init__(self, located: StoreRef) -> None:
         self.located = located
         self.format = located.open()
         self.format.store  # noqa: B018 (opened now, so that a repack cannot come between store and index)
@@ -56,11 +56,11 @@ class Records:
             raise DataError(f"Record {position} in {self.located.path} does not decode ({error}).") from None
 
 
-def _details(row: Row) -> dict[str, Any]:
+def _details(row: IndexRow) -> dict[str, Any]:
     return {"id": json.loads(row.id), **json.loads(row.fields)}
 
 
-def label_number(located: Located, size: int | None) -> int:
+def size_number(located: StoreRef, size: int | None) -> int:
     """Which of a record's images has that size. The default is the largest."""
     labels: list[str] = located.options["labels"]
     if size is None:
@@ -70,7 +70,7 @@ def label_number(located: Located, size: int | None) -> int:
     return labels.index(str(size))
 
 
-def choose_store(found: Found, split: str | None) -> Located:
+def choose_store(found: FoundStores, split: str | None) -> StoreRef:
     titles = found.titles()
     if len(found.stores) == 1 and (split is None or found.stores[0].split is None):
         return found.stores[0]
@@ -106,7 +106,7 @@ class Reader:
         self._records: Records | None = records
         self._identity = _identity(records)
         self._count = records.count
-        self._label = label_number(records.located, size)
+        self._label = size_number(records.located, size)
         entry = records.located.entry
         self._alpha = bool(entry and entry.recipe["image"]["alpha"] == "keep")
         _check_count_key(records)
@@ -195,7 +195,7 @@ def _check_count_key(records: Records) -> None:
     )
 
 
-def _with_index_if_there(located: Located) -> Located:
+def _with_index_if_there(located: StoreRef) -> StoreRef:
     if located.entry is None or (located.index and located.index.exists()):
         return located
     bare = located.without_index()

@@ -9,14 +9,14 @@ from packline.core.errors import DataError, UsageError
 from packline.core.splits import split_named, usual_place
 from packline.dataset.index import Index
 from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
-from packline.dataset.output_folder import SIDECAR, Output
+from packline.dataset.output_folder import SIDECAR, OutputFolder
 from packline.formats import FORMATS, format_class
 from packline.formats.base import Format, Options
 from packline.storage.urls import is_url
 
 
 @dataclass(frozen=True, kw_only=True)
-class Located:
+class StoreRef:
     """Enough to open one store in any process."""
 
     name: str
@@ -35,7 +35,7 @@ class Located:
         assert self.index
         return Index(self.index)
 
-    def without_index(self) -> "Located":
+    def without_index(self) -> "StoreRef":
         return dataclasses.replace(self, entry=None, index=None)
 
     @property
@@ -45,9 +45,9 @@ class Located:
 
 
 @dataclass(frozen=True)
-class Found:
-    stores: list[Located]
-    output: Output | None = None
+class FoundStores:
+    stores: list[StoreRef]
+    output: OutputFolder | None = None
     manifest: Manifest | None = None
 
     def titles(self) -> list[str]:
@@ -61,8 +61,8 @@ class Found:
         ]
 
 
-def from_entry(name: str, entry: StoreEntry, path: Path, index: Path) -> Located:
-    return Located(
+def from_entry(name: str, entry: StoreEntry, path: Path, index: Path) -> StoreRef:
+    return StoreRef(
         name=name,
         split=entry.split,
         path=path,
@@ -73,7 +73,7 @@ def from_entry(name: str, entry: StoreEntry, path: Path, index: Path) -> Located
     )
 
 
-def published(output: Output, manifest: Manifest) -> dict[str, Located]:
+def published(output: OutputFolder, manifest: Manifest) -> dict[str, StoreRef]:
     """The stores that lie under their final names now, also while publishing is half done."""
     entries = dict(manifest.stores)
     for name, entry in manifest.pending.items():
@@ -94,7 +94,7 @@ def on_disk(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return local_copy(os.fspath(given))
 
 
-def locate(given: str | os.PathLike[str]) -> Found:
+def locate(given: str | os.PathLike[str]) -> FoundStores:
     path = Path(os.path.abspath(os.path.expanduser(on_disk(given))))
     if path.name == "data.mdb":
         path = path.parent
@@ -103,8 +103,8 @@ def locate(given: str | os.PathLike[str]) -> Found:
     if not path.exists():
         raise UsageError(f"There is nothing at {path}: check the path.")
     if stores := _foreign(path) or [store for child in _children(path) for store in _foreign(child)]:
-        return Found(stores)
-    if (Output(path).work / "packline.lock").exists():
+        return FoundStores(stores)
+    if (OutputFolder(path).work / "packline.lock").exists():
         raise DataError(f"Nothing is published in {path} yet: run the pack again to finish it.")
     for folder in filter(Path.is_dir, [path, *_children(path)]):
         for stray in sorted(folder.glob("*.mdb")):
@@ -114,20 +114,20 @@ def locate(given: str | os.PathLike[str]) -> Found:
     raise UsageError(f"{path} holds no store that packline knows: give an output folder, or a store in one.")
 
 
-def find_published(path: Path) -> Found | None:
-    candidates = [(Output(path), None)]
+def find_published(path: Path) -> FoundStores | None:
+    candidates = [(OutputFolder(path), None)]
     if path.name:
         sidecar_of = path.with_name(path.name.removesuffix(SIDECAR) or path.name)
-        candidates = [(Output(sidecar_of, single=True), None), *candidates]
-    for output, only in [*candidates, (Output(path.parent), path.name)]:
+        candidates = [(OutputFolder(sidecar_of, single=True), None), *candidates]
+    for output, only in [*candidates, (OutputFolder(path.parent), path.name)]:
         manifest = read_manifest(output.home)
         if manifest and (only is None or only in manifest.stores or only in manifest.pending):
             stores = [store for name, store in published(output, manifest).items() if only in (None, name)]
-            return Found(sorted(stores, key=usual_order), output, manifest)
+            return FoundStores(sorted(stores, key=usual_order), output, manifest)
     return None
 
 
-def usual_order(store: Located) -> tuple[bool, bool, bool]:
+def usual_order(store: StoreRef) -> tuple[bool, bool, bool]:
     return store.is_companion, *usual_place(store.split)
 
 
@@ -144,11 +144,11 @@ def split_in_name(name: str) -> str | None:
     return next(filter(None, (split_named(word.rstrip("0123456789")) for word in words)), None)
 
 
-def _foreign(path: Path) -> list[Located]:
+def _foreign(path: Path) -> list[StoreRef]:
     for name in FORMATS:
         if found := format_class(name).detect(path):
             return [
-                Located(
+                StoreRef(
                     name=options["split"] if len(found) > 1 else path.name,
                     split=options.get("split") or split_in_name(path.name),
                     path=path,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from packline.core.items import Id, Text
     from packline.core.pixel_settings import Codec, Mode
     from packline.core.recipe.model import Recipe
-    from packline.formats.containers.base import Entry, Store, StoreWriter
+    from packline.formats.containers.base import Container, ContainerWriter, Entry
     from packline.formats.containers.shards import ShardCutter, ShardPlace
 
 # Plain JSON data that says how one store is laid out. "labels" names its images: sizes as text, or "full".
@@ -65,7 +65,7 @@ class Contents(Protocol):
     def warn(self, message: str) -> None: ...
 
 
-def labels_of(recipe: Recipe) -> list[str]:
+def size_names(recipe: Recipe) -> list[str]:
     return [str(size) for size in recipe.resize.size] or [FULL]
 
 
@@ -88,11 +88,11 @@ class Format(ABC):
     # Reading
 
     @abstractmethod
-    def open_store(self) -> Store: ...
+    def open_container(self) -> Container: ...
 
     @cached_property
-    def store(self) -> Store:
-        return self.open_store()
+    def store(self) -> Container:
+        return self.open_container()
 
     def fetch(self, key: str) -> bytes:
         value = self.store.get(key)
@@ -164,9 +164,9 @@ class Format(ABC):
     @classmethod
     def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
         """Raise UsageError if the contents cannot go into this format."""
-        return {"labels": labels_of(recipe)}
+        return {"labels": size_names(recipe)}
 
-    def open_writer(self) -> StoreWriter:
+    def open_writer(self) -> ContainerWriter:
         raise NotImplementedError
 
     def shard_cutter(self, at: ShardPlace) -> ShardCutter:

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError, UsageError
-from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, labels_of
-from packline.formats.containers.base import Entry, StoreWriter
-from packline.formats.containers.group import GroupStore, GroupWriter
+from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, size_names
+from packline.formats.containers.base import ContainerWriter, Entry
+from packline.formats.containers.group import GroupContainer, GroupWriter
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
@@ -30,13 +30,13 @@ _OWN_FILE = re.compile(r"(imgs|pairs)/(data|lock)\.mdb")
 class CnClip(Format):
     rules = Rules(keyed_by_id=True, codec="keep")
     count_key = "imgs/num_images"
-    store: GroupStore
+    store: GroupContainer
 
-    def open_store(self) -> GroupStore:
+    def open_container(self) -> GroupContainer:
         if self.options.get("images_only"):
-            return GroupStore(self.path, {"imgs": self.path}, [])
+            return GroupContainer(self.path, {"imgs": self.path}, [])
         files = [self.options["texts"]] if "texts" in self.options else []
-        return GroupStore(self.path, {part: self.path / part for part in ("imgs", "pairs")}, files)
+        return GroupContainer(self.path, {part: self.path / part for part in ("imgs", "pairs")}, files)
 
     def image(self, value: bytes) -> bytes:
         try:
@@ -143,9 +143,9 @@ class CnClip(Format):
                 contents.warn(
                     f"Chinese-CLIP's evaluation calls int() on image ids, and '{name}' is no number."
                 )
-        return {"labels": labels_of(recipe), "texts": f"{split}_texts.jsonl"}
+        return {"labels": size_names(recipe), "texts": f"{split}_texts.jsonl"}
 
-    def open_writer(self) -> StoreWriter:
+    def open_writer(self) -> ContainerWriter:
         return GroupWriter(self.path, ["imgs", "pairs"])
 
     def entries(self, position: int, record: Record) -> list[Entry]:

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from packline.formats.base import Options, Rules
-from packline.formats.containers.base import Store, StoreWriter
-from packline.formats.containers.files import FileStore, FileWriter
+from packline.formats.containers.base import Container, ContainerWriter
+from packline.formats.containers.files import FileContainer, FileWriter
 from packline.formats.numbered import KEY_SETTINGS, InfinityGan, options_from_keys
 
 _NAME = re.compile(r"[^/]+-[0-9]+\.png")
@@ -17,14 +17,14 @@ class Folder(InfinityGan):
     count_key = None
     suffix = ".png"
 
-    def open_store(self) -> Store:
-        return FileStore(self.path, self.suffix)
+    def open_container(self) -> Container:
+        return FileContainer(self.path, self.suffix)
 
     @classmethod
     def detect(cls, path: Path) -> list[Options]:
         if not path.is_dir():
             return []
-        files = FileStore(path, cls.suffix)
+        files = FileContainer(path, cls.suffix)
         first = _USUAL_NAME.fullmatch(next(iter(files), ""))
         # Photos are named like this too, so it takes the folder's name or a record 0 as well.
         if not first or not (path.name.endswith("-img") or f"{first[1]}-00000000.png" in files):
@@ -40,7 +40,7 @@ class Folder(InfinityGan):
     def default_digits(cls, output: Path) -> int:
         return cls.digits
 
-    def open_writer(self) -> StoreWriter:
+    def open_writer(self) -> ContainerWriter:
         return FileWriter(self.path)
 
     def owns(self, name: str) -> bool:

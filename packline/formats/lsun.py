@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.formats.base import FULL, Format, Options
-from packline.formats.containers.base import Store
+from packline.formats.containers.base import Container
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
 _KEY_LENGTH = 40
@@ -18,7 +18,7 @@ def is_lsun_key(key: str) -> bool:
 
 
 class Lsun(Format):
-    def open_store(self) -> Store:
+    def open_container(self) -> Container:
         return open_lmdb(self.path)
 
     @classmethod

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from packline.core.errors import DataError
-from packline.formats.base import Contents, Format, Options, Record, Rules, labels_of
-from packline.formats.containers.base import Entry, Store, StoreWriter
+from packline.formats.base import Contents, Format, Options, Record, Rules, size_names
+from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Numbered(Format):
     has_fields: ClassVar[bool] = False
     suffix: ClassVar[str] = ""
 
-    def open_store(self) -> Store:
+    def open_container(self) -> Container:
         return open_lmdb(self.path)
 
     @classmethod
@@ -63,12 +63,12 @@ class Numbered(Format):
         return [options if options["labels"] else {**options, "labels": ["full"], "prefixes": ["full"]}]
 
     @classmethod
-    def is_own(cls, path: Path, store: Store) -> bool:
+    def is_own(cls, path: Path, store: Container) -> bool:
         """These formats differ only in the width of their keys, and in `fields`."""
         return cls._width(store) == cls.digits
 
     @staticmethod
-    def _width(store: Store) -> int:
+    def _width(store: Container) -> int:
         match = _KEY.fullmatch(next(iter(store), ""))
         return len(match[2]) if match else 0
 
@@ -101,7 +101,7 @@ class Numbered(Format):
 
     @classmethod
     def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
-        labels, output = labels_of(recipe), recipe.output
+        labels, output = size_names(recipe), recipe.output
         return {
             "labels": labels,
             "prefixes": [output.prefix] if output.prefix else labels,
@@ -113,7 +113,7 @@ class Numbered(Format):
     def default_digits(cls, output: Path) -> int:
         return cls.digits
 
-    def open_writer(self) -> StoreWriter:
+    def open_writer(self) -> ContainerWriter:
         return LmdbWriter(self.path)
 
     def entries(self, position: int, record: Record) -> list[Entry]:
@@ -130,7 +130,7 @@ class Lmdb(Numbered):
     has_fields = True
 
     @classmethod
-    def is_own(cls, path: Path, store: Store) -> bool:
+    def is_own(cls, path: Path, store: Container) -> bool:
         return any(f"{_FIELDS}-{str(number).zfill(cls._width(store))}" in store for number in range(64))
 
 
@@ -138,7 +138,7 @@ class InfinityGan(Numbered):
     rules = Rules(mode="crop", codec="png", several_sizes=True, output_keys=KEY_SETTINGS)
 
     @classmethod
-    def is_own(cls, path: Path, store: Store) -> bool:
+    def is_own(cls, path: Path, store: Container) -> bool:
         width = cls._width(store)
         return width != Diffae.digits and (width != StyleGan2.digits or "InOut" in str(path))
 

@@ -9,20 +9,20 @@ from typing import ClassVar
 
 from packline.core.wording import counted
 from packline.formats.base import Format
-from packline.formats.containers.base import StoreWriter
+from packline.formats.containers.base import ContainerWriter
 from packline.formats.containers.shards import (
     Framing,
+    ShardContainer,
     ShardCutter,
     ShardFolderWriter,
     ShardPlace,
-    ShardStore,
     split_key,
 )
 
 
 class Sharded(Format):
     framing: ClassVar[Framing]
-    store: ShardStore
+    store: ShardContainer
 
     def explain(self, bad_keys: Iterable[str]) -> list[str]:
         shards = Counter(shard for shard, number in map(split_key, bad_keys) if number is not None)
@@ -48,7 +48,7 @@ class Sharded(Format):
         number = bisect.bisect_right(ends, position)
         return [f"{shards[number]}:{position - (ends[number - 1] if number else 0)}"]
 
-    def open_writer(self) -> StoreWriter:
+    def open_writer(self) -> ContainerWriter:
         return ShardFolderWriter(self.path)
 
     def shard_cutter(self, at: ShardPlace) -> ShardCutter:

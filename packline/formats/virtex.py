@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError
-from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, labels_of
-from packline.formats.containers.base import Entry, Store, StoreWriter
+from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, size_names
+from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def _is_number(key: str) -> bool:
 class Virtex(Format):
     rules = Rules(mode="short_edge", codec="raw", fixed_codec=True, fixed_resize=True, holds_alpha=False)
 
-    def open_store(self) -> Store:
+    def open_container(self) -> Container:
         return open_lmdb(self.path)
 
     def image(self, value: bytes) -> bytes:
@@ -74,9 +74,9 @@ class Virtex(Format):
             contents.warn("virtex holds whole-number ids only, so each record's number stands in for its id.")
         if not contents.source_has_captions():
             contents.warn("The source has no captions, which VirTex needs to train.")
-        return {"labels": labels_of(recipe), "own_ids": own_ids}
+        return {"labels": size_names(recipe), "own_ids": own_ids}
 
-    def open_writer(self) -> StoreWriter:
+    def open_writer(self) -> ContainerWriter:
         return LmdbWriter(self.path, single_file=True)
 
     def entries(self, position: int, record: Record) -> list[Entry]:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError
 from packline.core.splits import split_named
-from packline.formats.base import FULL, Contents, Options, Record, Rules, labels_of
+from packline.formats.base import FULL, Contents, Options, Record, Rules, size_names
 from packline.formats.containers.base import Entry
-from packline.formats.containers.shards import ShardStore
+from packline.formats.containers.shards import ShardContainer
 from packline.formats.containers.tar_samples import TarFraming, is_tar, packed, unpacked
 from packline.formats.sharded import Sharded
 from packline.imaging.signatures import SUFFIXES, format_of
@@ -42,13 +42,13 @@ class WebDataset(Sharded):
     rules = Rules(keeps_unsized=True, sharded=True, output_keys=frozenset({"shard_records"}))
     framing = _FRAMING
 
-    def open_store(self) -> ShardStore:
+    def open_container(self) -> ShardContainer:
         if self.options.get("single_file"):
-            return ShardStore(self.path.parent, _FRAMING, self.path.name.__eq__, [])
+            return ShardContainer(self.path.parent, _FRAMING, self.path.name.__eq__, [])
         # In a store of packline's every shard counts, because training code globs them.
         is_own, name = "shard_records" in self.options, self.options["name"]
         # Not a method: that cycle would keep the store open, and so keep a repack from deleting it.
-        return ShardStore(
+        return ShardContainer(
             self.path, _FRAMING, _is_shard if is_own else lambda file: _name_of(file) == name, []
         )
 
@@ -101,7 +101,7 @@ class WebDataset(Sharded):
 
     @classmethod
     def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
-        return {"labels": labels_of(recipe), "name": split, "shard_records": recipe.output.shard_records}
+        return {"labels": size_names(recipe), "name": split, "shard_records": recipe.output.shard_records}
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         (image,) = record.images

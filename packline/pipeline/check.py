@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.core.progress import current_watcher
-from packline.dataset.checks import Depth, Findings, check_store
+from packline.dataset.checks import CheckResult, Depth, check_store
 from packline.dataset.key_checks import locate_safely
-from packline.dataset.stores import Found, Located
+from packline.dataset.stores import FoundStores, StoreRef
 from packline.report.model import Report, capped, verdict
 from packline.storage.urls import is_url
 from packline.workers.cores import usable_cores
@@ -19,7 +19,7 @@ from packline.workers.pool import Pool, Workers
 PENDING = "Publishing is under way or was interrupted: the next pack finishes it."
 
 
-@explained()
+@translate_os_errors()
 def check_output(path: str | os.PathLike[str], depth: Depth) -> Report:
     started = time.monotonic()
     with closing(Pool(usable_cores())) as workers:
@@ -43,7 +43,7 @@ def _check_path(workers: Workers, path: str, depth: Depth) -> Report:
             return {**report, "output": path}
 
 
-def check_found(found: Found, check: Callable[[Located], Findings]) -> Report:
+def check_found(found: FoundStores, check: Callable[[StoreRef], CheckResult]) -> Report:
     splits: dict[str, dict[str, Any]] = {}
     problems = [PENDING] if found.manifest and found.manifest.pending else []
     warnings = []

@@ -5,9 +5,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from packline.dataset.checks import Depth, Findings
+from packline.dataset.checks import CheckResult, Depth
 from packline.dataset.local_copies import fetch_index, fetch_manifest, is_as_uploaded, local_copy
-from packline.dataset.stores import Located, find_published
+from packline.dataset.stores import StoreRef, find_published
 from packline.pipeline.check import check_found
 from packline.report.model import Report
 from packline.storage.urls import cache_folder, checked_url
@@ -36,7 +36,7 @@ def _scan_listing(url: str, folder: Path) -> Report | None:
         if not is_as_uploaded(url, name, entry, folder):
             return None
 
-    def whole(store: Located) -> Findings:
-        return Findings(records=manifest.stores[store.name].records)
+    def whole(store: StoreRef) -> CheckResult:
+        return CheckResult(records=manifest.stores[store.name].records)
 
     return check_found(found, whole)

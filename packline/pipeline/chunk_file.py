@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 import xxhash
 
 from packline.core.errors import DataError
-from packline.dataset.index import Origin, checksum
+from packline.dataset.index import SourceInfo, checksum
 from packline.formats.base import Record
 from packline.storage import location
 
@@ -21,7 +21,7 @@ class ChunkLost(DataError):
     """A chunk's files are gone, or are not what its receipt says."""
 
 
-class Result(NamedTuple):
+class ItemResult(NamedTuple):
     """What became of one item: values, or a reason."""
 
     rank: int
@@ -32,7 +32,7 @@ class Result(NamedTuple):
     reason: str | None = None
     detail: str | None = None
     listed_fields: str | None = None
-    origin: Origin = Origin()
+    origin: SourceInfo = SourceInfo()
     decoded: bool = False
     # The length and the checksum of each value.
     values: Sequence[tuple[int, str]] = ()
@@ -41,12 +41,12 @@ class Result(NamedTuple):
         return Record(json.loads(self.id), images, json.loads(self.fields))
 
 
-def _parsed(lines: Sequence[bytes]) -> list[Result]:
-    rows, origin = json.loads(b"[%s]" % b",".join(lines)), Result._fields.index("origin")
+def _parsed(lines: Sequence[bytes]) -> list[ItemResult]:
+    rows, origin = json.loads(b"[%s]" % b",".join(lines)), ItemResult._fields.index("origin")
     for row in rows:
         *rest, thumbnail = row[origin]
-        row[origin] = Origin._make((*rest, thumbnail and bytes.fromhex(thumbnail)))
-    return list(map(Result._make, rows))
+        row[origin] = SourceInfo._make((*rest, thumbnail and bytes.fromhex(thumbnail)))
+    return list(map(ItemResult._make, rows))
 
 
 class ChunkWriter:
@@ -61,7 +61,7 @@ class ChunkWriter:
         self._rows.truncate(sum(map(len, lines)))
         self._values.truncate(sum(length for result in self.results for length, _ in result.values))
 
-    def add(self, result: Result, values: Sequence[bytes]) -> None:
+    def add(self, result: ItemResult, values: Sequence[bytes]) -> None:
         self._values.writelines(values)
         self._values.flush()
         result = result._replace(values=[(len(value), checksum(value).hex()) for value in values])
@@ -98,7 +98,7 @@ def _open(place: str) -> BinaryIO:
         raise ChunkLost(f"The chunk {place} is gone.") from None
 
 
-def read_results(place: str, expected: str) -> list[Result]:
+def read_results(place: str, expected: str) -> list[ItemResult]:
     with _open(place + _ROWS) as file:
         rows = file.read()
     if xxhash.xxh3_128_hexdigest(rows) != expected:
@@ -106,7 +106,7 @@ def read_results(place: str, expected: str) -> list[Result]:
     return _parsed(rows.splitlines())
 
 
-def read_values(place: str, results: Sequence[Result]) -> list[list[bytes]]:
+def read_values(place: str, results: Sequence[ItemResult]) -> list[list[bytes]]:
     """The values of each of the chunk's results."""
 
     def next_value(length: int, expected: str) -> bytes:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from packline.core.pixel_settings import PixelSettings
 from packline.dataset.digests import pixel_settings
-from packline.pipeline.staging import Stage
+from packline.pipeline.staging import StagedStore
 
 # Cost is counted in bytes of JPEG to decode, of which a core does some 50 to 100 million a second.
 _ITEM_COST = 20_000
@@ -44,7 +44,7 @@ def most_in_flight(workers: int) -> int:
     return 2 * workers + 1
 
 
-def cut(stage: Stage) -> list[Chunk]:
+def cut(stage: StagedStore) -> list[Chunk]:
     settings, listing = pixel_settings(stage.recipe), stage.listing
     each = _ITEM_COST + sum(size * size for size in settings.sizes) // 2
     left = stage.items * each + listing.value("SELECT total(size) FROM chosen WHERE store = ?", stage.name)

@@ -8,14 +8,14 @@ from packline.dataset.checks import has_whole_index
 from packline.dataset.digests import digest_of
 from packline.dataset.duplicates.groups import Duplicates, comparable, write_duplicates
 from packline.dataset.index import DROPPED, Index
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.pipeline.plan import open_stages
 from packline.pipeline.run import Job
-from packline.pipeline.staging import Stage
+from packline.pipeline.staging import StagedStore
 from packline.storage.disk import file_checksum
 
 
-def digest_of_indexes(stores: list[Located]) -> str:
+def digest_of_indexes(stores: list[StoreRef]) -> str:
     return digest_of(
         [
             (store.name, store.entry.index_checksum or file_checksum(store.index))
@@ -25,7 +25,7 @@ def digest_of_indexes(stores: list[Located]) -> str:
     )
 
 
-def find_duplicates(job: Job, stores: list[Located]) -> Duplicates:
+def find_duplicates(job: Job, stores: list[StoreRef]) -> Duplicates:
     """The answer is kept until an index changes."""
     stores = comparable([store for store in stores if has_whole_index(store)])
     found = Duplicates(job.output.kept(f"duplicates-{digest_of_indexes(stores)}.sqlite"))
@@ -34,7 +34,7 @@ def find_duplicates(job: Job, stores: list[Located]) -> Duplicates:
     return found
 
 
-def _droppers(job: Job) -> list[Stage]:
+def _droppers(job: Job) -> list[StagedStore]:
     return [stage for stage in job.planned if stage.drops_duplicates]
 
 
@@ -47,7 +47,7 @@ def drop_as_before(job: Job) -> None:
             stage.listing.drop(stage.name, Index(old.index).query(sql, DROPPED))
 
 
-def stages_to_rebuild(job: Job) -> list[Stage]:
+def stages_to_rebuild(job: Job) -> list[StagedStore]:
     """Begin again each store that holds a spare copy, or has dropped what is no longer one."""
     job.begin("duplicates")
     published = job.published()
@@ -66,14 +66,14 @@ def stages_to_rebuild(job: Job) -> list[Stage]:
     return again
 
 
-def _is_settled(store: Located, found: Duplicates) -> bool:
+def _is_settled(store: StoreRef, found: Duplicates) -> bool:
     spare = dropped = 0
     for *_, is_dropped in found.spare(store.name):
         spare, dropped = spare + 1, dropped + is_dropped
     return spare == dropped == store.open_index().count_dropped()
 
 
-def _newly_dropped(stage: Stage, published: dict[str, Located], found: Duplicates) -> int:
+def _newly_dropped(stage: StagedStore, published: dict[str, StoreRef], found: Duplicates) -> int:
     """How many of the items that this run decoded will not be records after all."""
     old = published[stage.name].open_index() if published.get(stage.name) in stage.donors else None
     held = "SELECT 1 FROM records WHERE id = ? AND position IS NOT NULL"

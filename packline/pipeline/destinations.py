@@ -7,7 +7,7 @@ from pathlib import Path
 from packline.core.errors import UsageError
 from packline.core.recipe.model import Recipe
 from packline.dataset.destination import Destination
-from packline.dataset.output_folder import Output
+from packline.dataset.output_folder import OutputFolder
 from packline.pipeline.repair import find_repairable
 from packline.pipeline.resolve import full_path
 from packline.storage.urls import is_url
@@ -16,7 +16,7 @@ from packline.storage.urls import is_url
 def destination_of(recipe: Recipe) -> Destination:
     assert recipe.output.path
     if not is_url(recipe.output.path):
-        return Destination(Output(Path(recipe.output.path), recipe.output.single))
+        return Destination(OutputFolder(Path(recipe.output.path), recipe.output.single))
     from packline.dataset.bucket_destination import Bucket
 
     return Bucket(recipe.output.path, recipe.run.work_dir)

@@ -6,17 +6,17 @@ from functools import cached_property
 
 from packline.core.errors import DataError
 from packline.core.schema import FRAME
-from packline.dataset.index import DROPPED, Index, Origin, Row
+from packline.dataset.index import DROPPED, Index, IndexRow, SourceInfo
 from packline.dataset.reader import Records
-from packline.dataset.stores import Located
-from packline.pipeline.rejects import may_pass
-from packline.sources.listing import Chosen
+from packline.dataset.stores import StoreRef
+from packline.pipeline.rejects import is_retryable
+from packline.sources.listing import PlannedItem
 
 
 class Donors:
     """They all have the stage's pixel settings, so an equal fingerprint means equal images."""
 
-    def __init__(self, stores: Sequence[Located], max_pixels: int, *, augmented: bool = False) -> None:
+    def __init__(self, stores: Sequence[StoreRef], max_pixels: int, *, augmented: bool = False) -> None:
         self._augmented = augmented
         self._stores = stores
         self._max_pixels = max_pixels
@@ -30,7 +30,7 @@ class Donors:
                 indexes |= {number: Index(store.index)} if store.index else {}
         return indexes
 
-    def _rows(self, item: Chosen) -> Iterator[tuple[int, Row]]:
+    def _rows(self, item: PlannedItem) -> Iterator[tuple[int, IndexRow]]:
         for number, index in self._indexes.items():
             with suppress(DataError, TypeError):
                 for row in index.rows(
@@ -39,10 +39,10 @@ class Donors:
                     if self._fits(row, item):
                         yield number, row
 
-    def _fits(self, row: Row, item: Chosen) -> bool:
+    def _fits(self, row: IndexRow, item: PlannedItem) -> bool:
         if item.reason == DROPPED:  # it wants only what decoding found out
             return row.content_hash is not None
-        if row.reason == DROPPED or may_pass(row.reason, row.fingerprint):
+        if row.reason == DROPPED or is_retryable(row.reason, row.fingerprint):
             return False
         listed = row.listed_fields or row.fields
         # Boxes can be a reason to reject an item, and can steer its augmentation.
@@ -57,14 +57,14 @@ class Donors:
             row.width or row.reason or FRAME not in item.fields
         )
 
-    def origin_of(self, item: Chosen) -> Origin:
-        return next((row.origin for _, row in self._rows(item)), Origin())
+    def origin_of(self, item: PlannedItem) -> SourceInfo:
+        return next((row.origin for _, row in self._rows(item)), SourceInfo())
 
-    def list_item(self, item: Chosen) -> bool:
+    def list_item(self, item: PlannedItem) -> bool:
         """Looks at the indexes alone, which cannot crash."""
         return any(self._rows(item))
 
-    def take(self, item: Chosen) -> tuple[Row, list[bytes]] | None:
+    def take(self, item: PlannedItem) -> tuple[IndexRow, list[bytes]] | None:
         """The item's row with its images, or with none where it is a reject that stands."""
         for number, row in self._rows(item):
             if row.reason:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_request
 from packline.core.splits import usual_place
 from packline.pipeline.resolve import resolve
@@ -17,7 +17,7 @@ _SLOWER_TOGETHER = 1.3
 _INDEX_BYTES = 400
 
 
-@explained()
+@translate_os_errors()
 def dry_run(
     recipe: str | None, source: str | None, output: str | None, overrides: Mapping[str, Any]
 ) -> Report:

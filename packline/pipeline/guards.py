@@ -8,8 +8,8 @@ from packline.core.recipe.model import Recipe
 from packline.core.wording import counted
 from packline.dataset.digests import content_settings
 from packline.dataset.manifest import StoreEntry
-from packline.dataset.output_folder import Output
-from packline.dataset.stores import Located
+from packline.dataset.output_folder import OutputFolder
+from packline.dataset.stores import StoreRef
 from packline.formats import format_class
 from packline.sources.listing import BY_ITEM, Listing
 from packline.storage.disk import bytes_under
@@ -23,7 +23,7 @@ def changed_settings(entry: StoreEntry, recipe: Recipe) -> list[str]:
     return [f"{key} was {before[key]} and is now {now[key]}" for key in now if before[key] != now[key]]
 
 
-def check_content(store: Located, recipe: Recipe) -> None:
+def check_content(store: StoreRef, recipe: Recipe) -> None:
     assert store.entry
     if changes := changed_settings(store.entry, recipe):
         raise UsageError(
@@ -32,14 +32,14 @@ def check_content(store: Located, recipe: Recipe) -> None:
         )
 
 
-def is_rival(store: Located, split: str, recipe: Recipe) -> bool:
+def is_rival(store: StoreRef, split: str, recipe: Recipe) -> bool:
     """Whether the store holds that split in a format which the recipe's would stand in for."""
     rules = format_class(recipe.output.format).rules
     assert rules
     return store.split == split and not store.is_companion and not rules.companion
 
 
-def _joined(listing: Listing, store: Located, sql: str, *values: str) -> tuple[int, str | None]:
+def _joined(listing: Listing, store: StoreRef, sql: str, *values: str) -> tuple[int, str | None]:
     with listing.connect() as db:
         db.execute("ATTACH ? AS old", (bytes(store.index or listing.path),))
         db.execute(BY_ITEM)
@@ -47,7 +47,7 @@ def _joined(listing: Listing, store: Located, sql: str, *values: str) -> tuple[i
     return count, example and json.loads(example)
 
 
-def moved_items(listing: Listing, store: Located) -> str | None:
+def moved_items(listing: Listing, store: StoreRef) -> str | None:
     """Half a sentence, if records of the store would now be in another split.
 
     An id that the source itself gives to items in two splits names two things, and has not moved.
@@ -64,13 +64,13 @@ def moved_items(listing: Listing, store: Located) -> str | None:
     return f"{counted(count, 'record')} of {store.path}, such as {example}," if count else None
 
 
-def kept_records(listing: Listing, store: Located) -> int:
+def kept_records(listing: Listing, store: StoreRef) -> int:
     sql = f"""SELECT count(*), NULL FROM old.records AS packed WHERE position IS NOT NULL
         AND EXISTS ({_PLACES_OF_PACKED} AND +store = ? AND reason IS NULL)"""
     return _joined(listing, store, sql, store.name)[0]
 
 
-def check_loss(store: Located, kept: int) -> None:
+def check_loss(store: StoreRef, kept: int) -> None:
     assert store.entry
     if 2 * kept < store.entry.records:
         raise UsageError(
@@ -79,7 +79,7 @@ def check_loss(store: Located, kept: int) -> None:
         )
 
 
-def check_room(output: Output, needed: float) -> None:
+def check_room(output: OutputFolder, needed: float) -> None:
     free = shutil.disk_usage(output.work).free
     if needed > free:
         raise UsageError(
@@ -88,6 +88,6 @@ def check_room(output: Output, needed: float) -> None:
         )
 
 
-def room_to_rebuild(store: Located, items: int) -> float:
+def room_to_rebuild(store: StoreRef, items: int) -> float:
     assert store.entry
     return bytes_under(store.path) * items / max(store.entry.records, 1)

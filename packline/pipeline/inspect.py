@@ -6,21 +6,21 @@ from contextlib import closing, suppress
 from typing import Any
 
 from packline.core.errors import DataError
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.dataset.checks import has_whole_index
 from packline.dataset.key_checks import locate_safely
 from packline.dataset.reader import Records
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.pipeline.check import PENDING
 from packline.report.model import Report, verdict
 from packline.storage.urls import is_url
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 from packline.workers.pool import Pool
 
 _SAMPLE = 50
 
 
-@explained()
+@translate_os_errors()
 def inspect_output(path: str | os.PathLike[str]) -> Report:
     path = os.fspath(path) if is_url(os.fspath(path)) else os.path.abspath(os.path.expanduser(path))
     with closing(Pool(1)) as worker:
@@ -40,10 +40,10 @@ def inspect_output(path: str | os.PathLike[str]) -> Report:
     return verdict(report)
 
 
-def _describe(steps: Steps, store: Located) -> dict[str, Any]:
-    if steps.failed:
+def _describe(marker: CrashMarker, store: StoreRef) -> dict[str, Any]:
+    if marker.failed:
         raise DataError(f"{store.path} is garbled: reading it crashes.")
-    steps.begin(0, timed=False)
+    marker.begin(0, timed=False)
     records = Records(store if has_whole_index(store) else store.without_index())
     form, arrays = records.format, records.format.array_layout()
     fields = dict.fromkeys(["id", *(["image"] if arrays is None else arrays)])

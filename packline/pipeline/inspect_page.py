@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.core.os_errors import explained
+from packline.core.os_errors import translate_os_errors
 from packline.dataset.checks import Depth, has_whole_index
 from packline.dataset.duplicates.groups import Duplicates, comparable, write_duplicates
 from packline.dataset.index import count_reasons, listed_rejects
@@ -15,12 +15,12 @@ from packline.pipeline.check import check_output
 from packline.report import MOST_SHEETS, tiles_for
 from packline.report.html import page_of
 from packline.report.model import LONGEST_LIST
-from packline.report.summaries import survey_duplicates, survey_store
+from packline.report.summaries import summarize_duplicates, summarize_store
 from packline.storage.disk import write_atomically
 from packline.workers.pool import Pool
 
 
-@explained()
+@translate_os_errors()
 def write_page_for(output: str, target: Path) -> None:
     if target.suffix.lower() not in (".html", ".htm") or target.is_dir():
         raise UsageError(f"--html writes a web page: give a name that ends in .html, not {target}.")
@@ -32,17 +32,17 @@ def write_page_for(output: str, target: Path) -> None:
         ):
             raise UsageError(f"{target} would lie inside a store: choose another place for it.")
         shown = list(zip(found.titles(), found.stores, strict=True))[:MOST_SHEETS]
-        surveys = {
-            title: worker.run(survey_store, store, None, tiles_for(len(shown))) for title, store in shown
+        summaries = {
+            title: worker.run(summarize_store, store, None, tiles_for(len(shown))) for title, store in shown
         }
         indexed, duplicates = comparable(list(filter(has_whole_index, found.stores))), None
         if indexed:
             copies = Duplicates(Path(scratch, "duplicates.sqlite"))
             worker.run(write_duplicates, indexed, copies.path)
             duplicates = worker.run(
-                survey_duplicates, copies, {store.name: (store, None) for store in indexed}
+                summarize_duplicates, copies, {store.name: (store, None) for store in indexed}
             )
     indexes = [store.open_index() for store in indexed]
     report["rejected"] = list(itertools.islice(listed_rejects(indexes), LONGEST_LIST))
     target.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(target, page_of(report, surveys, duplicates, count_reasons(indexes), {}))
+    write_atomically(target, page_of(report, summaries, duplicates, count_reasons(indexes), {}))

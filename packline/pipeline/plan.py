@@ -16,17 +16,17 @@ from packline.dataset.digests import digest_of, for_manifest, pixel_digest
 from packline.dataset.index import Index
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.ownership import name_taken
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.formats import format_class
 from packline.imaging.augment.transforms import transforms_of
 from packline.pipeline import guards
-from packline.pipeline.rejects import passing_rejects
-from packline.pipeline.resize import Order, any_passes
+from packline.pipeline.rejects import retryable_rejects
+from packline.pipeline.resize import ResizeRequest, any_passes
 from packline.pipeline.run import Job
 from packline.pipeline.split import choose
-from packline.pipeline.staging import Note, Stage, left_behind
+from packline.pipeline.staging import StagedStore, StagingInfo, left_behind
 from packline.sources.listing import Listing
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 
 _SINGLE = "store"
 _ROWS_A_PIECE = 500
@@ -107,11 +107,11 @@ def check_transforms(job: Job, recipe: Recipe) -> None:
         job.workers.run(_build_transforms, recipe.augment.transforms)
 
 
-def _build_transforms(steps: Steps, transforms: Sequence[Any]) -> None:
+def _build_transforms(marker: CrashMarker, transforms: Sequence[Any]) -> None:
     transforms_of(transforms)
 
 
-def _vanished_splits(stores: dict[str, Located], recipe: Recipe, counts: dict[str, int]) -> dict[str, int]:
+def _vanished_splits(stores: dict[str, StoreRef], recipe: Recipe, counts: dict[str, int]) -> dict[str, int]:
     """Splits that this very recipe once found in the source. They are now empty, not out of the run."""
     now = for_manifest(recipe)
     return {
@@ -122,7 +122,7 @@ def _vanished_splits(stores: dict[str, Located], recipe: Recipe, counts: dict[st
     }
 
 
-def describe_stage(job: Job, recipe: Recipe, listing: Listing, split: str, items: int) -> Stage:
+def describe_stage(job: Job, recipe: Recipe, listing: Listing, split: str, items: int) -> StagedStore:
     name, form = store_name(recipe, split), format_class(recipe.output.format)
     if not items:
         job.warn(f"No item falls in {split}, so that store is empty.")
@@ -138,13 +138,13 @@ def describe_stage(job: Job, recipe: Recipe, listing: Listing, split: str, items
         pixels=pixel_digest(recipe, split),
         inputs="",
     )
-    note = Note(name=name, entry=entry, workers=job.width, remake=[])
-    stage = Stage(job.output, note, recipe, listing, items * recipe.copies_in(split))
+    note = StagingInfo(name=name, entry=entry, workers=job.width, remake=[])
+    stage = StagedStore(job.output, note, recipe, listing, items * recipe.copies_in(split))
     stage.update(inputs=inputs_digest(stage))
     return stage
 
 
-def inputs_digest(stage: Stage) -> str:
+def inputs_digest(stage: StagedStore) -> str:
     """Changes whenever anything changes that could change the store."""
     entry, digest = stage.note.entry, xxhash.xxh3_128()
     # Read in pieces, since a row at a time takes twice as long.
@@ -162,7 +162,7 @@ def inputs_digest(stage: Stage) -> str:
 
 
 def _guard(
-    job: Job, recipe: Recipe, listing: Listing, stages: list[Stage], stores: dict[str, Located]
+    job: Job, recipe: Recipe, listing: Listing, stages: list[StagedStore], stores: dict[str, StoreRef]
 ) -> None:
     for stage in stages:
         if stage.name not in stores and job.destination.is_occupied(stage.name):
@@ -197,17 +197,19 @@ def _guard(
             guards.check_loss(store, guards.kept_records(listing, store) if whole_index else items[name])
 
 
-def _is_current(job: Job, stage: Stage, store: Located | None) -> bool:
+def _is_current(job: Job, stage: StagedStore, store: StoreRef | None) -> bool:
     """Whether the published store is just what building the stage would give."""
     if not (store and store.entry and store.index) or store.entry.inputs != stage.note.entry.inputs:
         return False
     if not job.has_every_key(store):
         return False
-    if rows := passing_rejects(Index(store.index)):
+    if rows := retryable_rejects(Index(store.index)):
         rejects = [
             (next(stage.listing.chosen(stage.name, row.rank, row.rank + 1)), row.reason) for row in rows
         ]
-        order = Order(recipe=stage.recipe, target=store, arrays=stage.listing.array_layout is not None)
+        order = ResizeRequest(
+            recipe=stage.recipe, target=store, arrays=stage.listing.array_layout is not None
+        )
         if job.workers.run(any_passes, order, rejects):
             return False
     job.scanned.add(stage.name)
@@ -215,7 +217,7 @@ def _is_current(job: Job, stage: Stage, store: Located | None) -> bool:
     return True
 
 
-def open_stages(job: Job, stages: list[Stage]) -> None:
+def open_stages(job: Job, stages: list[StagedStore]) -> None:
     """Go on with an earlier run's stage where it was building the same thing, or else begin one."""
     stores, earlier = job.published(), list(left_behind(job.output))
     fresh = []
@@ -245,7 +247,7 @@ def open_stages(job: Job, stages: list[Stage]) -> None:
     job.stages = list({stage.name: stage for stage in (*job.stages, *stages)}.values())
 
 
-def _can_resume(job: Job, stage: Stage, note: Note) -> bool:
+def _can_resume(job: Job, stage: StagedStore, note: StagingInfo) -> bool:
     if (note.name, note.entry.inputs, note.remake) != (
         stage.name,
         stage.note.entry.inputs,
@@ -256,6 +258,6 @@ def _can_resume(job: Job, stage: Stage, note: Note) -> bool:
     assert index
     try:
         # A reject that now passes would move every later record.
-        return not index.exists() or not index.stat().st_size or not passing_rejects(Index(index))
+        return not index.exists() or not index.stat().st_size or not retryable_rejects(Index(index))
     except DataError:
         return False

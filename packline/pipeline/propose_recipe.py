@@ -10,8 +10,8 @@ from pathlib import Path
 import yaml
 
 from packline.core.errors import UsageError
-from packline.core.items import HoldsObjects
-from packline.core.os_errors import explained
+from packline.core.items import HasAnnotations
+from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import Recipe
 from packline.core.splits import usual_place
@@ -26,7 +26,7 @@ _LEAST_TO_SPLIT = 20
 _FIELDS_SAMPLE = 2000
 
 
-@explained()
+@translate_os_errors()
 def write_recipe(source: str, target: Path, *, overwrite: bool) -> str:
     """Return a sentence on what was found."""
     if target.suffix.lower() not in (".yaml", ".yml") or target.is_dir():
@@ -84,7 +84,7 @@ def _settings(source: str, recipe: Recipe, preview: Preview) -> Iterator[str]:
     yield _line("kind", recipe.source.kind)
     if (
         not is_url(source)
-        and isinstance(opened := open_source(recipe.source), HoldsObjects)
+        and isinstance(opened := open_source(recipe.source), HasAnnotations)
         and opened.has_objects()
     ):
         yield _line("instances", True, "boxes and labels", on=not fields["captions"])

@@ -4,20 +4,20 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from packline.sources.listing import Chosen
+from packline.sources.listing import PlannedItem
 
 _REQUESTS = 16
 _MOST_BYTES = 128 << 20
 
 
 class ReadAhead:
-    def __init__(self, read: Callable[[Chosen], bytes], items: Iterable[Chosen]) -> None:
+    def __init__(self, read: Callable[[PlannedItem], bytes], items: Iterable[PlannedItem]) -> None:
         self._read = read
         self._later = deque(items)
         self._started: dict[int, tuple[Future[bytes], int]] = {}
         self._threads = ThreadPoolExecutor(_REQUESTS)
 
-    def take(self, item: Chosen) -> bytes:
+    def take(self, item: PlannedItem) -> bytes:
         """Items are taken in the order given. One that was not among them is read now."""
         while self._later and self._has_room():
             coming = self._later.popleft()

@@ -1,18 +1,18 @@
 """Which rejects stand, and which the next pack tries again."""
 
 from packline.core.errors import Reason
-from packline.dataset.index import Index, Row
+from packline.dataset.index import Index, IndexRow
 from packline.sources.listing import LISTED_BAD
 
 # The bytes could not be had. `chmod` changes no fingerprint, so only trying tells whether they now can.
 UNREAD = frozenset({Reason.MISSING, Reason.UNREADABLE})
 # These too can pass with the same bytes: given more time or memory, a higher limit, or another extra.
-_PASSING = UNREAD | {Reason.CRASHED, Reason.TIMEOUT, Reason.TOO_LARGE, Reason.UNSUPPORTED}
+_RETRYABLE = UNREAD | {Reason.CRASHED, Reason.TIMEOUT, Reason.TOO_LARGE, Reason.UNSUPPORTED}
 
 
-def may_pass(reason: str | None, fingerprint: str) -> bool:
-    return reason in _PASSING and not fingerprint.startswith(LISTED_BAD)
+def is_retryable(reason: str | None, fingerprint: str) -> bool:
+    return reason in _RETRYABLE and not fingerprint.startswith(LISTED_BAD)
 
 
-def passing_rejects(index: Index) -> list[Row]:
-    return [row for row in index.rejects() if may_pass(row.reason, row.fingerprint)]
+def retryable_rejects(index: Index) -> list[IndexRow]:
+    return [row for row in index.rejects() if is_retryable(row.reason, row.fingerprint)]

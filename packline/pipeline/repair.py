@@ -11,20 +11,20 @@ from packline.core.items import Source
 from packline.core.recipe.model import Recipe
 from packline.core.splits import split_named
 from packline.core.wording import counted, unknown
-from packline.dataset.checks import Depth, Findings, check_store, has_whole_index
+from packline.dataset.checks import CheckResult, Depth, check_store, has_whole_index
 from packline.dataset.digests import for_manifest
-from packline.dataset.index import Index, Row, content_hash
-from packline.dataset.output_folder import Output
-from packline.dataset.stores import Located, find_published
+from packline.dataset.index import Index, IndexRow, content_hash
+from packline.dataset.output_folder import OutputFolder
+from packline.dataset.stores import StoreRef, find_published
 from packline.pipeline.plan import describe_stage, inputs_digest, open_stages, split_listing
 from packline.pipeline.resolve import full_path, resolve_source
 from packline.pipeline.run import Job
-from packline.pipeline.staging import Note, Stage
+from packline.pipeline.staging import StagedStore, StagingInfo
 from packline.sources import open_source
-from packline.sources.listing import Chosen, Listing, insert_unlisted
+from packline.sources.listing import Listing, PlannedItem, insert_unlisted
 
 
-def find_repairable(path: str, splits: Sequence[str], source: str | None) -> tuple[Output, list[str]]:
+def find_repairable(path: str, splits: Sequence[str], source: str | None) -> tuple[OutputFolder, list[str]]:
     """The output at a path, and the names of its stores that the splits mean."""
     found = find_published(Path(full_path(path)))
     if not (found and found.output and found.manifest):
@@ -84,19 +84,19 @@ def plan_repair(job: Job, names: list[str], indices: Collection[int], source: st
     job.names = [store.name for store in stores]
 
 
-def _listed(job: Job, store: Located, recipe: Recipe) -> tuple[Recipe, Listing]:
+def _listed(job: Job, store: StoreRef, recipe: Recipe) -> tuple[Recipe, Listing]:
     recipe = recipe.model_copy(update={"source": resolve_source(recipe.source)})
     return recipe, job.list_source(recipe, store.name)
 
 
-def _source_gone(store: Located, error: PacklineError) -> str:
+def _source_gone(store: StoreRef, error: PacklineError) -> str:
     return (
         f"The source of {store.path} is gone, so it cannot be repaired: "
         f"if it has moved, give its path with --source. {error}"
     )
 
 
-def _from_recipe(job: Job, store: Located, recipe: Recipe) -> Stage | None:
+def _from_recipe(job: Job, store: StoreRef, recipe: Recipe) -> StagedStore | None:
     """With the index lost, only a source that is just as it was can vouch for the records."""
     assert store.entry
     try:
@@ -115,8 +115,8 @@ def _from_recipe(job: Job, store: Located, recipe: Recipe) -> Stage | None:
 
 
 def _from_index(
-    job: Job, store: Located, recipe: Recipe, findings: Findings, named: set[int]
-) -> Stage | None:
+    job: Job, store: StoreRef, recipe: Recipe, findings: CheckResult, named: set[int]
+) -> StagedStore | None:
     assert store.entry and store.index
     index, needed = Index(store.index), findings.lost_images | named
     try:
@@ -142,8 +142,8 @@ def _from_index(
         )
         return None
 
-    note = Note(name=store.name, entry=store.entry, workers=job.workers.size, remake=matcher.remake)
-    stage = Stage(job.output, note, recipe, listing, index.value("SELECT count(*) FROM records"))
+    note = StagingInfo(name=store.name, entry=store.entry, workers=job.workers.size, remake=matcher.remake)
+    stage = StagedStore(job.output, note, recipe, listing, index.value("SELECT count(*) FROM records"))
     stage.update(recipe=for_manifest(recipe), index_checksum="")
     if matcher.has_new_fingerprints:
         stage.update(inputs=inputs_digest(stage))
@@ -164,7 +164,7 @@ class _Matcher:
         self.remake: list[int] = []
         self.has_new_fingerprints = False
 
-    def chosen(self, db: sqlite3.Connection, row: Row) -> Chosen:
+    def chosen(self, db: sqlite3.Connection, row: IndexRow) -> PlannedItem:
         sql = """SELECT location, fingerprint, size FROM items WHERE id = ? AND reason IS NULL AND split NOT NULL
             ORDER BY split != ?"""
         location, fingerprint, size = db.execute(sql, (row.id, self._split)).fetchone() or ("null", None, 0)
@@ -173,11 +173,11 @@ class _Matcher:
         elif fingerprint != row.fingerprint:
             location, fingerprint = "null", row.fingerprint
         fields = row.listed_fields or row.fields
-        return Chosen(
+        return PlannedItem(
             row.rank, row.copy, row.id, location, fingerprint or "", size, fields, row.reason, row.detail
         )
 
-    def _vouch(self, row: Row, location: str, fingerprint: str | None) -> None:
+    def _vouch(self, row: IndexRow, location: str, fingerprint: str | None) -> None:
         """A copied file has a new time and the same bytes, and an edited one may have kept its time."""
         name = json.loads(row.id)
         self.remake.append(row.rank)

@@ -8,23 +8,23 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Expectant, Source
+from packline.core.items import Prefetching, Source
 from packline.core.once import Once
 from packline.core.pixel_settings import PixelSettings
 from packline.core.recipe.model import Recipe, SourceSettings
 from packline.core.schema import FRAME
 from packline.dataset.digests import pixel_settings
-from packline.dataset.index import DROPPED, ENLARGED, PADDED, Origin, Row, content_hash
-from packline.dataset.stores import Located
+from packline.dataset.index import DROPPED, ENLARGED, PADDED, IndexRow, SourceInfo, content_hash
+from packline.dataset.stores import StoreRef
 from packline.formats.containers.lmdb import expect_reads_in_order
-from packline.pipeline.chunk_file import Result, writing_chunk
+from packline.pipeline.chunk_file import ItemResult, writing_chunk
 from packline.pipeline.donors import Donors
 from packline.pipeline.read_ahead import ReadAhead
-from packline.pipeline.rejects import UNREAD, may_pass
+from packline.pipeline.rejects import UNREAD, is_retryable
 from packline.sources import open_source
-from packline.sources.listing import Chosen
+from packline.sources.listing import PlannedItem
 from packline.storage.urls import is_url
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 
 if TYPE_CHECKING:
     from packline.imaging.augment.copies import Copier
@@ -40,17 +40,17 @@ class Resized(TypedDict):
     checksum: str
     decoded: int
     rejected: int
-    may_pass: int
+    is_retryable: int
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class ResizeRequest:
     """What a worker needs besides the items."""
 
     recipe: Recipe
-    target: Located
+    target: StoreRef
     arrays: bool
-    donors: Sequence[Located] = ()
+    donors: Sequence[StoreRef] = ()
     remake: frozenset[int] = frozenset()
 
 
@@ -60,16 +60,16 @@ def _source(settings: SourceSettings, token: str) -> Source:
     return open_source(settings)
 
 
-class Made(NamedTuple):
-    origin: Origin
+class EncodedItem(NamedTuple):
+    origin: SourceInfo
     images: Sequence[bytes]
     fields: str
 
 
-class Renderer:
-    def __init__(self, steps: Steps, order: Order) -> None:
+class Resizer:
+    def __init__(self, marker: CrashMarker, order: ResizeRequest) -> None:
         assert order.target.entry
-        self._steps, self._order = steps, order
+        self._marker, self._order = marker, order
         self._settings = pixel_settings(order.recipe)
         self._augment = order.recipe.augment_in(order.target.entry.split)
         self._format = order.target.open()
@@ -77,54 +77,56 @@ class Renderer:
         self._source = Once(functools.partial(_source, order.recipe.source, order.target.entry.token))
         self.is_remote = is_url(order.recipe.source.path or "")
         # The rank of the last item's first copy, and all its copies.
-        self._last: tuple[int, list[Made]] = (-1, [])
+        self._last: tuple[int, list[EncodedItem]] = (-1, [])
 
-    def _may_reuse(self, item: Chosen) -> bool:
+    def _may_reuse(self, item: PlannedItem) -> bool:
         # A garbled donor may be what killed the last worker, so the second try does without.
-        return item.rank not in self._steps.suspect and item.rank not in self._order.remake
+        return item.rank not in self._marker.suspect and item.rank not in self._order.remake
 
-    def will_read(self, item: Chosen) -> bool:
-        is_settled = item.reason or item.copy or item.rank in self._steps.failed
+    def will_read(self, item: PlannedItem) -> bool:
+        is_settled = item.reason or item.copy or item.rank in self._marker.failed
         return not is_settled and not (self._may_reuse(item) and self._donors.list_item(item))
 
-    def outcome(self, item: Chosen, read: Callable[[Chosen], bytes]) -> tuple[Result, Sequence[bytes]]:
+    def outcome(
+        self, item: PlannedItem, read: Callable[[PlannedItem], bytes]
+    ) -> tuple[ItemResult, Sequence[bytes]]:
         listed = item.rank, item.copy, item.id, item.fingerprint
         if item.reason:
-            origin = self._donors.origin_of(item) if item.reason == DROPPED else Origin()
-            return Result(*listed, item.fields, item.reason, item.detail, None, origin), ()
+            origin = self._donors.origin_of(item) if item.reason == DROPPED else SourceInfo()
+            return ItemResult(*listed, item.fields, item.reason, item.detail, None, origin), ()
         try:
-            if item.rank in self._steps.failed:
-                raise _lost_to(self._steps.failed[item.rank], self._steps.seconds)
+            if item.rank in self._marker.failed:
+                raise _lost_to(self._marker.failed[item.rank], self._marker.seconds)
             donated = None
             if self._order.donors and self._may_reuse(item):
-                self._steps.begin(item.rank)
+                self._marker.begin(item.rank)
                 donated = self._donors.take(item)
             if donated and (row := donated[0]).reason:
-                return Result(*listed, item.fields, row.reason, row.detail, None, row.origin), ()
+                return ItemResult(*listed, item.fields, row.reason, row.detail, None, row.origin), ()
             made = self._reused(item, *donated) if donated else self._decoded(item, read)
         except Rejected as error:
-            return Result(*listed, item.fields, error.reason.value, json.dumps(error.detail)), ()
+            return ItemResult(*listed, item.fields, error.reason.value, json.dumps(error.detail)), ()
         as_listed = None if made.fields == item.fields else item.fields
-        result = Result(*listed, made.fields, None, None, as_listed, made.origin, not donated)
+        result = ItemResult(*listed, made.fields, None, None, as_listed, made.origin, not donated)
         if self._format.is_sharded():
             # The finished record, so that its size is known before any shard is written.
             return result, [value for _, value in self._format.entries(0, result.as_record(made.images))]
         return result, made.images
 
-    def _reused(self, item: Chosen, row: Row, images: list[bytes]) -> Made:
+    def _reused(self, item: PlannedItem, row: IndexRow, images: list[bytes]) -> EncodedItem:
         if not self._augment:
-            return Made(row.origin, images, self._placed(item.fields, row.origin))
+            return EncodedItem(row.origin, images, self._placed(item.fields, row.origin))
         fields = json.loads(item.fields)
-        return Made(
+        return EncodedItem(
             row.origin, images, row.fields if FRAME in fields else json.dumps(fields | {"copy": item.copy})
         )
 
-    def _decoded(self, item: Chosen, read: Callable[[Chosen], bytes]) -> Made:
+    def _decoded(self, item: PlannedItem, read: Callable[[PlannedItem], bytes]) -> EncodedItem:
         if self._last[0] != item.rank - item.copy:
             self._last = item.rank - item.copy, self.make(item, self.fetch(item, read))
         return self._last[1][item.copy]
 
-    def _placed(self, fields: str, origin: Origin) -> str:
+    def _placed(self, fields: str, origin: SourceInfo) -> str:
         if FRAME not in fields:
             return fields
         from packline.imaging.annotations import joined, placed
@@ -132,57 +134,61 @@ class Renderer:
         each = placed(json.loads(fields), (origin.width, origin.height), origin.orientation, self._settings)
         return json.dumps(joined(each, self._settings))
 
-    def expect(self, item: Chosen) -> None:
+    def prefetch(self, item: PlannedItem) -> None:
         """Have a disk fetch the item while others are decoded."""
-        if isinstance(source := self._source(), Expectant) and (location := json.loads(item.location)):
-            source.expect(location)
+        if isinstance(source := self._source(), Prefetching) and (location := json.loads(item.location)):
+            source.prefetch(location)
 
-    def read(self, item: Chosen) -> bytes:
+    def read(self, item: PlannedItem) -> bytes:
         location = json.loads(item.location)
         if location is None:
             raise Rejected(Reason.MISSING, "the source no longer has it as it was")
         return self._source().read(location, item.fingerprint)
 
-    def fetch(self, item: Chosen, read: Callable[[Chosen], bytes]) -> bytes:
+    def fetch(self, item: PlannedItem, read: Callable[[PlannedItem], bytes]) -> bytes:
         # A slow network is not the image's fault.
-        self._steps.begin(item.rank, timed=not self.is_remote)
+        self._marker.begin(item.rank, timed=not self.is_remote)
         return read(item)
 
     @functools.cached_property
     def _render(self) -> "Callable[[bytes, PixelSettings], Rendered]":
-        self._steps.end()  # loading the codecs is not an image's doing
+        self._marker.end()  # loading the codecs is not an image's doing
         from packline.imaging import render
 
         return render.render
 
     @functools.cached_property
     def _copier(self) -> "Copier":
-        self._steps.end()
+        self._marker.end()
         from packline.imaging.augment.copies import Copier
 
         assert self._augment
         return Copier(self._augment, self._settings)
 
-    def make(self, item: Chosen, data: bytes) -> list[Made]:
+    def make(self, item: PlannedItem, data: bytes) -> list[EncodedItem]:
         """One for each of the item's copies."""
         if self._order.arrays:
-            self._steps.begin(item.rank)
-            return [Made(Origin(content_hash(data)), [self._format.from_arrays(data)], item.fields)]
+            self._marker.begin(item.rank)
+            return [
+                EncodedItem(SourceInfo(content_hash(data)), [self._format.from_arrays(data)], item.fields)
+            ]
         if self._augment:
             copier = self._copier
-            self._steps.begin(item.rank)
+            self._marker.begin(item.rank)
             rendered, copies = copier.make(data, item.id, json.loads(item.fields))
-            return [Made(_origin(data, rendered), values, json.dumps(fields)) for values, fields in copies]
+            return [
+                EncodedItem(_origin(data, rendered), values, json.dumps(fields)) for values, fields in copies
+            ]
         render = self._render
-        self._steps.begin(item.rank)
+        self._marker.begin(item.rank)
         rendered = render(data, self._settings)
         origin = _origin(data, rendered)
-        return [Made(origin, rendered.values, self._placed(item.fields, origin))]
+        return [EncodedItem(origin, rendered.values, self._placed(item.fields, origin))]
 
 
-def _origin(data: bytes, rendered: "Rendered") -> Origin:
+def _origin(data: bytes, rendered: "Rendered") -> SourceInfo:
     flags = ENLARGED * rendered.enlarged | PADDED * rendered.padded
-    return Origin(
+    return SourceInfo(
         content_hash(data), rendered.width, rendered.height, flags, rendered.orientation, rendered.thumbnail
     )
 
@@ -193,9 +199,11 @@ def _lost_to(reason: Reason, seconds: float) -> Rejected:
     return Rejected(reason, "it twice killed its worker")
 
 
-def render_chunk(steps: Steps, order: Order, items: Sequence[Chosen], place: str, nonce: str) -> Resized:
+def resize_chunk(
+    marker: CrashMarker, order: ResizeRequest, items: Sequence[PlannedItem], place: str, nonce: str
+) -> Resized:
     expect_reads_in_order()  # of donors, and of a source that is a store
-    renderer = Renderer(steps, order)
+    renderer = Resizer(marker, order)
     with writing_chunk(place, nonce) as chunk:
         rest = items[len(chunk.results) :]
         coming = filter(renderer.will_read, rest) if renderer.is_remote else ()
@@ -205,30 +213,32 @@ def render_chunk(steps: Steps, order: Order, items: Sequence[Chosen], place: str
                     for later in filter(
                         renderer.will_read, rest[number + _EXPECTED : number + 2 * _EXPECTED]
                     ):
-                        renderer.expect(later)
+                        renderer.prefetch(later)
                 outcome = renderer.outcome(item, ahead.take)
-                steps.end()
+                marker.end()
                 chunk.add(*outcome)
     own = [result for result in chunk.results if not result.copy]
     return Resized(
         checksum=chunk.checksum(),
         decoded=sum(result.decoded for result in own),
         rejected=sum(result.reason not in (None, DROPPED) for result in own),
-        may_pass=sum(may_pass(result.reason, result.fingerprint) for result in chunk.results),
+        is_retryable=sum(is_retryable(result.reason, result.fingerprint) for result in chunk.results),
     )
 
 
-def any_passes(steps: Steps, order: Order, rejects: Sequence[tuple[Chosen, str | None]]) -> bool:
+def any_passes(
+    marker: CrashMarker, order: ResizeRequest, rejects: Sequence[tuple[PlannedItem, str | None]]
+) -> bool:
     """Whether any of these items, each with the reason it was rejected for, would fare otherwise now."""
-    renderer = Renderer(steps, order)
+    renderer = Resizer(marker, order)
     for item, reason in rejects:
-        if item.rank not in steps.failed:
+        if item.rank not in marker.failed:
             try:
                 data = renderer.fetch(item, renderer.read)
                 if reason not in UNREAD:
                     renderer.make(item, data)
             except Rejected as error:
-                if may_pass(error.reason, item.fingerprint):
+                if is_retryable(error.reason, item.fingerprint):
                     continue
             return True
     return False

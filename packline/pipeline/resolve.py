@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import UsageError
-from packline.core.items import HoldsObjects
+from packline.core.items import HasAnnotations
 from packline.core.recipe.model import OutputSettings, Recipe, ResizeSettings, SourceSettings, SplitSettings
 from packline.formats import format_class
 from packline.formats.base import Rules
@@ -30,7 +30,7 @@ def resolve(recipe: Recipe) -> Recipe:
     _check_keys(recipe, rules, resize)
     _check_split(recipe.split)
     source = resolve_source(recipe.source)
-    if (source.instances or source.masks) and not issubclass(source_class(source.kind), HoldsObjects):
+    if (source.instances or source.masks) and not issubclass(source_class(source.kind), HasAnnotations):
         raise UsageError(
             f"source.instances and source.masks are for COCO, and {source.path} is a {source.kind}."
         )

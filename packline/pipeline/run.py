@@ -12,11 +12,11 @@ from packline.core.errors import PacklineError
 from packline.core.progress import current_watcher
 from packline.core.recipe.model import Recipe, RunSettings
 from packline.dataset.destination import Destination
-from packline.dataset.stores import Located, published
+from packline.dataset.stores import StoreRef, published
 from packline.pipeline.donors import Donors
-from packline.pipeline.staging import Stage, sweep
+from packline.pipeline.staging import StagedStore, sweep
 from packline.sources import open_source
-from packline.sources.listing import Chosen, Listing
+from packline.sources.listing import Listing, PlannedItem
 from packline.workers.cores import usable_cores
 from packline.workers.pool import Pool, Workers
 
@@ -38,9 +38,9 @@ class Job:
         self.overwrite = False
         # The stores that the run answers for, and the stages of those among them that it rebuilds.
         self.names: list[str] = []
-        self.stages: list[Stage] = []
+        self.stages: list[StagedStore] = []
         # A stage for each store whose items were chosen from the source, whether or not it is built.
-        self.planned: list[Stage] = []
+        self.planned: list[StagedStore] = []
         # The stores that it leaves as they are, having found every key.
         self.scanned: set[str] = set()
         self._early_scans: dict[str, Future[bool]] = {}
@@ -68,21 +68,21 @@ class Job:
         """How many chunks can be worked on at once."""
         return (self.cluster or self.workers).size
 
-    def shared(self, stage: Stage) -> str:
+    def shared(self, stage: StagedStore) -> str:
         """Where workers put a stage's chunks and shards."""
         return self.destination.shared_stage(stage.note.entry.token, on_cluster=self.cluster is not None)
 
-    def chunk_place(self, stage: Stage, start: int) -> str:
+    def chunk_place(self, stage: StagedStore, start: int) -> str:
         return f"{self.shared(stage)}/chunks/{start}"
 
-    def workers_for(self, stage: Stage, items: list[Chosen]) -> Workers:
+    def workers_for(self, stage: StagedStore, items: list[PlannedItem]) -> Workers:
         """A chunk with records to reuse has to be done where the donors can be read."""
         if self.cluster in (None, self.workers):
             return self.workers
         donors = Donors(stage.donors, stage.recipe.image.max_pixels)
         return self.workers if any(map(donors.list_item, items)) else self.cluster or self.workers
 
-    def published(self) -> dict[str, Located]:
+    def published(self) -> dict[str, StoreRef]:
         return published(self.output, self.output.manifest())
 
     def scan_early(self) -> None:
@@ -93,7 +93,7 @@ class Job:
                 self._early_scans[name] = thread.submit(self.destination.has_every_key, store, self.workers)
         thread.shutdown(wait=False)
 
-    def has_every_key(self, store: Located) -> bool:
+    def has_every_key(self, store: StoreRef) -> bool:
         early = self._early_scans.pop(store.name, None)
         return early.result() if early else self.destination.has_every_key(store, self.workers)
 
@@ -109,7 +109,7 @@ class Job:
         own: list[Path | str] = [self.output.path.resolve(), self.output.home.resolve()]
         if self.destination.is_remote:
             own.append(self.destination.name)
-        listing.write(open_source(recipe.source).findings(frozenset(own)), recipe.source)
+        listing.write(open_source(recipe.source).list_items(frozenset(own)), recipe.source)
         return listing
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from packline.core.recipe.model import Recipe
 from packline.dataset.destination import Destination
-from packline.dataset.output_folder import Output
+from packline.dataset.output_folder import OutputFolder
 from packline.pipeline.plan import check_transforms, describe_stage, split_listing
-from packline.pipeline.resize import Order, Renderer
+from packline.pipeline.resize import Resizer, ResizeRequest
 from packline.pipeline.run import Job
-from packline.pipeline.staging import Stage
+from packline.pipeline.staging import StagedStore
 from packline.sources import open_source
-from packline.sources.listing import Chosen, Listing
-from packline.workers.crash_marker import Steps
+from packline.sources.listing import Listing, PlannedItem
+from packline.workers.crash_marker import CrashMarker
 from packline.workers.pool import Pool
 
 _MOST_ITEMS, _LEAST_ITEMS, _MOST_SECONDS = 100, 10, 2
@@ -54,11 +54,11 @@ def previewed(recipe: Recipe) -> Iterator[Preview]:
         closing(Pool(1, recipe.run.image_seconds)) as worker,
     ):
         job, listing = (
-            Job(Destination(Output(Path(scratch))), worker, worker),
+            Job(Destination(OutputFolder(Path(scratch))), worker, worker),
             Listing(Path(scratch, "listing")),
         )
         own = frozenset[Path | str]({Path(recipe.output.path or "").resolve(), recipe.output.path or ""})
-        listing.write(open_source(recipe.source).findings(own), recipe.source)
+        listing.write(open_source(recipe.source).list_items(own), recipe.source)
         counts = split_listing(listing, recipe)
         stages = {
             split: describe_stage(job, recipe, listing, split, items) for split, items in counts.items()
@@ -69,21 +69,23 @@ def previewed(recipe: Recipe) -> Iterator[Preview]:
         yield Preview(listing, listing_seconds, counts, samples, [*listing.notices, *job.warnings])
 
 
-def _sample(job: Job, stage: Stage, items: int) -> Sample:
+def _sample(job: Job, stage: StagedStore, items: int) -> Sample:
     copies = stage.recipe.copies_in(stage.note.entry.split)
     # Steps of the golden ratio, so that wherever the time runs out, those tried are spread over the split.
     spread = (int(number * 0.6180339887 % 1 * items) for number in range(_MOST_ITEMS))
     places = range(items) if items <= _MOST_ITEMS else dict.fromkeys(spread)
     chosen = [list(stage.listing.chosen(stage.name, at * copies, (at + 1) * copies)) for at in places]
-    order = Order(recipe=stage.recipe, target=stage.located, arrays=stage.listing.array_layout is not None)
+    order = ResizeRequest(
+        recipe=stage.recipe, target=stage.located, arrays=stage.listing.array_layout is not None
+    )
     return job.workers.run(_try_out, order, chosen)
 
 
-def _try_out(steps: Steps, order: Order, items: Sequence[Sequence[Chosen]]) -> Sample:
+def _try_out(marker: CrashMarker, order: ResizeRequest, items: Sequence[Sequence[PlannedItem]]) -> Sample:
     sample, form = Sample(), order.target.open()
     for copies in items[:1]:  # the first also loads the codecs
-        Renderer(steps, order).outcome(copies[0], Renderer(steps, order).read)
-    renderer = Renderer(steps, order)
+        Resizer(marker, order).outcome(copies[0], Resizer(marker, order).read)
+    renderer = Resizer(marker, order)
     for copies in items:
         started = time.perf_counter()
         outcomes = [renderer.outcome(copy, renderer.read) for copy in copies]

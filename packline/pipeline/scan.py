@@ -8,29 +8,29 @@ from typing import Any
 
 from packline.core.errors import DataError
 from packline.core.wording import counted
-from packline.dataset.checks import Depth, Findings, check_store, has_whole_index
+from packline.dataset.checks import CheckResult, Depth, check_store, has_whole_index
 from packline.dataset.digests import for_manifest
 from packline.dataset.duplicates.groups import Duplicates
 from packline.dataset.index import ENLARGED, PADDED, Index, count_reasons, listed_rejects
-from packline.dataset.stores import Found, Located, usual_order
+from packline.dataset.stores import FoundStores, StoreRef, usual_order
 from packline.pipeline import guards
 from packline.pipeline.check import check_found
 from packline.pipeline.deduplicate import find_duplicates
 from packline.pipeline.run import Job
-from packline.pipeline.run_page import survey_of, write_page
+from packline.pipeline.run_page import summary_of, write_page
 from packline.pipeline.serialize import seal
-from packline.pipeline.staging import Stage, StageBroken, sweep
+from packline.pipeline.staging import StagedStore, StagingBroken, sweep
 from packline.report.model import REPORT, Report, capped, failure, total_of, verdict
 
 
-def verify_stage(job: Job, stage: Stage, records: int) -> None:
+def verify_stage(job: Job, stage: StagedStore, records: int) -> None:
     job.destination.gather_shards(stage.note.entry.token)
     job.writer.run(seal, stage.located, stage.listing, stage.items, records)
     stage.update(records=records)
     found = check_store(job.workers, stage.located, Depth.SAMPLE, job.watcher.advance)
     if not found.ok:
         cause = found.problems[0] if found.problems else f"see key {(found.missing + found.damaged)[0]}."
-        raise StageBroken(f"The new {stage.name} did not verify, so nothing was published: {cause}")
+        raise StagingBroken(f"The new {stage.name} did not verify, so nothing was published: {cause}")
 
 
 def publish_stages(job: Job) -> None:
@@ -44,7 +44,7 @@ def publish_stages(job: Job) -> None:
             guards.check_loss(stores[name], staged[name].records)
     if job.destination.is_remote:  # once published, the stores are no longer on this machine
         for stage in job.stages:
-            survey_of(job, stage.located)
+            summary_of(job, stage.located)
     if staged:
         job.warnings += job.destination.publish(staged)
     manifest = job.output.manifest()
@@ -65,14 +65,14 @@ def scan_published(job: Job) -> Report:
     # A store that could not be repaired has damage that a scan would not show.
     depth = Depth.VERIFY if job.problems else Depth.SCAN
 
-    def check(store: Located) -> Findings:
+    def check(store: StoreRef) -> CheckResult:
         assert store.entry
         if store.name in job.scanned or job.destination.is_untouched(store):
-            return Findings(records=store.entry.records)
+            return CheckResult(records=store.entry.records)
         return check_store(job.workers, job.destination.fetched(store), depth)
 
     job.begin("scan")
-    checked = check_found(Found(stores), check)
+    checked = check_found(FoundStores(stores), check)
     indexes = _whole_indexes(stores)
     report = _report(job, stores, indexes, checked)
     split = job.recipe.split if job.recipe else None
@@ -122,7 +122,7 @@ def stopped(job: Job, reason: str) -> DataError:
     return failure(report)
 
 
-def _whole_indexes(stores: list[Located]) -> dict[str, Index]:
+def _whole_indexes(stores: list[StoreRef]) -> dict[str, Index]:
     return {store.name: store.open_index() for store in stores if has_whole_index(store)}
 
 
@@ -155,7 +155,7 @@ def _add_duplicates(job: Job, report: Report, found: Duplicates) -> None:
         )
 
 
-def _report(job: Job, stores: list[Located], indexes: dict[str, Index], checked: Report) -> Report:
+def _report(job: Job, stores: list[StoreRef], indexes: dict[str, Index], checked: Report) -> Report:
     counts = {name: _counts(index) for name, index in indexes.items()}
     packed, enlarged, padded = (sum(row[column] for row in counts.values()) for column in range(3))
     processed = sum(min(job.decoded[name], row[0]) for name, row in counts.items())

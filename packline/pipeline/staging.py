@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError
 from packline.dataset.manifest import StoreEntry
-from packline.dataset.output_folder import Output, StageFolder
-from packline.dataset.stores import Located, from_entry
+from packline.dataset.output_folder import OutputFolder, StagingFolder
+from packline.dataset.stores import StoreRef, from_entry
 from packline.formats import format_class
 from packline.formats.containers.files import is_being_read
 from packline.sources.listing import Listing
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from packline.core.recipe.model import Recipe
 
 
-class StageBroken(DataError):
+class StagingBroken(DataError):
     """What an earlier run left in the stage is lost or damaged."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Note:
+class StagingInfo:
     name: str
     entry: StoreEntry
     # A later run cuts the same chunks whatever its own workers, so that it finds them in the cache.
@@ -36,28 +36,30 @@ class Note:
     # Ranks to decode again even where a donor has them.
     remake: list[int]
 
-    def located(self, output: Output) -> Located:
+    def located(self, output: OutputFolder) -> StoreRef:
         folder = output.stage(self.entry.token)
         return from_entry(self.name, self.entry, folder.store, folder.index)
 
 
-class Stage:
+class StagedStore:
     """One store to build in this run. Not a dataclass, so that Prefect does not walk through it."""
 
-    def __init__(self, output: Output, note: Note, recipe: "Recipe", listing: Listing, items: int) -> None:
+    def __init__(
+        self, output: OutputFolder, note: StagingInfo, recipe: "Recipe", listing: Listing, items: int
+    ) -> None:
         self.output = output
         self.note = note
         self.recipe = recipe
         self.listing = listing
         self.items = items
-        self.donors: list[Located] = []
+        self.donors: list[StoreRef] = []
 
     @property
     def name(self) -> str:
         return self.note.name
 
     @property
-    def folder(self) -> StageFolder:
+    def folder(self) -> StagingFolder:
         return self.output.stage(self.note.entry.token)
 
     @property
@@ -69,7 +71,7 @@ class Stage:
         return self.recipe.split.duplicates == "drop"
 
     @property
-    def located(self) -> Located:
+    def located(self) -> StoreRef:
         return self.note.located(self.output)
 
     def update(self, **changes: Any) -> None:
@@ -87,12 +89,12 @@ class Stage:
         self.begin()
 
 
-def left_behind(output: Output) -> Iterator[Note]:
+def left_behind(output: OutputFolder) -> Iterator[StagingInfo]:
     """The stages of earlier runs that did not publish."""
-    for folder in map(StageFolder, sorted(output.stages.glob("*"))):
+    for folder in map(StagingFolder, sorted(output.stages.glob("*"))):
         try:
             document = json.loads(folder.note.read_bytes())
-            note = Note(**{**document, "entry": StoreEntry(**document["entry"])})
+            note = StagingInfo(**{**document, "entry": StoreEntry(**document["entry"])})
         except (OSError, ValueError, LookupError, TypeError):
             continue
         if note.entry.token == folder.path.name:
@@ -103,10 +105,10 @@ def left_behind(output: Output) -> Iterator[Note]:
             yield note
 
 
-def sweep(output: Output, names: set[str]) -> None:
+def sweep(output: OutputFolder, names: set[str]) -> None:
     """Delete the stages of these stores, and replaced stores that no one reads any more."""
     wanted = {note.entry.token for note in left_behind(output) if note.name not in names}
-    for folder in map(StageFolder, output.stages.glob("*")):
+    for folder in map(StagingFolder, output.stages.glob("*")):
         if folder.path.name not in wanted and folder.path.is_dir():
             folder.note.unlink(missing_ok=True)
             if not any(is_being_read(child) for child in folder.path.iterdir() if child.is_dir()):

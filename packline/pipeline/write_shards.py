@@ -3,16 +3,16 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.formats.containers.shards import ShardPlace, split_key
 from packline.pipeline.chunk_file import read_results, read_values
 from packline.storage import location
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 
 
 def write_shards(
-    steps: Steps,
-    target: Located,
+    marker: CrashMarker,
+    target: StoreRef,
     chunks: Sequence[tuple[str, str]],
     ranks: range,
     first_shard: int,

@@ -12,7 +12,7 @@ from packline.core.wording import counted
 from packline.report.model import Report, total_of
 from packline.report.tiles import short
 
-Survey = dict[str, Any]
+Summary = dict[str, Any]
 
 _MOST_CLASSES, _RAREST_CLASSES = 24, 6
 _MOST_REJECTS_A_REASON = 20
@@ -36,7 +36,7 @@ def _bars(counts: Mapping[str, Mapping[str, float]], names: Iterable[str]) -> li
     ]
 
 
-def _charts(surveys: Mapping[str, Survey]) -> dict[str, Any]:
+def _charts(surveys: Mapping[str, Summary]) -> dict[str, Any]:
     def of(kind: str) -> dict[str, dict[str, int]]:
         return {title: survey[kind] for title, survey in surveys.items()}
 
@@ -64,8 +64,8 @@ def _rejects(report: Report, reasons: Mapping[str, int]) -> list[dict[str, Any]]
 
 def page_of(
     report: Report,
-    surveys: Mapping[str, Survey],
-    duplicates: Survey | None,
+    surveys: Mapping[str, Summary],
+    duplicates: Summary | None,
     reasons: Mapping[str, int],
     seconds: Mapping[str, float],
 ) -> bytes:

@@ -16,9 +16,9 @@ from packline.core.wording import counted
 from packline.dataset.checks import has_whole_index
 from packline.dataset.key_checks import locate_safely
 from packline.dataset.reader import Records
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.storage.disk import write_atomically
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 from packline.workers.pool import Pool
 
 _EDGE, _LINE, _GAP, _COLUMNS = 192, 16, 10, 6
@@ -56,10 +56,10 @@ def _across(columns: int) -> int:
     return _GAP + columns * (_EDGE + _GAP)
 
 
-def _sheet(steps: Steps, title: str, store: Located) -> Image.Image:
-    if steps.failed:
+def _sheet(marker: CrashMarker, title: str, store: StoreRef) -> Image.Image:
+    if marker.failed:
         raise DataError(f"{store.path} is garbled: reading it crashes.")
-    steps.begin(0, timed=False)
+    marker.begin(0, timed=False)
     records = Records(store if has_whole_index(store) else store.without_index())
     every = (panel for position in range(records.count) for panel in _panels(records, position))
     panels = list(itertools.islice(every, _MOST_PANELS))

@@ -14,13 +14,13 @@ from packline.dataset.digests import pixel_settings
 from packline.dataset.duplicates.groups import Duplicates, Member
 from packline.dataset.index import Index
 from packline.dataset.reader import Records
-from packline.dataset.stores import Located
+from packline.dataset.stores import StoreRef
 from packline.imaging.geometry import place
 from packline.report import tiles
 from packline.report.tallies import Tally
 from packline.sources import open_source
 from packline.sources.listing import Listing
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 
 _MOST_PAIRS = 3
 _MOST_GROUPS, _MOST_MEMBERS = 12, 4
@@ -36,11 +36,11 @@ class Sources:
 
 
 class _Viewer:
-    def __init__(self, steps: Steps, store: Located, sources: Sources | None) -> None:
-        if steps.failed:
+    def __init__(self, marker: CrashMarker, store: StoreRef, sources: Sources | None) -> None:
+        if marker.failed:
             raise DataError(f"Reading {store.path} or its source crashes.")
-        steps.begin(0, timed=False)
-        self._steps, self._sources = steps, sources
+        marker.begin(0, timed=False)
+        self._marker, self._sources = marker, sources
         self._source = sources and open_source(sources.recipe.source)
         self.store = store if has_whole_index(store) else store.without_index()
         self.records: Records | None = None
@@ -50,13 +50,13 @@ class _Viewer:
     def stored(self, position: int) -> tiles.Tile:
         if not self.records:
             return {**tiles.absent(f"record {position}", "the store is not at hand"), "failed": True}
-        self._steps.begin(0)
+        self._marker.begin(0)
         return tiles.of_record(self.records, position)
 
     def original(self, rank: int) -> tiles.Tile | None:
         if not (self._sources and self._source):
             return None
-        self._steps.begin(0)
+        self._marker.begin(0)
         item = next(self._sources.listing.chosen(self.store.name, rank, rank + 1), None)
         with suppress(Rejected, OSError, PacklineError):
             if item and (location := json.loads(item.location)) is not None:
@@ -84,13 +84,15 @@ def _spread(count: int, most: int) -> list[int]:
     return [number * count // min(count, most) for number in range(min(count, most))]
 
 
-def survey_store(steps: Steps, store: Located, sources: Sources | None, most_tiles: int) -> dict[str, Any]:
-    viewer, tally = _Viewer(steps, store, sources), Tally()
+def summarize_store(
+    marker: CrashMarker, store: StoreRef, sources: Sources | None, most_tiles: int
+) -> dict[str, Any]:
+    viewer, tally = _Viewer(marker, store, sources), Tally()
     count = store.entry.records if store.entry else viewer.records.count if viewer.records else 0
     sheet = {position: viewer.stored(position) for position in _spread(count, most_tiles)}
     shown = [position for position, tile in sheet.items() if "src" in tile]
     pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
-    steps.begin(0, timed=False)
+    marker.begin(0, timed=False)
     if viewer.store.index:
         _count_all(viewer.store.open_index(), tally)
     elif viewer.records:
@@ -124,8 +126,8 @@ def _count_some(records: Records, tally: Tally) -> None:
                 tally.add_size(*record["image"].shape[1::-1])
 
 
-def survey_duplicates(
-    steps: Steps, duplicates: Duplicates, stores: Mapping[str, tuple[Located, Sources | None]]
+def summarize_duplicates(
+    marker: CrashMarker, duplicates: Duplicates, stores: Mapping[str, tuple[StoreRef, Sources | None]]
 ) -> dict[str, Any]:
     viewers: dict[str, _Viewer] = {}
     groups = []
@@ -138,7 +140,7 @@ def survey_duplicates(
                 others.append(member)
         members = [*firsts.values(), *others][:_MOST_MEMBERS]
         for name in {member.store for member in members} - viewers.keys():
-            viewers[name] = _Viewer(steps, *stores[name])
+            viewers[name] = _Viewer(marker, *stores[name])
         shown = [viewers[member.store].member(member) for member in members]
         groups.append({"exact": group.exact, "leaks": group.leaks, "count": count, "tiles": shown})
     return {"groups": groups, "total": duplicates.count(), "leaks": duplicates.leaks()}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Expectant, Finding, Notice, Skip, Where
+from packline.core.items import Listed, Location, Notice, Prefetching, Skip
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.core.text import as_text
@@ -20,19 +20,19 @@ from packline.storage.trees.zip import is_zip, open_tree
 _Captioned = tuple[File, str | None, list[str] | None]
 
 
-class FolderSource(Expectant):
+class FolderSource(Prefetching):
     fills_folder: ClassVar[bool] = True
 
-    def __init__(self, path: Where, settings: SourceSettings) -> None:
+    def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
         self._tree = Once(partial(open_tree, path))
 
     @staticmethod
-    def recognises(path: Where) -> bool:
+    def recognises(path: Location) -> bool:
         return path.is_dir() or is_zip(path)
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self._path)
         if not self.recognises(self._path):
             raise UsageError(f"{self._path} is neither a folder nor a .zip: give the folder of the images.")
@@ -61,8 +61,8 @@ class FolderSource(Expectant):
                 f"{first_unlabelled})."
             )
 
-    def expect(self, location: Any) -> None:
-        self._tree().expect(location)
+    def prefetch(self, location: Any) -> None:
+        self._tree().prefetch(location)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         return self._tree().read(location, self._settings.max_bytes)

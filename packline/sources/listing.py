@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Finding, Ignored, Item, Notice, Text
+from packline.core.items import ArrayLayout, Ignored, Item, Listed, Notice, Text
 from packline.dataset.index import DROPPED
 from packline.storage.scratch import LARGE_PAGES
 
@@ -35,7 +35,7 @@ CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, size,
 BY_ITEM = "CREATE INDEX IF NOT EXISTS main.by_item ON places (item)"
 
 
-class Chosen(NamedTuple):
+class PlannedItem(NamedTuple):
     """An item and its place in a store's order. A reject has a rank too, but gets no position."""
 
     rank: int
@@ -73,9 +73,11 @@ class Listing:
         with self.connect() as db:
             return (db.execute(sql, values).fetchone() or [None])[0]
 
-    def chosen(self, store: str, start: int = 0, stop: int = 1 << 62) -> Iterator[Chosen]:
-        sql = f"SELECT {', '.join(Chosen._fields)} FROM chosen WHERE store = ? AND rank >= ? AND rank < ?"
-        return map(Chosen._make, self.query(f"{sql} ORDER BY rank", store, start, stop))
+    def chosen(self, store: str, start: int = 0, stop: int = 1 << 62) -> Iterator[PlannedItem]:
+        sql = (
+            f"SELECT {', '.join(PlannedItem._fields)} FROM chosen WHERE store = ? AND rank >= ? AND rank < ?"
+        )
+        return map(PlannedItem._make, self.query(f"{sql} ORDER BY rank", store, start, stop))
 
     def drop(self, store: str, copies: Iterable[tuple[str, str, str | None]]) -> None:
         """Leave out just these. Each is the kept copy's id, its own, and any fingerprint that it must have."""
@@ -90,7 +92,7 @@ class Listing:
                 ((store, *copy) for copy in copies),
             )
 
-    def write(self, findings: Iterable[Finding], settings: "SourceSettings") -> None:
+    def write(self, findings: Iterable[Listed], settings: "SourceSettings") -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.unlink(missing_ok=True)
         self.ignored, self.notices, self.array_layout, self.own_splits = 0, [], None, {}
@@ -112,7 +114,7 @@ class Listing:
                 (Reason.DUPLICATE_ID.value, LISTED_BAD),
             )
 
-    def _items_among(self, findings: Iterable[Finding], db: sqlite3.Connection) -> Iterator[Item]:
+    def _items_among(self, findings: Iterable[Listed], db: sqlite3.Connection) -> Iterator[Item]:
         for finding in findings:
             match finding:
                 case Item():
@@ -166,7 +168,7 @@ def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> No
     db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, NULL)", rows)
 
 
-def insert_unlisted(db: sqlite3.Connection, store: str, item: Chosen) -> None:
+def insert_unlisted(db: sqlite3.Connection, store: str, item: PlannedItem) -> None:
     """Choose an item that did not come from the source. It has no split."""
     row = db.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", item[2:]).lastrowid
     insert_chosen(db, [(store, item.rank, item.copy, row)])

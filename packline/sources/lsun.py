@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 from xxhash import xxh3_128_hexdigest
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Finding, Ignored, Item, Skip
+from packline.core.items import Ignored, Item, Listed, Skip
 from packline.core.recipe.model import SourceSettings
-from packline.formats.containers.lmdb import LmdbStore, data_file, is_lmdb, open_lmdb
+from packline.formats.containers.lmdb import LmdbContainer, data_file, is_lmdb, open_lmdb
 from packline.formats.lsun import is_lsun_key
 from packline.storage.trees.base import too_large
 from packline.storage.trees.roots import require
@@ -35,7 +35,7 @@ class LsunSource:
         # Most, not all: someone may have added a count.
         return bool(keys) and 2 * sum(map(is_lsun_key, keys)) >= len(keys)
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self._path)
         if data_file(self._path).exists():
             require(data_file(self._path))
@@ -63,5 +63,5 @@ class LsunSource:
         return value
 
     @cached_property
-    def _store(self) -> LmdbStore:
+    def _store(self) -> LmdbContainer:
         return open_lmdb(self._path)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.items import ArrayLayout, Finding, Item, Text
+from packline.core.items import ArrayLayout, Item, Listed, Text
 from packline.core.recipe.model import SourceSettings
 from packline.core.schema import FRAME, Fields, for_size, has_boxes
 from packline.dataset.checks import has_whole_index
 from packline.dataset.index import checksum
-from packline.dataset.reader import Records, label_number
-from packline.dataset.stores import Located, is_store, locate
+from packline.dataset.reader import Records, size_number
+from packline.dataset.stores import StoreRef, is_store, locate
 
 
 class StoreSource:
@@ -30,15 +30,15 @@ class StoreSource:
         return is_store(path)
 
     @cached_property
-    def _stores(self) -> dict[str, Located]:
+    def _stores(self) -> dict[str, StoreRef]:
         """One store for each split."""
-        by_split: dict[str | None, Located] = {}
+        by_split: dict[str | None, StoreRef] = {}
         for store in locate(self._path).stores:
             usable = store if has_whole_index(store) else store.without_index()
             by_split.setdefault(store.split or store.name, usable)
         return {store.name: store for store in by_split.values()}
 
-    def findings(self, skip: frozenset[Path]) -> Iterator[Finding]:
+    def list_items(self, skip: frozenset[Path]) -> Iterator[Listed]:
         for store in self._stores.values():
             split = store.split or (store.name if len(self._stores) > 1 else None)
             if split is not None:
@@ -58,10 +58,10 @@ class StoreSource:
             else:
                 yield from self._from_index(records, split)
 
-    def _fitted(self, item: Item, store: Located) -> Item:
+    def _fitted(self, item: Item, store: StoreRef) -> Item:
         """Boxes will follow the image through another resize, and augmented copies get ids of their own."""
         item.fields = fields = for_size(
-            dict(item.fields), store.options["labels"][label_number(store, self._size)]
+            dict(item.fields), store.options["labels"][size_number(store, self._size)]
         )
         if has_boxes(fields) and _are_packlines(fields):
             fields[FRAME] = [0, 0, False]
@@ -73,9 +73,9 @@ class StoreSource:
             item.id = f"{item.id}#{fields['copy']}"
         return item
 
-    def _from_index(self, records: Records, split: str | None) -> Iterator[Finding]:
+    def _from_index(self, records: Records, split: str | None) -> Iterator[Listed]:
         assert records.index
-        label = label_number(records.located, self._size)
+        label = size_number(records.located, self._size)
         for row in records.index.between(0, records.count):
             item = Item(
                 id=json.loads(row.id),
@@ -91,7 +91,7 @@ class StoreSource:
             yield Text(split, text_id, words, tuple(image_ids))
 
     def _from_store(self, records: Records, split: str | None, *, with_fields: bool) -> Iterator[Item]:
-        label = label_number(records.located, self._size)
+        label = size_number(records.located, self._size)
         for position in range(records.count):
             item = Item(id=position, location=[records.located.name, position], split=split)
             try:
@@ -110,7 +110,7 @@ class StoreSource:
             if name not in self._open:
                 self._open[name] = Records(self._stores[name])
             records = self._open[name]
-            label = label_number(records.located, self._size)
+            label = size_number(records.located, self._size)
             image = records.image(position, label)
             found = records.index.at(position).entries()[label][1] if records.index else checksum(image)
         except DataError as error:

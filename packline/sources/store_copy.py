@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from packline.core.items import Finding, Skip, Source
+from packline.core.items import Listed, Skip, Source
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.dataset.local_copies import local_copy
@@ -56,8 +56,8 @@ class CopiedSource:
         # The local sources keep handles that belong to one thread.
         self._reader = ThreadPoolExecutor(1)
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
-        yield from self._local().findings(skip)
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
+        yield from self._local().list_items(skip)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         return self._reader.submit(lambda: self._local().read(location, fingerprint)).result()

@@ -12,7 +12,7 @@ import xxhash
 
 from packline.core.errors import PacklineError, UsageError
 from packline.storage.backend import Denied, Object, Version
-from packline.storage.retries import PassingFault, retried
+from packline.storage.retries import RetryableError, retried
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class FsspecStorage:
             except Exception as error:  # each file system has errors of its own
                 if isinstance(error, OSError) and error.errno in _LASTING:
                     raise
-                raise PassingFault(type(error).__name__) from None
+                raise RetryableError(type(error).__name__) from None
 
         return retried(url, attempt)
 

@@ -16,7 +16,7 @@ _LONGEST_PAUSE = 8.0
 _jitter = random.SystemRandom()
 
 
-class PassingFault(Exception):
+class RetryableError(Exception):
     """Its text names the kind of fault, and quotes nothing from the request or the answer."""
 
 
@@ -24,7 +24,7 @@ def retried(url: str, attempt: Callable[[], T]) -> T:
     for tries in range(1, _TRIES + 1):
         try:
             return attempt()
-        except PassingFault as fault:
+        except RetryableError as fault:
             last = str(fault)
         if tries < _TRIES:
             sleep(min(_FIRST_PAUSE * 2 ** (tries - 1), _LONGEST_PAUSE) * _jitter.uniform(0.5, 1))

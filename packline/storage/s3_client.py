@@ -15,12 +15,12 @@ from typing import Any
 
 from packline.core.errors import UsageError, import_extra
 from packline.storage.backend import Denied
-from packline.storage.retries import PassingFault, retried
+from packline.storage.retries import RetryableError, retried
 
 faults = import_extra("botocore.exceptions", "s3")
 
 _GREETING_SECONDS = 4
-_PASSING = {
+_RETRYABLE = {
     "BadDigest",
     "ConditionalRequestConflict",
     "IncompleteBody",
@@ -73,8 +73,8 @@ def request(url: str, operation: str, max_bytes: float = math.inf, **parameters:
 
 
 def refusal(url: str, code: str, status: int) -> Exception:
-    if code in _PASSING or status in (408, 429) or (status >= 500 and status != 501):
-        return PassingFault(code)
+    if code in _RETRYABLE or status in (408, 429) or (status >= 500 and status != 501):
+        return RetryableError(code)
     if code == "NoSuchBucket":
         return UsageError(f"There is no bucket {bucket_and_key(url)[0]}: check its name, or create it.")
     if status == 404:
@@ -104,7 +104,7 @@ def _unanswered(url: str, error: Exception) -> Exception | None:
     kind = type(error).__name__
     broken = (faults.ConnectionError, faults.HTTPClientError, faults.IncompleteReadError)
     if isinstance(error, (*broken, ResponseParserError, HTTPError, ConnectionError, TimeoutError)):
-        return PassingFault(kind)
+        return RetryableError(kind)
     if isinstance(error, faults.ParamValidationError):
         return UsageError(f"{url} is not a valid S3 URL: write it as s3://bucket/folder.")
     if not isinstance(error, faults.BotoCoreError):

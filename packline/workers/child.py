@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 from packline.workers.child_processes import die_with_parent
-from packline.workers.crash_marker import MARK, Steps
+from packline.workers.crash_marker import MARK, CrashMarker
 
 
 def serve(pipe_descriptor: int, mark_descriptor: int, modules: Sequence[str]) -> None:
@@ -36,11 +36,11 @@ def serve(pipe_descriptor: int, mark_descriptor: int, modules: Sequence[str]) ->
 
 def _answer(call: bytes, mark: mmap.mmap) -> bytes:
     function, history, arguments = pickle.loads(call)
-    steps = Steps(history, mark)
+    marker = CrashMarker(history, mark)
     try:
-        return pickle.dumps((function(steps, *arguments), None))
+        return pickle.dumps((function(marker, *arguments), None))
     except Exception as error:
         error.add_note(f"In a worker:\n{traceback.format_exc()}")
         return pickle.dumps((None, error))
     finally:
-        steps.end()
+        marker.end()

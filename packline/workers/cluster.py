@@ -12,7 +12,7 @@ from packline.core.errors import TransientError, UsageError, import_extra
 from packline.core.pixel_settings import PIXEL_VERSION
 from packline.storage import location
 from packline.workers import dask_worker
-from packline.workers.crash_marker import Steps
+from packline.workers.crash_marker import CrashMarker
 from packline.workers.pool import Stopped, Workers
 
 P = ParamSpec("P")
@@ -64,7 +64,7 @@ class Cluster(Workers):
                 raise UsageError(f"{f'The worker {worker}' if worker else 'A worker'} {answer}.")
 
     def queue(
-        self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs
+        self, function: Callable[Concatenate[CrashMarker, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Callable[[], T]:
         assert not kwargs
         with self._failures_explained():

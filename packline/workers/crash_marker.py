@@ -12,7 +12,7 @@ NO_STEP = -1
 
 
 @dataclass
-class History:
+class CrashHistory:
     """What earlier tries of the same call met."""
 
     seconds: float
@@ -22,8 +22,8 @@ class History:
     failed: dict[int, Reason] = field(default_factory=dict)
 
 
-class Steps:
-    def __init__(self, history: History, mark: mmap.mmap) -> None:
+class CrashMarker:
+    def __init__(self, history: CrashHistory, mark: mmap.mmap) -> None:
         self.seconds = history.seconds
         self.suspect = history.suspect
         self.failed = history.failed

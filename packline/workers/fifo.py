@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Turns(Generic[T]):
+class FifoLender(Generic[T]):
     def __init__(self, things: Iterable[T]) -> None:
         self._lock = threading.Lock()
         self._free = list(things)

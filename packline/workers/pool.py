@@ -21,8 +21,8 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from packline.core.errors import PacklineError, Reason, TransientError
 from packline.workers.child_processes import spawn
-from packline.workers.crash_marker import MARK, NO_STEP, History, Steps
-from packline.workers.fifo import Turns
+from packline.workers.crash_marker import MARK, NO_STEP, CrashHistory, CrashMarker
+from packline.workers.fifo import FifoLender
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,12 +43,12 @@ _ENVIRONMENT = {
 class Workers(Protocol):
     size: int
 
-    def run(self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def run(self, function: Callable[Concatenate[CrashMarker, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call the function in a worker and wait for it. Safe from many threads."""
         return self.queue(function, *args, **kwargs)()
 
     def queue(
-        self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs
+        self, function: Callable[Concatenate[CrashMarker, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Callable[[], T]:
         """Put the call in line, ahead of all later ones. The caller must then wait, by calling what it gets."""
 
@@ -138,16 +138,16 @@ class Pool(Workers):
         self._alive: set[_Worker] = set()
         self._closed = False
         # None is a place with no process yet.
-        self._turns = Turns[_Worker | None]([None] * size)
+        self._turns = FifoLender[_Worker | None]([None] * size)
 
     def queue(
-        self, function: Callable[Concatenate[Steps, P], T], *args: P.args, **kwargs: P.kwargs
+        self, function: Callable[Concatenate[CrashMarker, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Callable[[], T]:
         assert not kwargs
         return functools.partial(self._call, self._turns.ask(), function, args)
 
     def _call(self, turn: Future[_Worker | None], function: Callable[..., T], args: tuple[Any, ...]) -> T:
-        history = History(self._step_seconds)
+        history = CrashHistory(self._step_seconds)
         worker = self._turns.wait(turn)
         try:
             while True:
@@ -180,7 +180,7 @@ class Pool(Workers):
             self._alive.add(worker := _spare_or_new())
         return worker
 
-    def _learn_from_death(self, worker: _Worker, history: History) -> None:
+    def _learn_from_death(self, worker: _Worker, history: CrashHistory) -> None:
         worker.end()
         with self._lock:
             self._alive.discard(worker)

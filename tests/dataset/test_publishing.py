@@ -14,7 +14,7 @@ import packline
 from benchmarks.forking import Fork, command, forked
 from benchmarks.specimens import read_output, write_photo, write_source
 from packline.dataset import publishing
-from packline.dataset.output_folder import Output
+from packline.dataset.output_folder import OutputFolder
 from packline.workers.pool import Pool
 from tests.support.commands import cli, succeeds
 from tests.support.runs import fresh_contents, pack, verifies
@@ -54,7 +54,7 @@ def publish_and_die_before(step, output, staged, can_exchange):
 
     publishing.exchange = announced_exchange
     sys.addaudithook(on_event)
-    publishing.publish(Output(output), pickle.loads(staged))
+    publishing.publish(OutputFolder(output), pickle.loads(staged))
     return True
 
 
@@ -86,7 +86,7 @@ class Publishing:
         next(step for step in self.kills() if condition())
 
     def is_pending(self):
-        return bool(Output(self.output).manifest().pending)
+        return bool(OutputFolder(self.output).manifest().pending)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_kill_at_each_step_leaves_old_or_new_stores_and_is_finished(
     case, rerun = Publishing(tmp_path, form, is_repack), set()
     with closing(Pool(1)) as workers:
         for step in case.kills(can_exchange):
-            found, output = read_output(case.output), Output(case.output)
+            found, output = read_output(case.output), OutputFolder(case.output)
             for name, new in case.new.items():
                 assert found.get(name) in (case.old.get(name), new, new if can_exchange else None), step
                 # packline's reader checks each value against the index, so it must pick the right one.

@@ -86,7 +86,7 @@ def listed(path, skip=(), **settings):
     settings = SourceSettings(
         path=str(path), kind=settings.pop("kind", None) or detect_kind(path), **settings
     )
-    return Listing(open_source(settings), list(open_source(settings).findings(frozenset(skip))))
+    return Listing(open_source(settings), list(open_source(settings).list_items(frozenset(skip))))
 
 
 def summary(found):

@@ -69,4 +69,4 @@ def listed(kind, path, skip=(), **settings):
     def build():
         return source_class(kind)(path, SourceSettings(**settings))
 
-    return Listing(build(), list(build().findings(frozenset(skip))))
+    return Listing(build(), list(build().list_items(frozenset(skip))))

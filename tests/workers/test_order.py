@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from packline.workers.fifo import Turns
+from packline.workers.fifo import FifoLender
 from packline.workers.pool import Pool
 from tests.support.commands import succeeds
 from tests.support.runs import long_source, pack
@@ -17,7 +17,7 @@ def test_a_slow_task_is_not_overtaken(tmp_path, server, monkeypatch):
         name = function.__name__
         if name == "write_shards" or not calls:
             time.sleep(0.2)
-        if name == "render_chunk":
+        if name == "resize_chunk":
             calls.append(("resize", args[1][0].rank))
         elif name == "write_shards":
             calls.append(("write", args[2].start))
@@ -32,7 +32,7 @@ def test_a_slow_task_is_not_overtaken(tmp_path, server, monkeypatch):
 
 
 def test_a_newcomer_cannot_take_what_another_waits_for():
-    turns = Turns(["worker"])
+    turns = FifoLender(["worker"])
     first, second = turns.ask(), turns.ask()
     turns.give_back(turns.wait(first))
     newcomer = turns.ask()
@@ -41,7 +41,7 @@ def test_a_newcomer_cannot_take_what_another_waits_for():
 
 @pytest.mark.parametrize("had_come", [False, True])
 def test_an_interrupted_wait_passes_its_turn_on(had_come):
-    turns = Turns(["worker"])
+    turns = FifoLender(["worker"])
     first, interrupted, last = turns.ask(), turns.ask(), turns.ask()
 
     def interrupt():

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from packline.core.splits import held_out_first, usual_place
 from packline.dataset.index import DECODED, Index, frozen_uri
-from packline.dataset.stores import Located
-from packline.workers.crash_marker import Steps
+from packline.dataset.stores import StoreRef
+from packline.workers.crash_marker import CrashMarker
 
 # Members are in order of precedence, so a group's first is the one to keep.
 _SCHEMA = """
@@ -51,13 +51,13 @@ class Group(NamedTuple):
         }
 
 
-def comparable(stores: Sequence[Located]) -> list[Located]:
+def comparable(stores: Sequence[StoreRef]) -> list[StoreRef]:
     """The first store of each split, since two of one split hold the same items. Held-out splits come first."""
     by_split = {store.split or "train": store for store in reversed(stores)}
     return [by_split[split] for split in sorted(by_split, key=held_out_first)]
 
 
-def write_duplicates(steps: Steps, stores: Sequence[Located], path: Path) -> None:
+def write_duplicates(marker: CrashMarker, stores: Sequence[StoreRef], path: Path) -> None:
     """In a worker. The stores are `comparable`, and have whole indexes."""
     import numpy as np
 

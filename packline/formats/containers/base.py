@@ -6,7 +6,7 @@ from typing import Protocol
 Entry = tuple[str, bytes]
 
 
-class Store(Protocol):
+class Container(Protocol):
     """Values by key, read-only. It goes on reading the same files after they were replaced or moved."""
 
     def __iter__(self) -> Iterator[str]: ...
@@ -22,7 +22,7 @@ class Store(Protocol):
         """The value, or None if the key is absent. Raises DataError if the container is garbled there."""
 
 
-class StoreWriter(Protocol):
+class ContainerWriter(Protocol):
     """Adds to a staged store. Writing a record again, after a crash, replaces it."""
 
     def add(self, entries: Iterable[Entry]) -> list[str]:

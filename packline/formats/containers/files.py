@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from packline.core.errors import DataError
-from packline.formats.containers.base import Entry, Store
+from packline.formats.containers.base import Container, Entry
 from packline.storage.disk import sync_many
 
 
-class FileStore(Store):
+class FileContainer(Container):
     """Holds the folder open, so that it reads the same files after a repack has taken the folder's name."""
 
     def __init__(self, path: Path, suffix: str = "") -> None:

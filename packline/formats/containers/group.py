@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from packline.core.errors import DataError
-from packline.formats.containers.base import Entry, Store, StoreWriter
-from packline.formats.containers.files import FileStore, FileWriter
+from packline.formats.containers.base import Container, ContainerWriter, Entry
+from packline.formats.containers.files import FileContainer, FileWriter
 from packline.formats.containers.lmdb import LmdbWriter, data_file, open_lmdb
 
 
@@ -15,12 +15,12 @@ def _route(key: str) -> tuple[str, str]:
     return (part, rest) if slash else ("", key)
 
 
-class GroupStore(Store):
+class GroupContainer(Container):
     """One part may be lost or garbled while the others are read."""
 
     def __init__(self, folder: Path, lmdbs: dict[str, Path], files: Sequence[str]) -> None:
         self._files = files
-        self._parts: dict[str, Store] = {"": FileStore(folder)}
+        self._parts: dict[str, Container] = {"": FileContainer(folder)}
         self._faults: dict[str, str] = {}
         for name, path in lmdbs.items():
             try:
@@ -54,7 +54,7 @@ class GroupStore(Store):
         store = self._part(part)
         return None if store is None else store.get(rest)
 
-    def _part(self, name: str) -> Store | None:
+    def _part(self, name: str) -> Container | None:
         if name in self._faults:
             raise DataError(self._faults[name])
         return self._parts.get(name)
@@ -62,7 +62,7 @@ class GroupStore(Store):
 
 class GroupWriter:
     def __init__(self, folder: Path, lmdbs: Sequence[str]) -> None:
-        self._parts: dict[str, StoreWriter] = {name: LmdbWriter(folder / name) for name in lmdbs}
+        self._parts: dict[str, ContainerWriter] = {name: LmdbWriter(folder / name) for name in lmdbs}
         self._parts[""] = FileWriter(folder)
 
     def add(self, entries: Iterable[Entry]) -> list[str]:

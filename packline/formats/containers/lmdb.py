@@ -10,7 +10,7 @@ from pathlib import Path
 import lmdb
 
 from packline.core.errors import DataError
-from packline.formats.containers.base import Entry, Store
+from packline.formats.containers.base import Container, Entry
 
 _MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _FIRST_MAP_BYTES = 64 << 20
@@ -43,7 +43,7 @@ def _key_bytes(key: str) -> bytes:
     return key.encode("utf-8", "surrogateescape")
 
 
-class LmdbStore(Store):
+class LmdbContainer(Container):
     """An open LMDB. Get one from `open_lmdb`. It stays usable in a forked child."""
 
     def __init__(self, file: Path) -> None:
@@ -94,7 +94,7 @@ class LmdbStore(Store):
 
 
 # py-lmdb refuses to open one file twice in a process, so all readers of a file share one handle.
-_open: "weakref.WeakValueDictionary[tuple[int, int], LmdbStore]" = weakref.WeakValueDictionary()
+_open: "weakref.WeakValueDictionary[tuple[int, int], LmdbContainer]" = weakref.WeakValueDictionary()
 _opening = threading.Lock()
 
 
@@ -106,7 +106,7 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-def open_lmdb(path: Path) -> LmdbStore:
+def open_lmdb(path: Path) -> LmdbContainer:
     file = data_file(path)
     if not file.is_file():
         renamed = next((other for other in sorted(path.glob("*.mdb")) if is_lmdb(other)), None)
@@ -116,7 +116,7 @@ def open_lmdb(path: Path) -> LmdbStore:
     with _opening:
         store = _open.get((status.st_dev, status.st_ino))
         if store is None:
-            store = _open[status.st_dev, status.st_ino] = LmdbStore(file)
+            store = _open[status.st_dev, status.st_ino] = LmdbContainer(file)
     return store
 
 

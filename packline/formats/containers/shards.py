@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from packline.core.errors import DataError
-from packline.formats.containers.base import Store
-from packline.formats.containers.files import FileStore, FileWriter
+from packline.formats.containers.base import Container
+from packline.formats.containers.files import FileContainer, FileWriter
 
 SHARD_BYTES = 128 << 20
 
@@ -40,11 +40,11 @@ class Framing(ABC):
         """Raises DataError."""
 
 
-class ShardStore(Store):
+class ShardContainer(Container):
     def __init__(
         self, folder: Path, framing: Framing, is_shard: Callable[[str], bool], plain_files: Sequence[str]
     ) -> None:
-        self._files = FileStore(folder)
+        self._files = FileContainer(folder)
         self._framing = framing
         self._is_shard = is_shard
         self._plain_files = plain_files

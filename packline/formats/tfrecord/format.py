@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from packline.core.splits import split_named
-from packline.formats.base import FULL, Contents, Options, Record, Rules, labels_of
+from packline.formats.base import FULL, Contents, Options, Record, Rules, size_names
 from packline.formats.containers.base import Entry
-from packline.formats.containers.shards import ShardStore
+from packline.formats.containers.shards import ShardContainer
 from packline.formats.containers.tfrecord_frames import TfRecordFraming, is_tfrecord
 from packline.formats.sharded import Sharded
 
@@ -44,12 +44,12 @@ class TfRecord(Sharded):
     )
     framing = TfRecordFraming()
 
-    def open_store(self) -> ShardStore:
+    def open_container(self) -> ShardContainer:
         if self.options.get("single_file"):
-            return ShardStore(self.path.parent, self.framing, self.path.name.__eq__, [_LAYOUT])
+            return ShardContainer(self.path.parent, self.framing, self.path.name.__eq__, [_LAYOUT])
         # In a store of packline's every shard counts, because training code globs them.
         name = None if "layout" in self.options else self.options["name"]
-        return ShardStore(
+        return ShardContainer(
             self.path,
             self.framing,
             lambda file: _name_of(file) == name if name else file.endswith(".tfr"),
@@ -128,7 +128,7 @@ class TfRecord(Sharded):
         as_json = sorted(name for name in kinds if plain.get(name, "json") == "json")
         arrays = contents.array_layout
         return {
-            "labels": labels_of(recipe),
+            "labels": size_names(recipe),
             "name": split,
             "shard_records": recipe.output.shard_records,
             "layout": {**layout, **(arrays if arrays is not None else {"image": _SPECS["str"]})},

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Finding, Ignored, Skip, Where
+from packline.core.items import ArrayLayout, Ignored, Listed, Location, Skip
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.sources.arrays.npz import Layout, difference, layout_of
@@ -34,13 +34,13 @@ def _loaded(text: str) -> Layout:
 class ArraysSource:
     fills_folder: ClassVar[bool] = True
 
-    def __init__(self, path: Where, settings: SourceSettings) -> None:
+    def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
         self._tree = Once(lambda: folder_tree(path))
 
     @staticmethod
-    def recognises(path: Where) -> bool:
+    def recognises(path: Location) -> bool:
         """`.npz` files and no images: beside images they are more likely masks or features."""
         if not path.is_dir():
             return False
@@ -55,7 +55,7 @@ class ArraysSource:
                 break
         return found
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self._path)
         if not self._path.is_dir():
             raise UsageError(f"{self._path} is no folder: give the folder of the .npz files.")

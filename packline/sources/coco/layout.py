@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packline.core.errors import DataError, UsageError
-from packline.core.items import Skip, Where
+from packline.core.items import Location, Skip
 from packline.sources.names import split_from
 from packline.storage.trees.base import Tree
 from packline.storage.trees.zip import is_zip, open_tree
@@ -54,10 +54,10 @@ class Annotations:
 class CocoLayout:
     """The path is a COCO root, a zip of one or of its annotations, or one annotation file."""
 
-    def __init__(self, path: Where, skip: Skip = frozenset()) -> None:
+    def __init__(self, path: Location, skip: Skip = frozenset()) -> None:
         self._path = path
         self._skip = skip
-        self._base: Where = path if path.is_dir() else path.parent
+        self._base: Location = path if path.is_dir() else path.parent
         self._own_archive = path.name if is_zip(path) else ""
         self._trees: dict[str, Tree] = {}
         self.is_single_file = not (path.is_dir() or self._own_archive)

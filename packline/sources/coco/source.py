@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import ijson
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Expectant, Finding, HoldsObjects, Ignored, Item, Notice, Skip, Where
+from packline.core.items import HasAnnotations, Ignored, Item, Listed, Location, Notice, Prefetching, Skip
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.core.schema import FRAME
@@ -43,16 +43,16 @@ def _image_row(image: Any) -> tuple[bytes | None, bytes | None, float, float]:
     return _id_key(image, "id"), packed(name.replace("\\", "/").removeprefix("./")), width, height
 
 
-class CocoSource(Expectant, HoldsObjects):
+class CocoSource(Prefetching, HasAnnotations):
     fills_folder: ClassVar[bool] = False
 
-    def __init__(self, path: Where, settings: SourceSettings) -> None:
+    def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
         self._layout = Once(partial(CocoLayout, path))
 
     @staticmethod
-    def recognises(path: Where) -> bool:
+    def recognises(path: Location) -> bool:
         layout = CocoLayout(path)
         if layout.is_single_file:
             return path.suffix.lower() == ".json"
@@ -64,7 +64,7 @@ class CocoSource(Expectant, HoldsObjects):
         except PermissionError:
             return False
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self._path)
         layout = CocoLayout(self._path, skip)
         files = layout.files_of_year(self._settings.year)
@@ -75,7 +75,7 @@ class CocoSource(Expectant, HoldsObjects):
             with scratch(_SCHEMA + OBJECTS_SCHEMA) as database:
                 split = _Split(layout, file, database, self._settings)
                 if (file in present or not present) and (folder := split.find_images()):
-                    yield from split.findings(folder)
+                    yield from split.list_items(folder)
                 else:
                     absent.append(file)
         if absent == files:
@@ -94,9 +94,9 @@ class CocoSource(Expectant, HoldsObjects):
         except UsageError:
             return False
 
-    def expect(self, location: Any) -> None:
+    def prefetch(self, location: Any) -> None:
         if not location[0]:
-            self._layout().tree("").expect(location[1])
+            self._layout().tree("").prefetch(location[1])
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         archive, path = location
@@ -133,7 +133,7 @@ class _Split:
                 return place
         return named[0] if named else None
 
-    def findings(self, folder: Place) -> Iterator[Finding]:
+    def list_items(self, folder: Place) -> Iterator[Listed]:
         if self._file.kind in ("captions", None):
             yield from self._load_captions()
         if self._settings.instances or self._settings.masks:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Expectant, Finding, Ignored, Item, Notice, Skip, Where
+from packline.core.items import Ignored, Item, Listed, Location, Notice, Prefetching, Skip
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.sources.lines import bad_line
@@ -24,21 +24,21 @@ def _captions(value: Any) -> list[str]:
     return [str(text) for text in values if type(text) in (str, int, float) and text != ""]
 
 
-class TableSource(Expectant):
+class TableSource(Prefetching):
     fills_folder: ClassVar[bool] = False
 
-    def __init__(self, path: Where, settings: SourceSettings) -> None:
+    def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
         self._tree = Once(lambda: folder_tree(path if path.is_dir() else path.parent))
 
     @staticmethod
-    def recognises(path: Where) -> bool:
+    def recognises(path: Location) -> bool:
         if path.is_dir():
             return any(is_file(path / name) for name in _METADATA)
         return path.suffix.lower() in _READERS
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
         table = self._table_file()
         tree = folder_tree(table.parent, skip)
         if table == self._path:
@@ -61,13 +61,13 @@ class TableSource(Expectant):
         if unlisted:
             yield Ignored(unlisted)
 
-    def expect(self, location: Any) -> None:
-        self._tree().expect(location)
+    def prefetch(self, location: Any) -> None:
+        self._tree().prefetch(location)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         return self._tree().read(location, self._settings.max_bytes)
 
-    def _table_file(self) -> Where:
+    def _table_file(self) -> Location:
         require(self._path)
         if not self._path.is_dir():
             return self._path
@@ -78,7 +78,7 @@ class TableSource(Expectant):
         require(found[0])
         return found[0]
 
-    def _items(self, tree: Tree, path: Where) -> Iterator[Item | Notice]:
+    def _items(self, tree: Tree, path: Location) -> Iterator[Item | Notice]:
         read = _READERS.get(path.suffix.lower(), read_csv)
         with path.open("rb") as file:
             if not file.read(1):

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from xxhash import xxh3_128_hexdigest
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Finding, Item, Notice, Skip, Where
+from packline.core.items import Item, Listed, Location, Notice, Skip
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.core.text import HEAD_BYTES, encoding_of
@@ -80,7 +80,7 @@ def _image_row(name: str, line: Line) -> tuple[Any, ...] | None:
     return packed(id), number_key(id), *place, *fault
 
 
-def _files_ending(path: Where, ending: str) -> list[str]:
+def _files_ending(path: Location, ending: str) -> list[str]:
     if not path.is_dir():
         return [path.name] if path.name.endswith(ending) else []
     names = (file.name for file in path.glob(f"*{ending}") if not is_junk(file.name))
@@ -90,17 +90,17 @@ def _files_ending(path: Where, ending: str) -> list[str]:
 class TsvSource:
     fills_folder: ClassVar[bool] = False
 
-    def __init__(self, path: Where, settings: SourceSettings) -> None:
+    def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._max_bytes = settings.max_bytes
         self._tree = Once(lambda: folder_tree(self._folder))
         self._encodings: dict[str, str] = {}
 
     @staticmethod
-    def recognises(path: Where) -> bool:
+    def recognises(path: Location) -> bool:
         return bool(_files_ending(path, _IMAGES))
 
-    def findings(self, skip: Skip) -> Iterator[Finding]:
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self._path)
         splits: dict[str, str] = {}
         for name in _files_ending(self._path, _IMAGES):
@@ -135,12 +135,12 @@ class TsvSource:
         return binascii.a2b_base64(cells[1].translate(_TO_STANDARD) + b"==")
 
     @property
-    def _folder(self) -> Where:
+    def _folder(self) -> Location:
         return self._path if self._path.is_dir() else self._path.parent
 
     def _split(
         self, database: sqlite3.Connection, split: str, name: str, texts_name: str | None
-    ) -> Iterator[Finding]:
+    ) -> Iterator[Listed]:
         tree, texts = folder_tree(self._folder), Texts(database, split)
         with tree.open(name) as file:
             header = _header_line(islice(lines(file, self._max_bytes), 20))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Finding, Id, Item, Notice, Text
+from packline.core.items import Id, Item, Listed, Notice, Text
 from packline.sources.lines import bad_line
 from packline.sources.names import id_from_json
 from packline.sources.table.csv_file import plain_name
@@ -31,7 +31,7 @@ class Texts:
         self._database = database
         self._split = split
 
-    def load(self, name: str, objects: Iterable[tuple[int, dict[str, Any] | Rejected]]) -> Iterator[Finding]:
+    def load(self, name: str, objects: Iterable[tuple[int, dict[str, Any] | Rejected]]) -> Iterator[Listed]:
         """Yield every text, and an item for each bad line and each absent image."""
         execute = self._database.execute
         execute("CREATE INDEX by_id ON images (id)")

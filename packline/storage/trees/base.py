@@ -55,7 +55,7 @@ class Tree(Protocol):
 
     def read(self, path: str, max_bytes: int) -> bytes: ...
 
-    def expect(self, path: str) -> None:
+    def prefetch(self, path: str) -> None:
         """Start fetching a file that will be read soon, where that is possible."""
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:

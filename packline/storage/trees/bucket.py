@@ -161,7 +161,7 @@ class BucketTree:
         with _blamed_on(path):
             return self._storage.read(self._url(path), range(offset, offset + length))
 
-    def expect(self, path: str) -> None:
+    def prefetch(self, path: str) -> None:
         pass
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:

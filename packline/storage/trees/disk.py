@@ -137,7 +137,7 @@ class DiskTree:
     def open(self, path: str) -> IO[bytes]:
         return open(self._descriptor(path)[0], "rb")
 
-    def expect(self, path: str) -> None:
+    def prefetch(self, path: str) -> None:
         if hasattr(os, "posix_fadvise"):
             with suppress(OSError, ValueError):
                 descriptor = os.open(self._full(path), os.O_RDONLY | os.O_NONBLOCK)

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.core.items import Skip, Where
+from packline.core.items import Location, Skip
 from packline.storage import objects
 from packline.storage.trees.bucket import BucketTree
 from packline.storage.trees.disk import DiskTree, require_on_disk
 
 
-def require(path: Where) -> None:
+def require(path: Location) -> None:
     """Refuse a source that isn't there or can't be read."""
     if isinstance(path, Path):
         require_on_disk(path)
@@ -17,11 +17,11 @@ def require(path: Where) -> None:
         raise UsageError(f"The source {path} does not exist: check the path.")
 
 
-def folder_tree(path: Where, skip: Skip = frozenset()) -> DiskTree | BucketTree:
+def folder_tree(path: Location, skip: Skip = frozenset()) -> DiskTree | BucketTree:
     return DiskTree(path, skip) if isinstance(path, Path) else BucketTree(path, skip)
 
 
-def is_file(path: Where) -> bool:
+def is_file(path: Location) -> bool:
     try:
         return path.is_file()
     except OSError:

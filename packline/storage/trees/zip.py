@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from packline.core.errors import DataError, Reason, Rejected, TransientError, UsageError
-from packline.core.items import Ignored, Skip, Where
+from packline.core.items import Ignored, Location, Skip
 from packline.core.splits import split_named
 from packline.core.threads import concurrently
 from packline.storage.backend import storage_for
@@ -28,11 +28,11 @@ _LARGEST_FETCH = 32 << 20
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError, OverflowError)
 
 
-def is_zip(path: Where) -> bool:
+def is_zip(path: Location) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def open_tree(path: Where, skip: Skip = frozenset()) -> Tree:
+def open_tree(path: Location, skip: Skip = frozenset()) -> Tree:
     return ZipTree(path) if is_zip(path) else folder_tree(path, skip)
 
 
@@ -75,7 +75,7 @@ class _Opened:
     remote: RemoteFile | None
 
 
-def _open_zip(path: Where) -> _Opened:
+def _open_zip(path: Location) -> _Opened:
     remote = None
     if not isinstance(path, Path):
         remote = RemoteFile(path.url, storage_for(path.url).stat(path.url))
@@ -93,7 +93,7 @@ def _open_zip(path: Where) -> _Opened:
 class ZipTree:
     """A single folder around everything else is seen through, unless it names a split."""
 
-    def __init__(self, path: Where) -> None:
+    def __init__(self, path: Location) -> None:
         self._path = path
         self._opened: _Opened | None = None
         self._opening = threading.Lock()
@@ -164,7 +164,7 @@ class ZipTree:
             # Given a count, zipfile unpacks no more than that, whatever the member really holds.
             return file.read(size + 1)
 
-    def expect(self, path: str) -> None:
+    def prefetch(self, path: str) -> None:
         pass
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
