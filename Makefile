@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint chromium bench
+.PHONY: install demo test campaigns lint chromium bench
 
 # Every worker process imports these, and starts far more slowly without bytecode.
 install: $(INSTALLED)
@@ -18,6 +18,11 @@ demo: install
 
 test: lint chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The suite runs a small share of these. make campaigns [SEED=1]
+campaigns: install
+	$(BIN)/python -m tests.campaigns.kills --runs 100 $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.campaigns.damage --damages 200 $(if $(SEED),--seed $(SEED))
 
 lint: install
 	$(BIN)/ruff check

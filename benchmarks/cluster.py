@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.commands import SIZE, output_of, packline
-from benchmarks.local_cluster import local_cluster
 from benchmarks.prefect_server import prefect_environment, prefect_server
+from tests.support.local_cluster import local_cluster
 
 
 def seconds_to_pack(photos: Path, scratch: Path, workers: int, environment: dict[str, str]) -> float:

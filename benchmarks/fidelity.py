@@ -2,31 +2,24 @@
 
 import argparse
 import io
-import math
 import statistics
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from benchmarks.peers.pillow_work import photos_in
 from packline.core.pixel_settings import Codec, Mode, PixelSettings
 from packline.imaging.render import render
 from packline.imaging.stored import decode_stored
+from tests.support.psnr import psnr
 
 MODES: tuple[Mode, ...] = ("cover", "crop", "short_edge", "long_edge", "stretch", "pad")
 CODECS: tuple[tuple[Codec, int], ...] = (("jpeg", 95), ("webp", 90), ("png", 95))
 LEAST_PSNR, LEAST_MEDIAN_PSNR = 40, 50
 MOST_GROWTH, MOST_LOSS = 0.06, 0.3
-
-
-def psnr(ours: NDArray[Any], reference: NDArray[Any]) -> float:
-    error = np.mean(np.square(ours.astype(np.float32) - reference))
-    return 10 * math.log10(255**2 / error) if error else math.inf
 
 
 def compare_pixels(photos: list[bytes], mode: Mode, sizes: tuple[int, ...]) -> bool:

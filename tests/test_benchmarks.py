@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import JpegImagePlugin
 
-from benchmarks.fidelity import psnr
 from tests.support.pictures import opened, photo, value_of
+from tests.support.psnr import psnr
 
 
 def run(module, *arguments):

@@ -1,4 +1,4 @@
-"""Damage stores at random, and see that verify finds it and repair undoes it: python -m benchmarks.damage"""
+"""Damage stores at random, and see that verify finds it and repair undoes it: python -m tests.campaigns.damage"""
 
 import argparse
 import itertools
@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import packline
-from benchmarks.forking import forked, forked_command, shared_server
-from benchmarks.harms import Harm, harm_index, harms_for
-from benchmarks.specimens import (
+from tests.campaigns.harms import Harm, harm_index, harms_for
+from tests.support.forking import forked, forked_command, shared_server
+from tests.support.specimens import (
     FLAGS,
     SHARD_RECORDS,
     SHARD_SUFFIXES,

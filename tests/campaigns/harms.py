@@ -11,7 +11,7 @@ from typing import Any
 
 import lmdb
 
-from benchmarks.specimens import SHARD_SUFFIXES, files_of, is_lmdb
+from tests.support.specimens import SHARD_SUFFIXES, files_of, is_lmdb
 
 _PAGE = 4096
 

@@ -1,4 +1,4 @@
-"""Kill packs at random moments, and see that nothing is lost: python -m benchmarks.kills"""
+"""Kill packs at random moments, and see that nothing is lost: python -m tests.campaigns.kills"""
 
 import argparse
 import itertools
@@ -13,9 +13,9 @@ from collections import Counter
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from benchmarks.forking import Fork, command, forked, forked_command, shared_server
-from benchmarks.specimens import FLAGS, Contents, pack_command, read_output, write_photo, write_source
 from packline.core.progress import Watcher
+from tests.support.forking import Fork, command, forked, forked_command, shared_server
+from tests.support.specimens import FLAGS, Contents, pack_command, read_output, write_photo, write_source
 
 _PHOTOS, _PADDED_TO = 60, 800_000
 # By the clock alone, hardly a kill would fall in the few milliseconds of publishing.

@@ -11,13 +11,13 @@ from contextlib import closing
 import pytest
 
 import packline
-from benchmarks.forking import Fork, command, forked
-from benchmarks.specimens import read_output, write_photo, write_source
 from packline.dataset import publishing
 from packline.dataset.output_folder import OutputFolder
 from packline.workers.pool import Pool
 from tests.support.commands import cli, succeeds
+from tests.support.forking import Fork, command, forked
 from tests.support.runs import fresh_contents, pack, verifies
+from tests.support.specimens import read_output, write_photo, write_source
 
 pytestmark = pytest.mark.usefixtures("server")
 

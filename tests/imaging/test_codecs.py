@@ -6,11 +6,11 @@ import png
 import pytest
 from PIL import Image, ImageDraw
 
-from benchmarks.fidelity import psnr
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging.render import render
 from packline.imaging.stored import decode_stored, suffix_of, to_raw
 from tests.support.pictures import exif, noise, opened, photo, pixels_of, saved, value_of
+from tests.support.psnr import psnr
 
 PHOTO = photo(256, 200)
 LOSSLESS = saved(PHOTO, "PPM")

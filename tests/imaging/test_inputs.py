@@ -10,8 +10,8 @@ import pytest
 import simplejpeg
 from PIL import Image, PngImagePlugin
 
-from benchmarks.fidelity import psnr
 from tests.support.pictures import exif, opened, photo, pixels_of, saved, segment, value_of
+from tests.support.psnr import psnr
 
 PHOTO = photo(64, 48)
 both_paths = pytest.mark.parametrize("exact", [False, True])

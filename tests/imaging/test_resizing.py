@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from benchmarks.fidelity import psnr
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging import fast, jpeg, png
 from packline.imaging.render import render
 from tests.support.pictures import MODES, exif, noise, opened, photo, pixels_of, saved
+from tests.support.psnr import psnr
 
 FILTERS = ("lanczos", "bicubic", "bilinear", "box", "hamming", "nearest")
 

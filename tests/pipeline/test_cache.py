@@ -8,7 +8,6 @@ import shutil
 
 import pytest
 
-from benchmarks.specimens import read_output, write_photo
 from tests.support.commands import succeeds
 from tests.support.runs import (
     TWO_WORKERS,
@@ -20,6 +19,7 @@ from tests.support.runs import (
     sha1s,
     waiting_run,
 )
+from tests.support.specimens import read_output, write_photo
 from tests.support.spying import WAITS
 
 

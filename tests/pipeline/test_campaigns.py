@@ -1,4 +1,4 @@
-"""Short forms of the campaigns in benchmarks/."""
+"""Short forms of the campaigns in tests/campaigns/."""
 
 import random
 import shutil
@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks import damage, harms, kills
-from benchmarks.forking import forked
-from benchmarks.specimens import read_store, stores_in, write_source
 from packline.workers.pool import Pool
+from tests.campaigns import damage, harms, kills
 from tests.support.commands import succeeds
+from tests.support.forking import forked
 from tests.support.runs import pack, verifies
+from tests.support.specimens import read_store, stores_in, write_source
 
 pytestmark = pytest.mark.usefixtures("server")
 

@@ -7,9 +7,8 @@ import signal
 import pytest
 
 import packline
-from benchmarks.forking import command, forked
-from benchmarks.specimens import read_output, write_source
 from tests.support.commands import refused, start, succeeds
+from tests.support.forking import command, forked
 from tests.support.processes import all_end, descendants, prefect_free_env, wait_for
 from tests.support.runs import (
     TWO_WORKERS,
@@ -21,6 +20,7 @@ from tests.support.runs import (
     sha1s,
     waiting_run,
 )
+from tests.support.specimens import read_output, write_source
 from tests.support.spying import CRASHES, HANGS, WAITS
 
 

@@ -8,9 +8,9 @@ from collections import namedtuple
 import pytest
 
 import packline
-from benchmarks.specimens import files_of, read_output, stores_in, write_photo, write_source
 from tests.support.commands import refused, succeeds
 from tests.support.runs import fresh_contents, long_source, mark, pack, sha1s, waiting_run
+from tests.support.specimens import files_of, read_output, stores_in, write_photo, write_source
 from tests.support.spying import WAITS
 
 pytestmark = pytest.mark.usefixtures("server")

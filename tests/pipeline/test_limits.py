@@ -8,10 +8,10 @@ import sys
 import zipfile
 import zlib
 
-from benchmarks.forking import command, forked
-from benchmarks.specimens import write_source
 from tests.support.data import photo
+from tests.support.forking import command, forked
 from tests.support.runs import mark, pack
+from tests.support.specimens import write_source
 from tests.support.spying import HANGS
 
 GIB = 1 << 30

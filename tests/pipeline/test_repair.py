@@ -3,10 +3,10 @@
 import os
 import shutil
 
-from benchmarks.specimens import read_output, write_photo, write_source
 from tests.support.commands import cli, refused, succeeds
 from tests.support.data import edit_lmdb
 from tests.support.runs import fresh_contents, pack, sha1s
+from tests.support.specimens import read_output, write_photo, write_source
 
 
 def test_repair_takes_only_the_source_that_was_packed(tmp_path, server, spy):

@@ -5,12 +5,12 @@ import os
 import signal
 from contextlib import contextmanager
 
-from benchmarks.forking import Fork, command
-from benchmarks.specimens import pack_command, read_output, write_source
 from packline.dataset.checks import Depth, check_store
 from packline.dataset.stores import locate
 from tests.support.commands import succeeds
+from tests.support.forking import Fork, command
 from tests.support.processes import all_end, descendants, wait_for
+from tests.support.specimens import pack_command, read_output, write_source
 
 # Ten pictures of this length fill a chunk.
 LENGTH = 800_000

@@ -6,10 +6,10 @@ from contextvars import copy_context
 import pytest
 
 import packline
-from benchmarks.local_cluster import local_cluster
 from packline.workers.cluster import Cluster
 from tests.support.commands import refused, succeeds
 from tests.support.data import photo, stored, write_photos
+from tests.support.local_cluster import local_cluster
 from tests.support.processes import descendants, free_port, parents, wait_for
 from tests.support.spying import CRASHES, WAITS
 
