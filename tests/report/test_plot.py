@@ -40,3 +40,13 @@ def test_the_target_must_be_a_png(tmp_path):
     store = write_numbered(tmp_path / "train", [0], length=1)
     assert "ends in .png" in refused("inspect", store, "--plot", tmp_path / "notes.txt")
     assert not (tmp_path / "notes.txt").exists()
+
+
+def test_text_stays_text_whatever_matplotlib_is_set_to(tmp_path, monkeypatch, capfd):
+    (tmp_path / "matplotlibrc").write_text("text.usetex: True\nfigure.facecolor: red")
+    monkeypatch.setenv("MATPLOTLIBRC", str(tmp_path))
+    monkeypatch.setenv("PYTHONWARNINGS", "error::UserWarning")
+    with Writer(tmp_path / "shards", name="fg") as writer:
+        writer.write({"note": "$\\no{$ 猫\x01", "widest": np.array([-1.7e308, 1.7e308])})
+    assert (255, 0, 0) not in plotted(tmp_path / "shards/fg-000.tfr", tmp_path / "plot.png")
+    assert not capfd.readouterr().err
