@@ -11,6 +11,7 @@ from packline.core.recipe.loading import load_request
 from packline.pipeline.resolve import resolve
 from packline.report.model import Report
 from packline.server.connection import connected
+from packline.server.prefect_internals import result_of
 from packline.server.quiet import quiet_environment
 from packline.workers.cores import usable_cores
 from packline.workers.pool import head_start
@@ -60,8 +61,7 @@ def launch_repair(output: str, indices: Sequence[int], splits: Sequence[str], so
 
 
 def _report_of(state: Any) -> Report:
-    # Without `_sync`, a caller with a running event loop, as in a notebook, would get a coroutine.
-    outcome: Report | BaseException = state.result(raise_on_failure=False, _sync=True)
+    outcome: Report | BaseException = result_of(state)
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome

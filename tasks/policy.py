@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 from typing import Any
-from uuid import UUID
 
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
@@ -11,6 +10,7 @@ from prefect.filesystems import LocalFileSystem
 from prefect.serializers import JSONSerializer
 
 from packline.core.errors import TransientError
+from packline.server.prefect_internals import posing_as_saved_block
 
 # Pickle, Prefect's default, would let a copied output folder run code.
 _SERIALIZER = JSONSerializer()
@@ -30,15 +30,8 @@ CACHED: dict[str, Any] = {**_RETRIED, "persist_result": True, "result_serializer
 
 
 def storage_at(cache: Path) -> Path | LocalFileSystem:
-    """Prefect writes a result's full path into it as UTF-8, unless the storage is a saved block.
-
-    So a folder whose name is not UTF-8 poses as one. Results are read from it directly, never by its id.
-    """
-    if str(cache.resolve()).isprintable():
-        return cache
-    storage = LocalFileSystem.model_construct(basepath=str(cache))
-    storage._block_document_id = UUID(int=0)
-    return storage
+    """Prefect writes a result's full path into it as UTF-8, unless the storage is a saved block."""
+    return cache if str(cache.resolve()).isprintable() else posing_as_saved_block(cache)
 
 
 def drop_unsafe_results(cache: Path) -> None:

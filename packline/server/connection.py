@@ -14,7 +14,8 @@ from packline.server.configured import (
     probably_configured,
     without_credentials,
 )
-from packline.server.quiet import flush_logs_and_events, quiet_console, quiet_environment
+from packline.server.prefect_internals import flush_logs_and_events
+from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import ServerProcess, listen, server_process
 
 _NO_TELEMETRY = {
@@ -93,7 +94,7 @@ def _using_private(server: ServerProcess) -> Iterator[None]:
             yield
         except Exception as error:
             if not isinstance(error, PacklineError):
-                server.child.check_alive()
+                server.check_alive()
             raise
         finally:
             _private.reset(token)

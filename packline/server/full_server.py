@@ -5,22 +5,20 @@ import gc
 import signal
 import socket
 
-from packline.server.child import inherited_socket, last_words
+from packline.server import prefect_internals
 from packline.workers.child_processes import die_with_parent
 
 
-def main() -> None:
+def main(descriptor: str) -> None:
     die_with_parent()
     gc.disable()  # imports make many objects and little garbage
-    with last_words():
-        asyncio.run(_serve(inherited_socket()))
+    asyncio.run(_serve(socket.socket(fileno=int(descriptor))))
 
 
 async def _serve(listener: socket.socket) -> None:
     import uvicorn
-    from prefect.server.api.server import create_app
 
-    app = create_app()
+    app = prefect_internals.whole_app()
     config = uvicorn.Config(app, log_level="error", lifespan="off", timeout_graceful_shutdown=2)
     gc.freeze()
     gc.enable()

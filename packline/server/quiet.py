@@ -1,7 +1,5 @@
-"""Keeping Prefect's client quiet: off the console, off the proxy for loopback, and prompt at exit."""
+"""Keeping Prefect's client quiet: off the console, and off the proxy for loopback."""
 
-import asyncio
-import concurrent.futures
 import contextlib
 import logging
 import os
@@ -9,11 +7,8 @@ import threading
 import urllib.request
 from collections.abc import Callable, Iterator
 
+from packline.server.prefect_internals import LOGGERS
 from packline.server.server_process import LOOPBACK
-
-_LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
-# A queue shrinks even when its server is gone, as items run out of retries, but slower than this.
-_STALLED_ITEMS, _STALLED_SECONDS = 30, 3
 
 
 def _shared(
@@ -67,7 +62,7 @@ def quiet_console() -> Iterator[None]:
     """Stop Prefect's logs short of the console. The handlers that send them to a server sit lower down."""
     import prefect.main  # noqa: F401  (sets logging up, which would undo what follows)
 
-    loggers = [logging.getLogger(name) for name in _LOGGERS]
+    loggers = [logging.getLogger(name) for name in LOGGERS]
     before = [(logger.handlers, logger.propagate) for logger in loggers]
     for logger in loggers:
         logger.handlers, logger.propagate = [logging.NullHandler()], False
@@ -79,40 +74,3 @@ def quiet_console() -> Iterator[None]:
         logging.raiseExceptions = raising
         for logger, state in zip(loggers, before, strict=True):
             logger.handlers, logger.propagate = state
-
-
-def flush_logs_and_events() -> None:
-    """Send what Prefect has queued, and drop it once the server stops taking any.
-
-    Left alone, Prefect does this at interpreter exit, and retries each item for as long as it likes.
-    It has no public way to give up, hence the private names. Should they change, it is left alone.
-    """
-    with contextlib.suppress(Exception):
-        _drain_workers()
-
-
-def _drain_workers() -> None:
-    from prefect._internal.concurrency.services import _active_services
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    for worker in list(_active_services):
-        if not isinstance(worker, EventsWorker | APILogWorker) or not worker._handed_out:
-            continue
-        drained = worker._drain()
-        while True:
-            waiting = worker._queue.qsize()
-            concurrent.futures.wait([drained], _STALLED_SECONDS)
-            if drained.done() or waiting - worker._queue.qsize() < _STALLED_ITEMS:
-                break
-        if not drained.done() and worker._loop is not None:
-            worker._loop.call_soon_threadsafe(_cancel_task_of, worker)
-            with contextlib.suppress(TimeoutError):
-                drained.result(_STALLED_SECONDS)
-
-
-def _cancel_task_of(worker: object) -> None:
-    for task in asyncio.all_tasks():
-        frame = getattr(task.get_coro(), "cr_frame", None)
-        if frame is not None and frame.f_locals.get("self") is worker:
-            task.cancel()

@@ -9,17 +9,15 @@ import os
 import signal
 import socket
 
-from packline.server.child import inherited_socket, last_words
 from packline.workers.child_processes import die_with_parent
 
 _POLL_SECONDS = 1
 
 
-def main() -> None:
+def main(descriptor: str) -> None:
     signal.signal(signal.SIGHUP, lambda *_: os.killpg(0, signal.SIGKILL))
     die_with_parent(signal.SIGHUP)
-    with last_words():
-        asyncio.run(_run(inherited_socket()))
+    asyncio.run(_run(socket.socket(fileno=int(descriptor))))
 
 
 async def _run(channel: socket.socket) -> None:

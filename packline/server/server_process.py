@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from packline.core.errors import UsageError
-from packline.server.child import Child, child_process
+from packline.workers.child_processes import Child
 
 LOOPBACK = "127.0.0.1"
 
@@ -26,11 +26,14 @@ class ServerProcess:
     def api_url(self) -> str:
         return f"http://{LOOPBACK}:{self.port}/api"
 
+    def check_alive(self) -> None:
+        self.child.check_alive("The Prefect server")
+
     def wait_until_ready(self) -> None:
         """Wait for as long as the server lives: migrating a large database can take minutes."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         while True:
-            self.child.check_alive()
+            self.check_alive()
             try:
                 direct.open(f"{self.api_url}/health", timeout=5).close()
                 return
@@ -62,7 +65,9 @@ def server_process(
     module: str, listener: socket.socket, env: Mapping[str, str], *, grace: float = 0
 ) -> Iterator[ServerProcess]:
     """Run `module`'s server on `listener`, and in the end give it `grace` seconds to stop."""
-    port = listener.getsockname()[1]
-    with listener, child_process("The Prefect server", module, listener, env, grace=grace) as child:
-        listener.close()  # or a dead server's port would go on taking requests
-        yield ServerProcess(port, child)
+    with listener:  # closed here, or a dead server's port would go on taking requests
+        server = ServerProcess(listener.getsockname()[1], Child(module, [listener.fileno()], env))
+    try:
+        yield server
+    finally:
+        server.child.stop(grace)

@@ -15,11 +15,12 @@ from pathlib import Path
 from packline.core.errors import UsageError
 from packline.deployments.plan import Planned, plan_deployments
 from packline.server import full_server, runner
-from packline.server.child import Child, child_process
 from packline.server.configured import check_answers, configured_url, without_credentials
 from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import LOOPBACK, ServerProcess, listen, server_process
+from packline.workers.child_processes import Child
 
+_RUNNER = "The runner of the deployments"
 # Seconds to stop in. The runner's are for cancelling the runs in progress.
 _RUNNER_GRACE = 15
 _SERVER_GRACE = 5
@@ -36,28 +37,28 @@ def serve(recipes: Sequence[Path], port: int) -> None:
         url = configured_url()
         running.enter_context(quiet_console())
         plan = plan_deployments(recipes)
-        children = []
         server = None
         if url and not _names_our_free_port(url, port):
             check_answers(url)
         else:
             server = running.enter_context(_own_server(listen(port)))
-            children.append(server.child)
             url = server.api_url
             print("Starting the Prefect server...", file=sys.stderr, flush=True)
 
         channel, runners_end = socket.socketpair()
         with channel, runners_end:
-            children.append(running.enter_context(_runner(url, runners_end)))
+            child = _runner(url, runners_end)
+            running.callback(child.stop, _RUNNER_GRACE)
             runners_end.close()
             if server:
                 server.wait_until_ready()
-            _register(plan, channel, children[-1])
+            _register(plan, channel, child)
 
         _announce(url, plan, own_server=server is not None)
         while True:
-            for child in children:
-                child.check_alive()
+            if server:
+                server.check_alive()
+            child.check_alive(_RUNNER)
             time.sleep(0.5)
 
 
@@ -108,7 +109,7 @@ def _own_server(listener: socket.socket) -> contextlib.AbstractContextManager[Se
     return server_process(full_server.__name__, listener, env, grace=_SERVER_GRACE)
 
 
-def _runner(url: str, channel: socket.socket) -> contextlib.AbstractContextManager[Child]:
+def _runner(url: str, channel: socket.socket) -> Child:
     env = {
         **os.environ,
         "PREFECT_API_URL": url,
@@ -117,7 +118,7 @@ def _runner(url: str, channel: socket.socket) -> contextlib.AbstractContextManag
         "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
         "PYTHONSAFEPATH": "1",  # a run imports nothing from the working directory
     }
-    return child_process("The runner of the deployments", runner.__name__, channel, env, grace=_RUNNER_GRACE)
+    return Child(runner.__name__, [channel.fileno()], env)
 
 
 def _register(plan: list[Planned], channel: socket.socket, child: Child) -> None:
@@ -126,7 +127,7 @@ def _register(plan: list[Planned], channel: socket.socket, child: Child) -> None
         if channel.recv(1):
             return
     child.process.wait()
-    child.check_alive()
+    child.check_alive(_RUNNER)
 
 
 def _announce(url: str, plan: list[Planned], *, own_server: bool) -> None:

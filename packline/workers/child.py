@@ -8,14 +8,13 @@ import resource
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
 from packline.workers.child_processes import die_with_parent
 from packline.workers.crash_marker import MARK, CrashMarker
 
 
-def serve(pipe_descriptor: int, mark_descriptor: int, modules: Sequence[str]) -> None:
+def main(pipe_descriptor: str, mark_descriptor: str, *modules: str) -> None:
     die_with_parent()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -25,7 +24,7 @@ def serve(pipe_descriptor: int, mark_descriptor: int, modules: Sequence[str]) ->
     gc.set_threshold(20_000)
     for module in modules:
         importlib.import_module(module)
-    pipe, mark = Connection(pipe_descriptor), mmap.mmap(mark_descriptor, MARK.size)
+    pipe, mark = Connection(int(pipe_descriptor)), mmap.mmap(int(mark_descriptor), MARK.size)
     while True:
         try:
             call = pipe.recv_bytes()

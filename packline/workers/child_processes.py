@@ -1,43 +1,102 @@
 """Child processes that never outlive their parent, even one that gets SIGKILL.
 
-The parent starts the child with `spawn`, and the child calls `die_with_parent` first thing.
+They are plain subprocesses: `multiprocessing` would import the caller's main module, and Prefect, in each.
 """
 
+import contextlib
 import functools
+import importlib
 import os
-import queue
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
+
+from packline.core.errors import UsageError
 
 _PARENT_VARIABLE = "PACKLINE_PARENT_PID"
 _PR_SET_PDEATHSIG = 1
+# Unlike `python -m`, this finds this very packline and imports nothing from the working directory.
+_START = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import _main; _main(*sys.argv[2:])"
 
 
-def spawn(args: Sequence[str | os.PathLike[str]], **popen_kwargs: Any) -> "subprocess.Popen[Any]":
-    """Start a child as `subprocess.Popen` does, from any thread.
+class Child:
+    """Runs `module.main(*descriptors, *arguments)`, all as strings, and keeps it off the console.
 
-    The child gets its own session, so a terminal's Ctrl-C reaches only the parent.
+    `main` calls `die_with_parent` first thing.
     """
-    inherited = popen_kwargs.pop("env", None)
-    env = {**(os.environ if inherited is None else inherited), _PARENT_VARIABLE: str(os.getpid())}
-    replies: queue.SimpleQueue[subprocess.Popen[Any] | BaseException] = queue.SimpleQueue()
 
-    def launch() -> None:
-        try:
-            replies.put(subprocess.Popen(args, env=env, **{"start_new_session": True, **popen_kwargs}))
-        except BaseException as error:
-            replies.put(error)
+    def __init__(
+        self, module: str, descriptors: Sequence[int], env: Mapping[str, str], arguments: Sequence[str] = ()
+    ) -> None:
+        self._log = log = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, log.close)
+        start = [sys.executable, "-P", "-c", _START, Path(__file__).parents[2], module]
+        self.process = spawn(
+            [*start, *map(str, descriptors), *arguments],
+            env=env,
+            pass_fds=descriptors,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
 
-    _launches(os.getpid()).put(launch)
-    reply = replies.get()
-    if isinstance(reply, BaseException):
-        raise reply
-    return reply
+    def last_words(self) -> str:
+        log = self._log.fileno()
+        end = os.pread(log, 2000, max(0, os.fstat(log).st_size - 2000))
+        return end.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def check_alive(self, name: str) -> None:
+        if (status := self.process.poll()) is None:
+            return
+        if status < 0:
+            raise UsageError(f"{name} was killed by signal {-status}: run the command again.")
+        raise UsageError(f"{name} stopped: {self.last_words() or f'exit status {status}'}")
+
+    def stop(self, grace: float = 0) -> None:
+        """Kill it. With `grace`, it first gets SIGTERM and that many seconds, and all that it started ends too."""
+        if grace:
+            try:
+                self.process.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self.process.wait(grace)
+            finally:  # a further Ctrl-C cuts the wait short
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
+        self.process.wait()
+
+
+def _main(module: str, *arguments: str) -> None:
+    """The child's side, which ends its log with one line that says what went wrong."""
+    try:
+        importlib.import_module(module).main(*arguments)
+    except Exception as error:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        sys.exit(str(error).strip().partition("\n")[0] or type(error).__name__)
+
+
+def spawn(
+    args: Sequence[Any], env: Mapping[str, str] = os.environ, **popen_kwargs: Any
+) -> "subprocess.Popen[Any]":
+    """`subprocess.Popen` from any thread. In a session of its own, the child gets no Ctrl-C from a terminal."""
+    env = {**env, _PARENT_VARIABLE: str(os.getpid())}
+    start = functools.partial(subprocess.Popen, args, env=env, start_new_session=True, **popen_kwargs)
+    return _lasting_thread(os.getpid()).submit(start).result()
+
+
+@functools.cache
+def _lasting_thread(pid: int) -> ThreadPoolExecutor:
+    """Linux signals a child when the *thread* that started it ends, not the process. A fork needs a new one."""
+    return ThreadPoolExecutor(1, "lifeline")
 
 
 def die_with_parent(signal_number: int = signal.SIGKILL) -> None:
@@ -51,22 +110,6 @@ def die_with_parent(signal_number: int = signal.SIGKILL) -> None:
         threading.Thread(target=_watch, args=(parent, signal_number), name="lifeline", daemon=True).start()
     elif os.getppid() != parent:
         os.kill(os.getpid(), signal_number)
-
-
-@functools.cache
-def _launches(pid: int) -> queue.SimpleQueue[Callable[[], None]]:
-    """The queue of a thread that lasts as long as process `pid`; a fork gets a new one.
-
-    Linux signals a child when the *thread* that started it ends, not the process.
-    """
-    launches: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-
-    def launch_forever() -> None:
-        while True:
-            launches.get()()
-
-    threading.Thread(target=launch_forever, name="lifeline", daemon=True).start()
-    return launches
 
 
 def _ask_kernel(signal_number: int) -> bool:

@@ -1,36 +1,26 @@
-"""A pool of light processes on this machine. One that dies is replaced, and the others go on.
-
-They are plain subprocesses: `multiprocessing` would import the caller's main module, and Prefect, in each.
-"""
+"""A pool of light processes on this machine. One that dies is replaced, and the others go on."""
 
 import functools
 import mmap
 import os
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from packline.core.errors import PacklineError, Reason, TransientError
-from packline.workers.child_processes import spawn
+from packline.workers.child_processes import Child
 from packline.workers.crash_marker import MARK, NO_STEP, CrashHistory, CrashMarker
 from packline.workers.fifo import FifoLender
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_START = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from packline.workers.child import serve; serve(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])"
-)
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -60,48 +50,18 @@ class Stopped(PacklineError):
     """The run ended while this call was under way."""
 
 
-class _Worker:
+class _Worker(Child):
     def __init__(self, modules: Sequence[str] = ()) -> None:
         ours, theirs = socket.socketpair()
-        with theirs, tempfile.TemporaryFile() as marks:
-            # The mark comes first, and whatever the worker prints follows it.
-            marks.write(MARK.pack(NO_STEP))
-            marks.flush()
-            self._mark = mmap.mmap(marks.fileno(), MARK.size)
-            self._log = os.dup(marks.fileno())
-            shared = (theirs.fileno(), marks.fileno())
-            self.process = spawn(
-                [
-                    sys.executable,
-                    "-P",
-                    "-c",
-                    _START,
-                    str(Path(__file__).parents[2]),
-                    *map(str, shared),
-                    *modules,
-                ],
-                env={**_ENVIRONMENT, **os.environ},
-                pass_fds=shared,
-                stdin=subprocess.DEVNULL,
-                stdout=marks,
-                stderr=marks,
-            )
+        with theirs, tempfile.TemporaryFile(buffering=0) as mark:
+            mark.write(MARK.pack(NO_STEP))
+            self._mark = mmap.mmap(mark.fileno(), MARK.size)
+            shared = (theirs.fileno(), mark.fileno())
+            super().__init__("packline.workers.child", shared, {**_ENVIRONMENT, **os.environ}, modules)
         self.pipe = Connection(ours.detach())
 
     def step(self) -> int:
         return int(MARK.unpack_from(self._mark)[0])
-
-    def last_words(self) -> str:
-        start = max(MARK.size, os.fstat(self._log).st_size - 300)
-        return "".join(os.pread(self._log, 300, start).decode(errors="replace").strip().splitlines()[-1:])
-
-    def end(self) -> None:
-        self.process.kill()
-        self.process.wait()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_log"):
-            os.close(self._log)
 
 
 _spares: list[_Worker] = []
@@ -119,7 +79,7 @@ def head_start(count: int, modules: Sequence[str]) -> Iterator[None]:
         for worker in started:
             with suppress(ValueError):
                 _spares.remove(worker)
-                worker.end()
+                worker.stop()
 
 
 def _spare_or_new() -> _Worker:
@@ -170,7 +130,7 @@ class Pool(Workers):
         with self._lock:
             self._closed = True
             for worker in self._alive:
-                worker.end()
+                worker.stop()
             self._alive.clear()
 
     def _start(self) -> _Worker:
@@ -181,7 +141,7 @@ class Pool(Workers):
         return worker
 
     def _learn_from_death(self, worker: _Worker, history: CrashHistory) -> None:
-        worker.end()
+        worker.stop()
         with self._lock:
             self._alive.discard(worker)
             if self._closed:

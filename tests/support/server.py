@@ -5,7 +5,7 @@ import contextlib
 import gc
 from pathlib import Path
 
-from packline.server import full_server, private_server
+from packline.server import full_server, prefect_internals, private_server
 from packline.server.server_process import listen, server_process
 from packline.workers.child_processes import die_with_parent
 
@@ -36,8 +36,8 @@ def running_server(home: Path):
         yield server.api_url
 
 
-def main():
+def main(descriptor):
     die_with_parent()
     gc.disable()
-    asyncio.run(private_server.create_tables())
-    full_server.main()
+    asyncio.run(prefect_internals.create_tables())
+    full_server.main(descriptor)

@@ -1,10 +1,12 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from packline.workers.child_processes import spawn
+from packline.core.errors import UsageError
+from packline.workers.child_processes import Child, spawn
 from tests.support.processes import all_end
 
 PARENT = """
@@ -55,3 +57,14 @@ def test_a_child_outlives_the_thread_that_started_it_and_has_its_own_session():
 def test_a_failed_start_raises_in_the_caller(tmp_path):
     with pytest.raises(FileNotFoundError):
         spawn([tmp_path / "absent"])
+
+
+def test_a_child_that_fails_is_reported_by_the_first_line_of_its_error(tmp_path):
+    code = "def main(word): print('noise' * 999); raise ExceptionGroup('', [OSError(word + '\\nmore')])"
+    (tmp_path / "failing.py").write_text(code)
+    child = Child(
+        "failing", [], {**os.environ, "PYTHONPATH": str(tmp_path), "PYTHONUNBUFFERED": "1"}, ["full"]
+    )
+    child.process.wait()
+    with pytest.raises(UsageError, match=r"^It stopped: full$"):
+        child.check_alive("It")
