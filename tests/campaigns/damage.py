@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import packline
-from tests.campaigns.harms import Harm, harm_index, harms_for
+from tests.campaigns.harms import Harm, harm_index, harms_for, inflict
 from tests.support.forking import forked, forked_command, shared_server
 from tests.support.specimens import (
     FLAGS,
@@ -62,7 +62,7 @@ class Specimen:
         """Harm a copy. Returns what became of it, and the fault if there was one."""
         shutil.rmtree(self.output, ignore_errors=True)
         shutil.copytree(self._whole, self.output)
-        harm(self._store, dice)
+        inflict(harm, self._store, dice)
         contents, records = self._readings()
         changed = {key for key, _ in contents.items() ^ self._contents.items()}
         is_visible = bool(changed) or records != self._records

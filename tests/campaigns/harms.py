@@ -18,6 +18,17 @@ _PAGE = 4096
 Harm = Callable[[Path, random.Random], None]
 
 
+def inflict(harm: Harm, store: Path, dice: random.Random) -> None:
+    """Harm a store or its index, and prove that bytes changed."""
+
+    def files() -> dict[Path, bytes]:
+        return {file: file.read_bytes() for file in files_of(store.parent)}
+
+    before = files()
+    harm(store, dice)
+    assert files() != before, f"{harm.__name__} changed no byte"
+
+
 def _flipped(data: bytes, place: int, dice: random.Random) -> bytes:
     return data[:place] + bytes([data[place] ^ dice.randrange(1, 256)]) + data[place + 1 :]
 
@@ -74,9 +85,9 @@ def garble_page_header(store: Path, dice: random.Random) -> None:
 
 def zero_page(store: Path, dice: random.Random) -> None:
     file = _lmdb(store, dice)
-    with file.open("r+b") as opened:
-        opened.seek(dice.randrange(0, file.stat().st_size, _PAGE))
-        opened.write(bytes(_PAGE))
+    data = file.read_bytes()
+    page = dice.choice([page for page in range(0, len(data), _PAGE) if any(data[page : page + _PAGE])])
+    file.write_bytes(data[:page] + bytes(_PAGE) + data[page + _PAGE :])
 
 
 def lose_file(store: Path, dice: random.Random) -> None:

@@ -37,16 +37,38 @@ def test_repair_restores_the_values_and_decodes_only_what_it_must(tmp_path, form
         assert outcome.startswith("found") and fault is None, (harm.__name__, fault)
 
 
+def harmed_copy(whole, harm, folder, seed):
+    """A copy whose harm a reader meets. One that is drawn at random may fall on bytes that nothing reads."""
+    expected = read_store(*stores_in(whole))
+    for draw in range(20):
+        output = shutil.copytree(whole, folder / f"{seed}-{draw}")
+        (store,) = stores_in(output)
+        harms.inflict(harm, store, random.Random(f"{seed} {draw}"))
+        if harm is harms.harm_index or forked(read_store, store) != expected:
+            return output
+    raise AssertionError(f"{harm.__name__} changed nothing that a reader gets")
+
+
+def test_a_harm_that_changes_nothing_fails_the_test(tmp_path):
+    def rewrite_shard(store, dice):
+        (store / "0.tfr").write_bytes(b"records")
+
+    def add_unread_file(store, dice):
+        (store.parent / "notes").write_bytes(b"unread")
+
+    (store := tmp_path / "whole/train").mkdir(parents=True)
+    rewrite_shard(store, None)
+    with pytest.raises(AssertionError, match="changed no byte"):
+        harmed_copy(store.parent, rewrite_shard, tmp_path, 0)
+    with pytest.raises(AssertionError, match="changed nothing that a reader gets"):
+        harmed_copy(store.parent, add_unread_file, tmp_path, 1)
+
+
 @pytest.mark.parametrize("form", ["lmdb", "tfrecord", "webdataset", "folder", "cn-clip"])
 def test_verify_finds_every_kind_of_damage(tmp_path, form):
     whole = tmp_path / "whole"
     succeeds(*pack(write_source(tmp_path / "source", 12), whole, form))
-    expected = read_store(*stores_in(whole))
     with closing(Pool(1)) as workers:
         for number, harm in enumerate(harms.harms_for(form)):
-            output = shutil.copytree(whole, tmp_path / str(number))
-            (store,) = stores_in(output)
-            harm(store, random.Random(number))
-            is_changed = harm is harms.harm_index or forked(read_store, store) != expected
-            assert not (verifies(workers, output) and is_changed), harm.__name__
+            assert not verifies(workers, harmed_copy(whole, harm, tmp_path, number)), harm.__name__
         assert verifies(workers, whole)
