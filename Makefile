@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test campaigns lint chromium bench
+.PHONY: install demo test test-quick campaigns lint chromium bench
 
 # Every worker process imports these, and starts far more slowly without bytecode.
 install: $(INSTALLED)
@@ -17,7 +18,11 @@ demo: install
 	$(BIN)/python flows/pack.py
 
 test: lint chromium
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# About two minutes. tests/conftest.py chooses the tests.
+test-quick: install
+	$(PYTEST) -m quick
 
 # The suite runs a small share of these. make campaigns [SEED=1]
 campaigns: install

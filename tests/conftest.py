@@ -13,9 +13,29 @@ from tests.support.spying import Spy
 
 _LONGEST_FIRST = ("server", "workers", "pipeline", "dataset")
 
+# `make test-quick` takes every test that needs no Prefect server, since those cost little...
+_SERVERS = {"_light_server_url", "recording_server_url"}
+# ...but for these, which load TensorFlow or torch, or start programs of their own,
+_NEVER_QUICK = ("tests/server/", "tests/clip/", "tests/tfrecord/", "tests/test_benchmarks.py")
+# and it adds the packs that cross the most code.
+_ALWAYS_QUICK = (
+    "tests/flows/test_pack.py",
+    "tests/stored/",
+    "tests/pipeline/test_growth.py",
+    "tests/pipeline/test_repair.py",
+    "tests/pipeline/test_campaigns.py::test_verify_finds_every_kind_of_damage",
+)
+
+
+def _is_quick(item):
+    is_cheap = _SERVERS.isdisjoint(item.fixturenames) and not item.nodeid.startswith(_NEVER_QUICK)
+    return is_cheap or item.nodeid.startswith(_ALWAYS_QUICK)
+
 
 def pytest_collection_modifyitems(items):
-    """So that neither process is left alone with a long file at the end."""
+    for item in filter(_is_quick, items):
+        item.add_marker("quick")
+    # So that neither process is left alone with a long file at the end.
     items.sort(key=lambda item: item.path.parent.name not in _LONGEST_FIRST)
 
 
