@@ -1,10 +1,13 @@
 """The middle of a pack or a repair: resize, serialize and verify each staged store."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from typing import Any
 
 from prefect.futures import PrefectFuture
+from prefect.utilities.annotations import opaque
 
 from packline.core.errors import DataError
 from packline.flows.ordered_submit import submit_in_order
@@ -12,9 +15,10 @@ from packline.flows.shard_writes import ShardWrites
 from packline.pipeline.chunk_file import ChunkLost, remove_chunk
 from packline.pipeline.chunks import Chunk, cut, most_in_flight
 from packline.pipeline.resize import Resized
-from packline.pipeline.run import Job
-from packline.pipeline.scan import stopped, too_many_rejects
+from packline.pipeline.run import Run
+from packline.pipeline.run_report import stopped, too_many_rejects
 from packline.pipeline.serialize import first_receipt
+from packline.pipeline.stage_results import Built, Plan
 from packline.pipeline.staging import StagedStore, StagingBroken
 from packline.tasks.deduplicate import deduplicate
 from packline.tasks.policy import drop_unsafe_results, storage_at
@@ -23,46 +27,48 @@ from packline.tasks.serialize import serialize
 from packline.tasks.verify import verify
 
 
-class _Build:
-    """One try at one stage. Its tasks are called from the flow itself, so each is cached as it ends."""
+class _Attempt:
+    """One try at one store. Its tasks are called from the flow itself, so each is cached as it ends."""
 
-    def __init__(self, job: Job, stage: StagedStore) -> None:
-        self.job, self.stage = job, stage
-        self.receipt = first_receipt(stage)
+    def __init__(self, run: Run, store: StagedStore) -> None:
+        self._run, self.store = run, store
+        # Or Prefect would search all of it for futures, for each chunk.
+        self._argument: Any = opaque(store)
+        self._receipt = first_receipt(store.entry.token)
+        self.decoded = self.rejected = 0
         self.broken: DataError | None = None
-        drop_unsafe_results(stage.folder.cache)
-        self._resize = resize.with_options(result_storage=storage_at(stage.folder.cache))
-        self._serialize = serialize.with_options(result_storage=storage_at(stage.folder.cache))
-        self._shards = ShardWrites(job, stage) if stage.is_sharded else None
-        job.rejected[stage.name] = 0
+        drop_unsafe_results(store.folder.cache)
+        self._resize = resize.with_options(result_storage=storage_at(store.folder.cache))
+        self._serialize = serialize.with_options(result_storage=storage_at(store.folder.cache))
+        self._shards = ShardWrites(run, store) if store.is_sharded else None
 
     def start(self, chunk: Chunk) -> PrefectFuture[Resized]:
-        return submit_in_order(self._resize, self.job, self.stage, chunk)
+        return submit_in_order(self._resize, self._run, self._argument, chunk)
 
     def finish(self, chunk: Chunk, future: PrefectFuture[Resized]) -> None:
         resized = future.result()
         if future.state.name != "Cached":
-            self.job.decoded[self.stage.name] += resized["decoded"]
-        elif resized["is_retryable"]:
+            self.decoded += resized["decoded"]
+        elif resized["retryable"]:
             resized = self._resize_again(chunk)
         if self.broken:
             return
         with self._noting_breakage():
             try:
-                self.receipt = self._serialize(self.job, self.stage, chunk, resized, self.receipt)
+                self._receipt = self._serialize(self._run, self._argument, chunk, resized, self._receipt)
             except ChunkLost:
                 resized = self._resize_again(chunk)
-                self.receipt = self._serialize(self.job, self.stage, chunk, resized, self.receipt)
+                self._receipt = self._serialize(self._run, self._argument, chunk, resized, self._receipt)
             if self._shards:
-                self._shards.add(chunk, resized["checksum"], self.receipt)
+                self._shards.add(chunk, resized["checksum"], self._receipt)
             else:
-                remove_chunk(self.job.chunk_place(self.stage, chunk.start))
-        self.job.rejected[self.stage.name] += resized["rejected"]
-        self.job.watcher.advance(chunk.stop - chunk.start)
+                remove_chunk(self._run.chunk_location(self.store, chunk.start))
+        self.rejected += resized["rejected"]
+        self._run.progress.advance(chunk.stop - chunk.start)
 
     def _resize_again(self, chunk: Chunk) -> Resized:
-        resized = self._resize.with_options(refresh_cache=True)(self.job, self.stage, chunk)
-        self.job.decoded[self.stage.name] += resized["decoded"]
+        resized = self._resize.with_options(refresh_cache=True)(self._run, self._argument, chunk)
+        self.decoded += resized["decoded"]
         return resized
 
     @contextmanager
@@ -73,57 +79,68 @@ class _Build:
             self.broken = self.broken or error
 
     def write_rest(self) -> None:
-        """Also before a stop, so that the next run finds all finished records in the stage."""
+        """Also before a stop, so that the next run finds all finished records in the store."""
         if self._shards:
             with self._noting_breakage():
-                self._shards.finish(self.receipt)
+                self._shards.finish(self._receipt)
 
     def verify(self) -> None:
         if not self.broken:
             with self._noting_breakage():
-                verify(self.job, self.stage, self.receipt["position"])
+                self.store = verify(self._run, self._argument, self._receipt["position"])
 
 
-def build(job: Job) -> None:
-    _build_whole(job, job.stages)
-    while any(stage.drops_duplicates for stage in job.planned) and (stages := deduplicate(job)):
-        _build_whole(job, stages)
+def build(run: Run, plan: Plan) -> Built:
+    built, stores = Built(plan, {store.name: store for store in plan.staged}), plan.staged
+    while True:
+        built = _build_whole(run, built, stores)
+        if not any(store.drops_duplicates for store in plan.planned):
+            return built
+        built, stores = deduplicate(run, built)
+        if not stores:
+            return built
 
 
-def _build_whole(job: Job, stages: list[StagedStore]) -> None:
-    """A stage that an earlier run left damaged is built once more."""
-    broken = _build(job, stages)
+def _build_whole(run: Run, built: Built, stores: Sequence[StagedStore]) -> Built:
+    """A store that an earlier run left damaged is built once more."""
+    built, broken = _build(run, built, stores)
     if broken:
         for one in broken:
-            job.destination.gather_shards(one.stage.note.entry.token)
-            one.stage.begin_again()
-        if broken := _build(job, [one.stage for one in broken]):
-            raise stopped(job, str(broken[0].broken))
+            run.destination.gather_shards(one.store.entry.token)
+        built, broken = _build(run, built, [one.store.begun_again() for one in broken])
+    if broken:
+        raise stopped(run, built, str(broken[0].broken))
+    return built
 
 
-def _build(job: Job, stages: list[StagedStore]) -> list[_Build]:
-    job.begin("resize", sum(stage.items for stage in stages))
-    builds = [_Build(job, stage) for stage in stages]
+def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Built, list[_Attempt]]:
+    run.progress.begin("resize", sum(store.items for store in stores))
+    attempts = [_Attempt(run, store) for store in stores]
     # A bounded number of chunks is in flight, so they take little room beside the store.
-    in_flight: deque[tuple[_Build, Chunk, PrefectFuture[Resized]]] = deque()
+    in_flight: deque[tuple[_Attempt, Chunk, PrefectFuture[Resized]]] = deque()
+
+    def so_far() -> Built:
+        return reduce(
+            lambda built, one: built.with_store(one.store, one.decoded, one.rejected), attempts, before
+        )
 
     def finish_oldest() -> None:
         one, chunk, future = in_flight.popleft()
         one.finish(chunk, future)
 
-    for one in builds:
-        for chunk in cut(one.stage):
-            if one.broken or job.has_too_many_rejects():
+    for one in attempts:
+        for chunk in cut(one.store):
+            if one.broken or so_far().has_too_many_rejects:
                 break
             in_flight.append((one, chunk, one.start(chunk)))
-            if len(in_flight) == most_in_flight(job.width):
+            if len(in_flight) == most_in_flight(run.width):
                 finish_oldest()
     while in_flight:
         finish_oldest()
-    for one in builds:
+    for one in attempts:
         one.write_rest()
-    if job.has_too_many_rejects():
-        raise too_many_rejects(job)
-    for one in builds:
+    if so_far().has_too_many_rejects:
+        raise too_many_rejects(run, so_far())
+    for one in attempts:
         one.verify()
-    return [one for one in builds if one.broken]
+    return so_far(), [one for one in attempts if one.broken]

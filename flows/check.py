@@ -5,8 +5,8 @@ from prefect import flow
 from packline.flows.lifecycle import failing_with_reason, recorded_as_text
 from packline.flows.repair import repair_output
 from packline.flows.run_artifacts import current_reporter
-from packline.pipeline.resolve import full_path
 from packline.report.model import Report, failure
+from packline.storage.paths import full_path
 from packline.tasks.scan import audit
 
 

@@ -1,4 +1,4 @@
-"""What the flows share: taking the output, telling their story, and ending with a reason."""
+"""What the flows share: taking the output, reporting to the UI, and ending with a reason."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,11 +12,11 @@ from prefect.states import Failed
 
 from packline.core.errors import PacklineError
 from packline.core.os_errors import translate_os_errors
-from packline.core.recipe.model import Recipe
+from packline.core.recipe.model import RunSettings
 from packline.dataset.destination import Destination
 from packline.flows.artifact_text import shown
 from packline.flows.run_artifacts import current_reporter, reporting
-from packline.pipeline.run import Job, open_job
+from packline.pipeline.run import Run, open_run
 from packline.report.model import Report
 
 P = ParamSpec("P")
@@ -65,9 +65,9 @@ def _is_deployed() -> bool:
 
 
 @contextmanager
-def running(destination: Destination, recipe: Recipe | None = None) -> Iterator[Job]:
+def opened(destination: Destination, settings: RunSettings, source: str | None = None) -> Iterator[Run]:
     """A deployment's run waits its turn for the output. A person's is told at once that it is taken."""
     reporter = current_reporter()
     reporter.is_about(destination.name)
-    with open_job(destination, recipe, reporter.wait if _is_deployed() else None) as job:
-        yield job
+    with open_run(destination, settings, source, reporter.wait if _is_deployed() else None) as run:
+        yield run

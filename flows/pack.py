@@ -1,10 +1,10 @@
 """The pack flow. `python flows/pack.py` takes what `packline pack` takes."""
 
 if __name__ == "__main__":
-    # Before Prefect loads, so that `--help` and mistakes are answered at once.
-    from packline.cli import pack_script
+    import runpy
 
-    raise SystemExit(pack_script())
+    # As a script, this file only starts the command, which exits. So `--help` and mistakes never wait for Prefect.
+    runpy.run_module("packline.cli.pack_script", run_name="__main__")
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from prefect import flow, get_run_logger
 from packline.core.recipe.loading import load_request
 from packline.flows.artifact_text import shown
 from packline.flows.build import build
-from packline.flows.lifecycle import failing_with_reason, recorded_as_text, running
+from packline.flows.lifecycle import failing_with_reason, opened, recorded_as_text
 from packline.pipeline.destinations import destination_of
 from packline.pipeline.resolve import resolve
 from packline.report.model import Report
@@ -45,10 +45,9 @@ def pack(
     """
     settings = resolve(load_request(recipe, source, output, overrides))
     get_run_logger().info("Source: %s (%s)", shown(settings.source.path), settings.source.kind)
-    with running(destination_of(settings), settings) as job:
-        job.overwrite = overwrite
-        listing = discover(job)
-        split(job, listing)
-        build(job)  # resize, serialize, verify
-        publish(job)
-        return scan(job)
+    with opened(destination_of(settings), settings.run, settings.source.path) as run:
+        listing = discover(run, settings)
+        plan = split(run, settings, listing, overwrite)
+        built = build(run, plan)  # resize, serialize, verify
+        published = publish(run, built)
+        return scan(run, published)

@@ -2,8 +2,9 @@
 
 from prefect import flow
 
+from packline.core.recipe.model import RunSettings
 from packline.flows.build import build
-from packline.flows.lifecycle import failing_with_reason, recorded_as_text, running
+from packline.flows.lifecycle import failing_with_reason, opened, recorded_as_text
 from packline.pipeline.destinations import destination_to_repair
 from packline.report.model import Report
 from packline.tasks.diagnose import diagnose
@@ -13,11 +14,11 @@ from packline.tasks.scan import scan
 
 def repair_output(output: str, indices: list[int], splits: list[str], source: str | None) -> Report:
     destination, names = destination_to_repair(output, splits, source)
-    with running(destination) as job:
-        diagnose(job, names, indices, source)
-        build(job)  # resize, serialize, verify
-        publish(job)
-        return scan(job)
+    with opened(destination, RunSettings()) as run:
+        plan = diagnose(run, names, indices, source)
+        built = build(run, plan)  # resize, serialize, verify
+        published = publish(run, built)
+        return scan(run, published)
 
 
 @recorded_as_text

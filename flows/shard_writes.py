@@ -3,11 +3,12 @@
 from collections import deque
 
 from prefect.futures import PrefectFuture
+from prefect.utilities.annotations import opaque
 
 from packline.flows.ordered_submit import submit_in_order
 from packline.pipeline.chunk_file import remove_chunk
 from packline.pipeline.chunks import Chunk
-from packline.pipeline.run import Job
+from packline.pipeline.run import Run
 from packline.pipeline.serialize import Serialized
 from packline.pipeline.staging import StagedStore
 from packline.tasks.policy import storage_at
@@ -18,9 +19,9 @@ _MOST_WRITES = 4
 
 
 class ShardWrites:
-    def __init__(self, job: Job, stage: StagedStore) -> None:
-        self._job, self._stage = job, stage
-        self._write = write.with_options(result_storage=storage_at(stage.folder.cache))
+    def __init__(self, run: Run, store: StagedStore) -> None:
+        self._run, self._store = run, store
+        self._write = write.with_options(result_storage=storage_at(store.folder.cache))
         # A chunk is kept, with its checksum, until every shard that it has records for is written.
         self._chunks: dict[Chunk, str] = {}
         self._writes: deque[tuple[int, PrefectFuture[dict[str, int]]]] = deque()
@@ -32,7 +33,7 @@ class ShardWrites:
             self._start(receipt["shard_rank"], receipt)
             self._rank, self._shard = receipt["shard_rank"], receipt["shard"]
             self._position = receipt["position"] - receipt["shard_records"]
-        while len(self._writes) > min(self._job.width, _MOST_WRITES):
+        while len(self._writes) > min(self._run.width, _MOST_WRITES):
             self._finish_oldest()
 
     def finish(self, receipt: Serialized) -> None:
@@ -51,8 +52,8 @@ class ShardWrites:
         }
         future = submit_in_order(
             self._write,
-            self._job,
-            self._stage,
+            self._run,
+            opaque(self._store),
             needed,
             (self._rank, stop),
             self._shard,
@@ -65,5 +66,5 @@ class ShardWrites:
         written_up_to, future = self._writes.popleft()
         future.result()
         for chunk in [chunk for chunk in self._chunks if chunk.stop <= written_up_to]:
-            remove_chunk(self._job.chunk_place(self._stage, chunk.start))
+            remove_chunk(self._run.chunk_location(self._store, chunk.start))
             del self._chunks[chunk]

@@ -41,7 +41,7 @@ def open(
     `transform` is an albumentations pipeline or a list like a recipe's `augment`, which moves boxes and masks
     with the image; or any function, which is given each record and returns what is handed out.
     """
+    from packline.dataset.locating import on_disk
     from packline.dataset.reader import Reader
-    from packline.dataset.stores import on_disk
 
     return Reader(on_disk(path), split, size, transform)

@@ -3,18 +3,19 @@
 from prefect import task
 
 from packline.core.os_errors import translate_os_errors
-from packline.dataset.checks import Depth
+from packline.dataset.key_checks import Depth
 from packline.pipeline.check import check_output
-from packline.pipeline.run import Job
+from packline.pipeline.run import Run
 from packline.pipeline.scan import scan_published
+from packline.pipeline.stage_results import Published
 from packline.report.model import Report
 from packline.tasks.policy import UNCACHED
 
 
 @task(task_run_name="scan", **UNCACHED)
 @translate_os_errors()
-def scan(job: Job) -> Report:
-    return scan_published(job)
+def scan(run: Run, published: Published) -> Report:
+    return scan_published(run, published)
 
 
 @task(task_run_name="verify", **UNCACHED)

@@ -3,17 +3,15 @@
 from prefect import task
 
 from packline.core.os_errors import translate_os_errors
-from packline.pipeline.deduplicate import drop_as_before
+from packline.core.recipe.model import ResolvedRecipe
 from packline.pipeline.plan import plan_pack
-from packline.pipeline.run import Job
+from packline.pipeline.run import Run
+from packline.pipeline.stage_results import Plan
 from packline.sources.listing import Listing
 from packline.tasks.policy import UNCACHED
 
 
 @task(task_run_name="split", **UNCACHED)
 @translate_os_errors()
-def split(job: Job, listing: Listing) -> None:
-    assert job.recipe
-    job.begin("split")
-    plan_pack(job, job.recipe, listing)
-    drop_as_before(job)
+def split(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: bool) -> Plan:
+    return plan_pack(run, recipe, listing, overwrite)

@@ -3,14 +3,13 @@
 from prefect import task
 
 from packline.core.os_errors import translate_os_errors
-from packline.pipeline.run import Job
-from packline.pipeline.scan import verify_stage
+from packline.pipeline.run import Run
 from packline.pipeline.staging import StagedStore
+from packline.pipeline.verify import verify_store
 from packline.tasks.policy import UNCACHED
 
 
-@task(task_run_name="verify {stage.name}", **UNCACHED)
+@task(task_run_name="verify {store.name}", **UNCACHED)
 @translate_os_errors()
-def verify(job: Job, stage: StagedStore, records: int) -> None:
-    job.begin(f"verify {stage.name}", records)
-    verify_stage(job, stage, records)
+def verify(run: Run, store: StagedStore, records: int) -> StagedStore:
+    return verify_store(run, store, records)

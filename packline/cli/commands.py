@@ -127,7 +127,7 @@ def scan(output: str, /, *, json: Json = False) -> Report:
     Args:
         output: An output folder, or a store that anyone wrote.
     """
-    from packline.dataset.checks import Depth
+    from packline.dataset.key_checks import Depth
     from packline.pipeline.check import check_output
 
     return check_output(output, Depth.SCAN)
@@ -141,7 +141,7 @@ def verify(output: str, /, *, deep: bool = False, json: Json = False) -> Report:
         output: An output folder, or a store that anyone wrote. That has no checksums, so it is decoded.
         deep: Decode every record too.
     """
-    from packline.dataset.checks import Depth
+    from packline.dataset.key_checks import Depth
     from packline.pipeline.check import check_output
 
     return check_output(output, Depth.DEEP if deep else Depth.VERIFY)

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from packline.core.own_files import PAGE, SIDECAR
 from packline.core.progress import Watcher, watched_by
 from packline.core.wording import counted, printable
-from packline.dataset.output_folder import SIDECAR
-from packline.report import PAGE
 from packline.report.model import Report, total_of
 
 if TYPE_CHECKING:

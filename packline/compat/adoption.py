@@ -8,26 +8,29 @@ import json
 import secrets
 import tempfile
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 from packline.compat.old_stores import Survey, checksums_in, first_unlike, survey
 from packline.core.errors import UsageError
-from packline.core.recipe.model import Recipe
+from packline.core.progress import current_watcher
+from packline.core.recipe.model import ResolvedRecipe
+from packline.core.threads import concurrently
 from packline.core.wording import counted
-from packline.dataset.index import CHECKSUM_BYTES, IndexRow, SourceInfo, checksum, insert_rows, writing_index
+from packline.dataset.index import CHECKSUM_BYTES, IndexRow, SourceInfo, writing_index
 from packline.dataset.manifest import StoreEntry
+from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import StoreRef
+from packline.formats import writer_class
 from packline.formats.containers.lmdb import data_file
 from packline.pipeline.destinations import destination_of
-from packline.pipeline.plan import describe_stage, split_listing, store_name
-from packline.pipeline.run import Job
-from packline.sources import open_source
-from packline.sources.listing import Listing, PlannedItem
+from packline.pipeline.discover import list_source
+from packline.pipeline.split import split_listing
+from packline.pipeline.store_plans import plan_store, store_name
+from packline.sources.listing import PlannedItem
 from packline.storage.disk import file_checksum, link_or_copy
 from packline.workers.cores import usable_cores
-from packline.workers.pool import Pool
+from packline.workers.pool import Pool, Workers
 
 _SAMPLE = 32
 _RANGE = 500
@@ -35,7 +38,7 @@ _RANGE = 500
 _NO_CHECKSUM = bytes(CHECKSUM_BYTES)
 
 
-def adopt(recipe: Recipe, splits: Sequence[str], known_bad: Collection[int]) -> None:
+def adopt(recipe: ResolvedRecipe, splits: Sequence[str], known_bad: Collection[int]) -> None:
     """Adopt all of these splits' stores that the manifest does not list, or none of them."""
     destination = destination_of(recipe)
     output, manifest = destination.output, destination.output.manifest()
@@ -50,8 +53,7 @@ def adopt(recipe: Recipe, splits: Sequence[str], known_bad: Collection[int]) -> 
     stamps = list(map(_stamp, paths.values()))
     workers = Pool(recipe.run.workers or usable_cores(), recipe.run.image_seconds)
     with closing(workers), tempfile.TemporaryDirectory(prefix="packline-") as scratch:
-        job = Job(destination, workers, workers)
-        stores = [_OldStore(job, recipe, split, Path(scratch, split)) for split in paths]
+        stores = [_OldStore(output, workers, recipe, split, Path(scratch, split)) for split in paths]
         for store in stores:
             store.compare_sample(known_bad)
         entries = {store.name: store.write_index() for store in stores}
@@ -71,16 +73,17 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 class _OldStore:
-    def __init__(self, job: Job, recipe: Recipe, split: str, scratch: Path) -> None:
-        self._job, self._split = job, split
+    def __init__(
+        self, output: OutputFolder, workers: Workers, recipe: ResolvedRecipe, split: str, scratch: Path
+    ) -> None:
+        self._workers, self._split = workers, split
         self.name = store_name(recipe, split)
         self.index = scratch / "index.sqlite"
-        self._path = job.output.store(self.name)
-        self._found: Survey = job.workers.run(survey, self._path, recipe)
-        self._listing = Listing(scratch / "listing.sqlite")
-        self._listing.write(open_source(recipe.source).list_items(frozenset()), recipe.source)
+        self._path = output.store(self.name)
+        self._found: Survey = workers.run(survey, self._path, recipe)
+        self._listing = list_source(recipe.source, scratch / "listing.sqlite")
 
-        wanted = split_listing(self._listing, _narrowed(recipe, split, None, None))[split]
+        wanted = split_listing(self._listing, _narrowed(recipe, split, None, None))[0][split]
         if self._found.reach > wanted:
             raise UsageError(
                 f"{self._path} has {counted(self._found.reach, 'record')}, and only {wanted:,} files fall in "
@@ -89,7 +92,7 @@ class _OldStore:
         self._count = max(self._found.reach, min(self._found.declared or 0, wanted))
         self._recipe = _narrowed(recipe, split, self._count or None, self._found.digits)
         split_listing(self._listing, self._recipe)
-        self._entry = describe_stage(job, self._recipe, self._listing, split, self._count).note.entry
+        self._entry = plan_store(self._recipe, self._listing, split, self._count, lambda _: None).entry
         self._store = StoreRef(
             name=self.name,
             split=split,
@@ -105,31 +108,28 @@ class _OldStore:
         # Several from the end, in case the very last was cut off as it was written.
         ranks = sorted({*spread, *present[-4:]}, reverse=True)
         sample = [next(self._listing.chosen(self.name, rank, rank + 1)) for rank in ranks]
-        if item := self._job.workers.run(first_unlike, self._store, self._recipe, sample):
+        if item := self._workers.run(first_unlike, self._store, self._recipe, sample):
             raise UsageError(
                 f"Record {item.rank} in {self._path} is not {json.loads(item.id)}, so {self._recipe.source.path} "
                 "has changed since that store was made: restore the folder, or move the store away."
             )
 
     def write_index(self) -> StoreEntry:
-        job, form, is_whole = self._job, self._store.open(), True
-        job.watcher.begin(f"adopt {self.name}", self._count)
+        form, watcher = self._store.open(), current_watcher()
+        watcher.begin(f"adopt {self.name}", self._count)
         spans = [range(start, min(start + _RANGE, self._count)) for start in range(0, self._count, _RANGE)]
-        threads = ThreadPoolExecutor(job.workers.size)
-        try:
-            parts = threads.map(lambda span: job.workers.run(checksums_in, self._store, span), spans)
-            with writing_index(self.index) as db:
-                for span, sums in zip(spans, parts, strict=True):
-                    is_whole &= all(sums)
-                    items = self._listing.chosen(self.name, span.start, span.stop)
-                    for item, value_sum in zip(items, sums, strict=True):
-                        insert_rows(db, [_row(item, form.keys_at(item.rank), value_sum or _NO_CHECKSUM)])
-                    job.watcher.advance(len(span))
-                for key, value in form.closing_entries(self._count, iter(())):
-                    db.execute("INSERT INTO closing VALUES (?, ?)", (json.dumps(key), checksum(value)))
-                    is_whole &= self._found.declared == self._count
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+        parts = concurrently(
+            lambda span: self._workers.run(checksums_in, self._store, span), spans, self._workers.size
+        )
+        writer = writer_class(self._entry.format)(self._path, self._entry.options)
+        is_whole = not form.count_key or self._found.declared == self._count
+        with writing_index(self.index) as index:
+            for span, sums in zip(spans, parts, strict=True):
+                is_whole &= all(sums)
+                items = zip(self._listing.chosen(self.name, span.start, span.stop), sums, strict=True)
+                index.add(_row(item, form.keys_at(item.rank), own or _NO_CHECKSUM) for item, own in items)
+                watcher.advance(len(span))
+            index.set_closing(writer.closing_entries(self._count, iter(())))
         return dataclasses.replace(
             self._entry,
             records=self._count,
@@ -137,18 +137,19 @@ class _OldStore:
             index_checksum=file_checksum(self.index),
             # With the digest of its inputs, a whole store is current and is not even copied.
             inputs=self._entry.inputs if is_whole and self._count else "",
+            listing=self._entry.listing if is_whole and self._count else "",
         )
 
 
 def _row(item: PlannedItem, keys: list[str], checksums: bytes) -> IndexRow:
     """The source was not read, so nothing is known of the original."""
     listed = (item.rank, item.id, item.fingerprint, item.fields)
-    return IndexRow._make(
-        (*listed, item.rank, json.dumps(keys), checksums, None, None, 0, None, *SourceInfo())
+    return IndexRow(
+        *listed, item.rank, json.dumps(keys), checksums, None, None, 0, None, **SourceInfo()._asdict()
     )
 
 
-def _narrowed(recipe: Recipe, split: str, limit: int | None, digits: int | None) -> Recipe:
+def _narrowed(recipe: ResolvedRecipe, split: str, limit: int | None, digits: int | None) -> ResolvedRecipe:
     return recipe.model_copy(
         update={
             "split": recipe.split.model_copy(update={"only": (split,), "limit": limit}),

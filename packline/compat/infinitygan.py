@@ -9,14 +9,12 @@ from packline.compat.infinitygan_config import read_config
 from packline.core.errors import UsageError
 from packline.core.items import Item
 from packline.core.recipe.loading import load_request
-from packline.core.recipe.model import Recipe
-from packline.dataset.checks import has_whole_index
-from packline.dataset.index import Index
+from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.output_folder import OutputFolder
-from packline.dataset.stores import StoreRef, published
+from packline.dataset.stores import IndexedStore, published
 from packline.launch import launch_pack, launch_repair
-from packline.pipeline.plan import store_name
 from packline.pipeline.resolve import resolve
+from packline.pipeline.store_plans import store_name
 from packline.report.model import LONGEST_LIST, Report
 from packline.sources import open_source
 from packline.storage.urls import is_url
@@ -39,7 +37,6 @@ def prepare(
     if scan:
         keys |= _counts_at_hand(recipe)
         recipe = _recipe(keys)
-    assert recipe.output.path
     output = OutputFolder(Path(recipe.output.path))
     wanted = _wanted(recipe, train_only)
 
@@ -68,16 +65,16 @@ def prepare(
     return _joined(reports)
 
 
-def _recipe(keys: Mapping[str, Any]) -> Recipe:
+def _recipe(keys: Mapping[str, Any]) -> ResolvedRecipe:
     recipe = resolve(load_request(None, None, None, keys))
-    if is_url(recipe.output.path or "") or recipe.output.single or not isinstance(recipe.split.valid, int):
+    if is_url(recipe.output.path) or recipe.output.single or not isinstance(recipe.split.valid, int):
         raise UsageError(
             "compat infinitygan cuts by counts into a folder on disk: use `packline pack` instead."
         )
     return recipe
 
 
-def _wanted(recipe: Recipe, train_only: bool) -> dict[str, int]:
+def _wanted(recipe: ResolvedRecipe, train_only: bool) -> dict[str, int]:
     counts = {"train": recipe.split.train, "valid": 0 if train_only else recipe.split.valid}
     only = recipe.split.only or counts
     if wanted := {split: int(count) for split, count in counts.items() if count and split in only}:
@@ -85,24 +82,23 @@ def _wanted(recipe: Recipe, train_only: bool) -> dict[str, int]:
     raise UsageError(f"That leaves no image of {recipe.source.path} to pack: check the folder and num_train.")
 
 
-def _counts_at_hand(recipe: Recipe) -> dict[str, int]:
+def _counts_at_hand(recipe: ResolvedRecipe) -> dict[str, int]:
     files = sum(isinstance(finding, Item) for finding in open_source(recipe.source).list_items(frozenset()))
     train = min(recipe.split.train or 0, files)
     return {"split.train": train, "split.valid": min(int(recipe.split.valid or 0), files - train)}
 
 
-def _items_in(store: StoreRef) -> int:
+def _items_in(store: IndexedStore) -> int:
     """Its records and its rejects."""
-    assert store.entry and store.index
-    if not has_whole_index(store):
+    if not store.has_whole_index():
         return store.entry.records
-    return int(Index(store.index).value("SELECT count(*) FROM records"))
+    return store.open_index().count_rows()
 
 
-def _digits(stores: Mapping[str, StoreRef], split: str) -> int | None:
+def _digits(stores: Mapping[str, IndexedStore], split: str) -> int | None:
     """An adopted store keeps its key width, and a new split beside it gets the same."""
     store = stores.get(split) or next(iter(stores.values()), None)
-    return store.entry.recipe["output"]["digits"] if store and store.entry else None
+    return store.entry.recipe["output"]["digits"] if store else None
 
 
 def _joined(reports: list[Report]) -> Report:

@@ -8,7 +8,8 @@ from typing import Any
 
 from packline.core.errors import UsageError
 from packline.core.recipe.yaml_file import read_yaml
-from packline.pipeline.resolve import full_path, root_for_host
+from packline.pipeline.resolve import root_for_host
+from packline.storage.paths import full_path
 
 _ENV_CONFIG = Path("env_config.py")
 

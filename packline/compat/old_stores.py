@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packline.core.errors import DataError, Rejected, UsageError
-from packline.core.recipe.model import Recipe
+from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.digests import pixel_settings
 from packline.dataset.index import checksum
 from packline.dataset.ownership import name_taken
 from packline.dataset.stores import StoreRef
-from packline.formats import format_class
-from packline.formats.base import Format, size_names
+from packline.formats import format_named
+from packline.formats.base import FormatReader, size_names
 from packline.formats.containers.lmdb import is_lmdb
 from packline.sources import open_source
 from packline.sources.listing import PlannedItem
@@ -31,20 +31,20 @@ class Survey:
         return self.positions[-1] + 1 if self.positions else 0
 
 
-def survey(marker: CrashMarker, path: Path, recipe: Recipe) -> Survey:
+def survey(marker: CrashMarker, path: Path, recipe: ResolvedRecipe) -> Survey:
     """Refuse a store with any key that a pack would not write again, since that key would be lost."""
     if marker.failed:
         raise DataError(f"{path} is garbled, and reading it crashes: move it away.")
     marker.begin(0, timed=False)
     labels = size_names(recipe)
-    form = format_class(recipe.output.format)(path, {"labels": labels})
+    form = format_named(recipe.output.format).reader(path, {"labels": labels})
     suffix = getattr(form, "suffix", None)
     if suffix is None or len(labels) > 1 or path.is_symlink() or not path.is_dir():
         raise name_taken(path)
     if is_lmdb(path) == bool(suffix):
         raise name_taken(path)
     positions, digits = array("q"), None
-    for key in form.store:
+    for key in form.container:
         if key == form.count_key:
             continue
         prefix, _, number = key.removesuffix(suffix).rpartition("-")
@@ -65,17 +65,17 @@ def survey(marker: CrashMarker, path: Path, recipe: Recipe) -> Survey:
     return Survey(array("q", sorted(positions)), digits, form.declared_count())
 
 
-def _good_value(form: Format, position: int) -> bytes | None:
+def _good_value(form: FormatReader, position: int) -> bytes | None:
     try:
         value = form.fetch(form.keys_at(position)[0])
         shape = form.unpack(value)["image"].shape
     except (DataError, Rejected):
         return None
-    return value if {str(edge) for edge in shape[:2]} == set(form.labels) else None
+    return value if {str(edge) for edge in shape[:2]} == set(form.sizes) else None
 
 
 def first_unlike(
-    marker: CrashMarker, store: StoreRef, recipe: Recipe, sample: Sequence[PlannedItem]
+    marker: CrashMarker, store: StoreRef, recipe: ResolvedRecipe, sample: Sequence[PlannedItem]
 ) -> PlannedItem | None:
     """The first item whose record decodes, and has other pixels than the item gives now."""
     import numpy as np

@@ -1,21 +1,13 @@
-"""What a source is, and what it yields while it is listed."""
+"""What a source yields while it is listed, and the record that an item becomes."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any
 
 from packline.core.errors import Rejected
-from packline.storage.remote_path import RemotePath
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import SourceSettings
+from packline.core.schema import FieldType, Frame
 
 Id = str | int
-Location = Path | RemotePath
-# packline's own output: resolved paths, and URLs.
-Skip = frozenset[Path | str]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -27,10 +19,14 @@ class Item:
     location: Any = None
     # Changes when the bytes change, and only then: never a container's time.
     fingerprint: str = ""
+    # Tells two files with one fingerprint apart. It may change while the bytes do not.
+    stamp: str = ""
     size: int = 0
     # The source's own split. It becomes part of a file name, so it matches `[a-z0-9][a-z0-9_-]*`.
     split: str | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)
+    # What its boxes were drawn on, where the schema has any. None: the image as its file holds it.
+    frame: Frame | None = None
     # Set when the listing already shows that the item is bad. It is then never read.
     problem: Rejected | None = None
 
@@ -66,42 +62,22 @@ class ArrayLayout:
     layout: Mapping[str, Mapping[str, Any]]
 
 
-Listed = Item | Text | Ignored | Notice | ArrayLayout
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """Says what fields mean, before the items that have them. Any other field is text, a number or JSON."""
+
+    types: Mapping[str, FieldType]
+    # The name of the class that each label stands for.
+    classes: Mapping[Id, str] = field(default_factory=dict)
 
 
-class Source(Protocol):
-    """Built once to list, and once in each worker to read, so building one does no work."""
-
-    # Whether every file under the path is the source's, so that no output may be written at that very path.
-    fills_folder: ClassVar[bool]
-
-    def __init__(self, path: Location, settings: "SourceSettings") -> None: ...
-
-    @staticmethod
-    def recognises(path: Location) -> bool:
-        """Whether `kind: auto` should pick this source for a path that exists."""
-
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
-        """Yield everything in the same order on every run."""
-
-    def read(self, location: Any, fingerprint: str) -> bytes:
-        """Return an item's bytes. Raise Rejected if the item is at fault, OSError for a passing fault.
-
-        At a URL, many threads call this at once.
-        """
+Listed = Item | Text | Ignored | Notice | ArrayLayout | Declared
 
 
-class Prefetching(ABC):
-    """A source whose reads are quicker when it is told of them early."""
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What a format is given to write."""
 
-    @abstractmethod
-    def prefetch(self, location: Any) -> None:
-        """A hint: it does not wait for the bytes, and never fails for the item's sake."""
-
-
-class HasAnnotations(ABC):
-    """A source that takes `source.instances` and `source.masks`."""
-
-    @abstractmethod
-    def has_objects(self) -> bool:
-        """Whether, at a glance, there are boxes to ask for."""
+    id: Id
+    images: Sequence[bytes]  # one for each size
+    fields: Mapping[str, Any]

@@ -1,5 +1,7 @@
 """How a run tells whoever is watching how far it is."""
 
+import itertools
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +15,32 @@ class Watcher:
 
     def advance(self, items: int) -> None:
         pass
+
+
+class Timeline(Watcher):
+    """Notes when each stage begins, and passes everything on."""
+
+    def __init__(self, outer: Watcher) -> None:
+        self._outer = outer
+        self._started = time.monotonic()
+        self._beginnings: list[tuple[str, float]] = []
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        self._beginnings.append((stage, time.monotonic()))
+        self._outer.begin(stage, total)
+
+    def advance(self, items: int) -> None:
+        self._outer.advance(items)
+
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._started, 2)
+
+    def seconds_by_stage(self) -> dict[str, float]:
+        seconds: dict[str, float] = {}
+        for (stage, start), (_, end) in itertools.pairwise([*self._beginnings, ("", time.monotonic())]):
+            name = "resize and serialize" if stage == "resize" else stage.partition(" ")[0]
+            seconds[name] = round(seconds.get(name, 0) + end - start, 2)
+        return seconds
 
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)

@@ -1,16 +1,54 @@
-"""Boxes and masks: the fields that have to move when the pixels do. Light to import."""
+"""What a record's fields mean. Geometry goes by these types, never by a field's name."""
 
-from typing import Any
-
-# A source sets this field to say that the item's boxes are in the source image's pixels. It holds the width
-# and height that they were drawn on (0 where unknown), and whether that image was upright. It is never stored.
-FRAME = "packline:frame"
-# Where a record has several sizes, its own fields fit the largest, and this one holds those for the others.
-AT_SIZE = "at_size"
-# Lists with one entry for each box.
-PER_OBJECT = ("boxes", "labels", "classes", "crowd", "masks")
+import enum
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
+
+# Where a record has several sizes, its own objects fit the largest, and this field holds those for the others.
+AT_SIZE = "at_size"
+# Among an item's fields as they were listed, this key holds its `Frame`. No record has it.
+FRAME = "packline:frame"
+
+
+class FieldType(enum.StrEnum):
+    """The values appear in manifests and reports."""
+
+    PHOTO = "photo"
+    ARRAY = "array"
+    # A record's class: its number, and its name.
+    LABEL = "label"
+    CLASS = "class"
+    # Lists with one entry for each object. They move and are cut together.
+    BOXES = "boxes"
+    MASKS = "masks"
+    OBJECT_LABELS = "object_labels"
+    OBJECT_CLASSES = "object_classes"
+    OBJECT_VALUES = "object_values"
+    # Never touched.
+    TEXT = "text"
+    NUMBER = "number"
+    JSON = "json"
+
+
+CLASS_FIELDS = {"label": FieldType.LABEL, "class": FieldType.CLASS}
+OBJECT_FIELDS = {
+    "boxes": FieldType.BOXES,
+    "labels": FieldType.OBJECT_LABELS,
+    "classes": FieldType.OBJECT_CLASSES,
+    "crowd": FieldType.OBJECT_VALUES,
+}
+MASK_FIELDS = {"masks": FieldType.MASKS}
+_PER_OBJECT = {*OBJECT_FIELDS.values(), *MASK_FIELDS.values()}
+
+
+class Frame(NamedTuple):
+    """The size of the picture that boxes were drawn on, 0 where unknown, and whether it was shown upright."""
+
+    width: float = 0
+    height: float = 0
+    upright: bool = False
 
 
 def is_box(value: Any) -> bool:
@@ -21,20 +59,78 @@ def is_box(value: Any) -> bool:
     )
 
 
-def has_boxes(fields: Fields) -> bool:
-    return isinstance(fields.get("boxes"), list) and all(map(is_box, fields["boxes"]))
+def _plain_type(value: Any) -> FieldType:
+    if isinstance(value, str) or (isinstance(value, list) and all(isinstance(one, str) for one in value)):
+        return FieldType.TEXT
+    return FieldType.NUMBER if type(value) in (int, float) else FieldType.JSON
 
 
-def kept_objects(fields: Fields, kept: list[int]) -> Fields:
-    """The lists that run beside `boxes`, with only these entries."""
-    count = len(fields["boxes"])
-    lists = {name: fields[name] for name in PER_OBJECT if isinstance(fields.get(name), list)}
-    return {name: [values[at] for at in kept] for name, values in lists.items() if len(values) == count}
+def note_types(types: dict[str, FieldType], fields: Mapping[str, Any]) -> None:
+    """Type the fields that no source has declared by their values. One that varies is JSON."""
+    for name, value in fields.items():
+        if types.setdefault(name, kind := _plain_type(value)) is not kind:
+            types[name] = FieldType.JSON
 
 
-def for_size(fields: Fields, label: str) -> Fields:
-    """A stored record's fields, as they fit its image of that size."""
-    others = fields.get(AT_SIZE)
-    if not (isinstance(others, dict) and "boxes" in fields):
-        return fields
-    return {name: value for name, value in fields.items() if name != AT_SIZE} | dict(others.get(label, {}))
+class Schema:
+    def __init__(self, types: Mapping[str, str]) -> None:
+        self.types = {name: FieldType(kind) for name, kind in types.items()}
+        self._names = {kind: name for name, kind in self.types.items()}
+        self.boxes, self.masks = self._names.get(FieldType.BOXES), self._names.get(FieldType.MASKS)
+        self.per_object = [name for name, kind in self.types.items() if kind in _PER_OBJECT]
+        self.has_classes = bool(self._names.keys() & {FieldType.CLASS, FieldType.OBJECT_CLASSES})
+
+    @classmethod
+    def guessed(cls, sample: Iterable[Fields]) -> "Schema":
+        """For a store that has none. Only a whole set of packline's own fields is taken to mean anything."""
+        plain: dict[str, FieldType] = {}
+        meant: dict[str, FieldType] = {}
+        for fields in sample:
+            note_types(plain, {name: value for name, value in fields.items() if name not in ("id", AT_SIZE)})
+            if type(fields.get("label")) is int and isinstance(fields.get("class"), str):
+                meant |= CLASS_FIELDS
+            if OBJECT_FIELDS.keys() <= fields.keys() and cls(OBJECT_FIELDS).boxes_in(fields) is not None:
+                meant |= OBJECT_FIELDS | (MASK_FIELDS if "masks" in fields else {})
+        return cls(plain | meant)
+
+    def meant(self) -> dict[str, FieldType]:
+        """The fields that only a declaration can give their types."""
+        return {name: kind for name, kind in self.types.items() if kind in {*_PER_OBJECT, *_CLASS_TYPES}}
+
+    def as_json(self) -> dict[str, str]:
+        return {name: kind.value for name, kind in self.types.items()}
+
+    def boxes_in(self, fields: Fields) -> list[list[float]] | None:
+        boxes = fields.get(self.boxes) if self.boxes else None
+        return boxes if isinstance(boxes, list) and all(map(is_box, boxes)) else None
+
+    def kept_objects(self, fields: Fields, kept: list[int]) -> Fields:
+        """The lists that run beside the boxes, with only these entries."""
+        count = len(fields[self.boxes or ""])
+        lists = {name: fields[name] for name in self.per_object if isinstance(fields.get(name), list)}
+        return {name: [values[at] for at in kept] for name, values in lists.items() if len(values) == count}
+
+    def for_size(self, fields: Fields, size: str) -> Fields:
+        """A stored record's fields, as they fit its image of that size."""
+        others = fields.get(AT_SIZE)
+        if not (self.boxes and isinstance(others, dict)):
+            return fields
+        return {name: value for name, value in fields.items() if name != AT_SIZE} | dict(others.get(size, {}))
+
+    def classes_in(self, fields: Fields) -> Iterator[tuple[Any, str]]:
+        """The label and name of the record's class, and of each of its objects."""
+        label, name, labels, names = (fields.get(self._names.get(kind, "")) for kind in _CLASS_TYPES)
+        pairs = (
+            zip(labels, names, strict=False) if isinstance(labels, list) and isinstance(names, list) else ()
+        )
+        for one, its_name in ((label, name), *pairs):
+            if isinstance(one, int | str) and isinstance(its_name, str):
+                yield one, its_name
+
+
+_CLASS_TYPES = (FieldType.LABEL, FieldType.CLASS, FieldType.OBJECT_LABELS, FieldType.OBJECT_CLASSES)
+
+
+def in_label_order(classes: Mapping[Any, str]) -> list[list[Any]]:
+    """Each class as its label and its name. Labels that are text come after the numbers."""
+    return [[label, classes[label]] for label in sorted(classes, key=lambda one: (isinstance(one, str), one))]

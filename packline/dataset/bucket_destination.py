@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from packline.core.errors import TransientError
+from packline.core.own_files import MANIFEST, PAGE, REPORT
 from packline.dataset.destination import Destination
 from packline.dataset.local_copies import (
     discard,
@@ -19,13 +20,11 @@ from packline.dataset.local_copies import (
     listing_digest,
     store_url,
 )
-from packline.dataset.manifest import MANIFEST, Manifest, StoreEntry
+from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import check_names
-from packline.dataset.stores import StoreRef
-from packline.formats import format_class
-from packline.report import PAGE
-from packline.report.model import REPORT
+from packline.dataset.stores import IndexedStore
+from packline.formats import writer_class
 from packline.storage import objects
 from packline.storage.disk import file_checksum, link_or_copy
 from packline.storage.lease import leased
@@ -33,16 +32,16 @@ from packline.storage.urls import cache_folder
 from packline.workers.pool import Workers
 
 
-class Bucket(Destination):
+class BucketDestination(Destination):
     """The local output holds the stages, the cache, and for the length of a run, copies of what is published."""
 
     is_remote = True
 
     def __init__(self, url: str, work_dir: str | None) -> None:
         super().__init__(
-            OutputFolder(folder_for(url, Path(work_dir) if work_dir else cache_folder() / "work"))
+            OutputFolder(folder_for(url, Path(work_dir) if work_dir else cache_folder() / "work")), url
         )
-        self.name = self._url = url
+        self._url = url
         self._confirm_lease: Callable[[], None] = lambda: None
         self._fetched: set[str] = set()
         self._gathered: dict[str, list[objects.Object]] = {}
@@ -89,7 +88,7 @@ class Bucket(Destination):
             name, options = json.loads(objects.read(self._claim(prefix)))
         except FileNotFoundError:
             return
-        form, url = format_class(name)(self.output.path, options), f"{self._url}/{prefix}"
+        form, url = writer_class(name)(self.output.path, options), f"{self._url}/{prefix}"
         listed = [one.name for one in objects.list_objects(url)]
         own = [name for name in listed if not name or form.owns(name)]
         for doomed in [url] if own == listed else [f"{url}/{name}" for name in own if name]:
@@ -98,23 +97,17 @@ class Bucket(Destination):
     def is_occupied(self, name: str) -> bool:
         return objects.exists(f"{self._url}/{name}") and not objects.exists(self._claim(name))
 
-    def is_untouched(self, store: StoreRef) -> bool:
-        assert store.entry
+    def is_untouched(self, store: IndexedStore) -> bool:
         return is_as_uploaded(self._url, store.name, store.entry, self.output.home)
 
-    def fetched(self, store: StoreRef) -> StoreRef:
-        assert store.entry
+    def fetched(self, store: IndexedStore) -> IndexedStore:
         if store.entry.token not in self._fetched:
             fetch_store(store_url(self._url, store.name, store.entry), store.path)
             self._fetched.add(store.entry.token)
         return store
 
     def shared_stage(self, token: str, *, on_cluster: bool) -> str:
-        return (
-            f"{self._url}/.work/stages/{token}"
-            if on_cluster
-            else super().shared_stage(token, on_cluster=False)
-        )
+        return f"{self._url}/.work/stages/{token}" if on_cluster else str(self.output.stage(token).path)
 
     def gather_shards(self, token: str) -> None:
         shards = f"{self.shared_stage(token, on_cluster=True)}/store"
@@ -162,7 +155,7 @@ class Bucket(Destination):
         return listing_digest(arrived)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        super().write_manifest(manifest)
+        manifest.write(self.output.home)
         self._confirm_lease()
         objects.upload(self.output.home / MANIFEST, f"{self._url}/{MANIFEST}")
 
@@ -181,5 +174,5 @@ class Bucket(Destination):
             if self.output.is_old_index(index, stores.values()):
                 objects.delete(f"{self._url}/index/{index}")
         for token in objects.list_names(f"{self._url}/.work/stages"):
-            if not self.output.stage(token).note.exists():
+            if not self.output.stage(token).info.exists():
                 objects.delete(f"{self._url}/.work/stages/{token}")

@@ -1,72 +1,60 @@
-"""Where a run's stores end up. They are always built, and checked, in a local `Output`."""
+"""Where a run's stores end up. They are always built, and checked, in a local `OutputFolder`."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import ClassVar
 
-from packline.dataset import publishing
-from packline.dataset.checks import Depth, check_store
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
-from packline.dataset.ownership import check_names
-from packline.dataset.stores import StoreRef
-from packline.storage.disk import write_atomically
+from packline.dataset.stores import IndexedStore
 from packline.workers.pool import Workers
 
 
-class Destination:
-    """A folder on disk: the output itself."""
+class Destination(ABC):
+    is_remote: ClassVar[bool]
 
-    is_remote = False
-
-    def __init__(self, output: OutputFolder) -> None:
+    def __init__(self, output: OutputFolder, name: str) -> None:
         self.output = output
-        self.name = str(output.path)
+        self.name = name
 
-    @contextmanager
-    def taken(self, workers: Workers, on_wait: Callable[[], None] | None) -> Iterator[None]:
+    @abstractmethod
+    def taken(self, workers: Workers, on_wait: Callable[[], None] | None) -> AbstractContextManager[None]:
         """Hold the lock, and finish any publishing that an earlier run began."""
-        check_names(self.output)
-        with self.output.locked(on_wait):
-            publishing.finish_pending(self.output, workers)
-            yield
 
+    @abstractmethod
     def is_occupied(self, name: str) -> bool:
         """Whether something that is not in the manifest has a store's name."""
-        path = self.output.store(name)
-        return os.path.lexists(path) and (path.is_symlink() or not path.is_dir() or any(path.iterdir()))
 
-    def is_untouched(self, store: StoreRef) -> bool:
+    @abstractmethod
+    def is_untouched(self, store: IndexedStore) -> bool:
         """True where that is known without opening the store."""
-        return False
 
-    def has_every_key(self, store: StoreRef, workers: Workers) -> bool:
-        return self.is_untouched(store) or check_store(workers, self.fetched(store), Depth.SCAN).ok
-
-    def fetched(self, store: StoreRef) -> StoreRef:
+    @abstractmethod
+    def fetched(self, store: IndexedStore) -> IndexedStore:
         """Make sure that a published store is at its local path."""
-        return store
 
+    @abstractmethod
     def shared_stage(self, token: str, *, on_cluster: bool) -> str:
-        """The place where workers put a stage's chunks and shards."""
-        return str(self.output.stage(token).path)
+        """Where workers put a staged store's chunks and shards."""
 
+    @abstractmethod
     def gather_shards(self, token: str) -> None:
-        """Make sure that the shards which workers wrote are in the local stage."""
+        """Make sure that the shards which workers wrote are in the local staging folder."""
 
+    @abstractmethod
     def publish(self, staged: Mapping[str, StoreEntry]) -> list[str]:
         """Return warnings."""
-        return publishing.publish(self.output, staged)
 
-    def write_manifest(self, manifest: Manifest) -> None:
-        manifest.write(self.output.home)
+    @abstractmethod
+    def write_manifest(self, manifest: Manifest) -> None: ...
 
-    def write_file(self, name: str, data: bytes) -> None:
-        write_atomically(self.output.home / name, data)
+    @abstractmethod
+    def write_file(self, name: str, data: bytes) -> None: ...
 
+    @abstractmethod
     def tidy(self) -> None:
-        """Delete what the manifest and the remaining stages no longer need."""
-        publishing.remove_old_indexes(self.output, self.output.manifest())
+        """Delete what the manifest and the remaining staged stores no longer need."""
 
     def reworded(self, text: str) -> str:
         """Put the destination's name where the text has the local folder's."""

@@ -7,13 +7,12 @@ from typing import Any
 import xxhash
 
 from packline.core.pixel_settings import PIXEL_VERSION, PixelSettings
-from packline.core.recipe.model import AugmentSettings, Recipe
-from packline.formats import format_class
+from packline.core.recipe.model import AugmentSettings, Recipe, ResolvedRecipe
+from packline.formats import writer_class
 
 
-def pixel_settings(recipe: Recipe) -> PixelSettings:
-    resize, output, rules = recipe.resize, recipe.output, format_class(recipe.output.format).rules
-    assert resize.mode and output.codec and output.quality and rules
+def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
+    resize, output, rules = recipe.resize, recipe.output, writer_class(recipe.output.format).rules
     by_albumentations = rules.fixed_resize and resize.size
     return PixelSettings(
         mode=resize.mode,
@@ -30,7 +29,7 @@ def digest_of(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
-def pixel_digest(recipe: Recipe, split: str) -> str:
+def pixel_digest(recipe: ResolvedRecipe, split: str) -> str:
     """With a source's fingerprint, this is a record's pixel key: equal keys mean equal images."""
     settings = dataclasses.asdict(pixel_settings(recipe))
     del settings["max_pixels"]

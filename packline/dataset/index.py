@@ -1,10 +1,11 @@
-"""A store's index: for each item its id, fingerprint and fields, and its keys and checksums or its reject."""
+"""A store's index: each item's id, fingerprint and fields, and its keys or its reject. All its SQL is here."""
 
+import itertools
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,14 +13,20 @@ from urllib.parse import quote
 import xxhash
 
 from packline.core.errors import DataError
+from packline.core.items import Text
 
 CHECKSUM_BYTES = 8
 ENLARGED, PADDED = 1, 2
 # The reason of a good item that was left out as a copy. Its detail is the id of the one that was kept.
 DROPPED = "duplicate"
+# The reason of one that the recipe leaves out. Neither is a reject.
+EXCLUDED = "excluded"
+
 # Conditions that give one row for each item, however many augmented copies it has.
-DECODED = f"copy = 0 AND content_hash NOT NULL AND (reason IS NULL OR reason = '{DROPPED}')"
-_REJECTED = f"""position IS NULL AND reason != '{DROPPED}' AND NOT EXISTS (SELECT 1 FROM records AS earlier
+_PACKED = "+position NOT NULL AND copy = 0"
+_DECODED = f"copy = 0 AND content_hash NOT NULL AND (reason IS NULL OR reason = '{DROPPED}')"
+_REJECTED = f"""position IS NULL AND reason NOT IN ('{DROPPED}', '{EXCLUDED}')
+    AND NOT EXISTS (SELECT 1 FROM records AS earlier
     WHERE earlier.rank BETWEEN records.rank - records.copy AND records.rank - 1 AND +earlier.position IS NULL)"""
 
 # Ids, fields, keys and details are ASCII JSON, which keeps 7 apart from "7" and holds any file name.
@@ -27,10 +34,13 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (
     rank INTEGER PRIMARY KEY, id TEXT NOT NULL, fingerprint TEXT NOT NULL, fields TEXT NOT NULL,
     position INTEGER UNIQUE, keys TEXT, checksums BLOB, reason TEXT, detail TEXT, copy INTEGER, listed_fields TEXT,
-    content_hash TEXT, width INTEGER, height INTEGER, flags INTEGER, orientation INTEGER, thumbnail BLOB);
+    content_hash TEXT, width INTEGER, height INTEGER, flags INTEGER, orientation INTEGER, thumbnail BLOB,
+    size INTEGER, stamp TEXT, offset INTEGER, length INTEGER);
 CREATE INDEX IF NOT EXISTS by_id ON records (id);
 CREATE TABLE IF NOT EXISTS closing (key TEXT NOT NULL, checksum BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS texts (id TEXT NOT NULL, text TEXT NOT NULL, image_ids TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS shards (name TEXT NOT NULL, records INTEGER, size INTEGER, checksum TEXT);
+CREATE TABLE IF NOT EXISTS pins (id TEXT NOT NULL);
 """
 
 
@@ -63,16 +73,37 @@ class IndexRow(NamedTuple):
     flags: int
     orientation: int
     thumbnail: bytes | None
+    # Version 1 has none of these. A new column goes last, with a default.
+    size: int | None = None  # of the source's bytes
+    stamp: str | None = None
+    offset: int | None = None  # in its shard
+    length: int | None = None  # in its shard, or else of all its values
 
     @property
     def origin(self) -> SourceInfo:
-        return SourceInfo(*self[-len(SourceInfo._fields) :])  # type: ignore[arg-type]
+        return SourceInfo(
+            self.content_hash, self.width, self.height, self.flags, self.orientation, self.thumbnail
+        )
+
+    @property
+    def as_listed(self) -> str:
+        return self.listed_fields or self.fields
 
     def entries(self) -> list[tuple[str, bytes]]:
         """Each key of the record, with the checksum of its value."""
         sums = self.checksums or b""
         keys = json.loads(self.keys or "[]")
         return [(key, sums[n * CHECKSUM_BYTES : (n + 1) * CHECKSUM_BYTES]) for n, key in enumerate(keys)]
+
+
+class Shard(NamedTuple):
+    name: str
+    records: int
+    size: int
+    checksum: str
+
+
+_COLUMNS = len(IndexRow._fields)
 
 
 def checksum(value: bytes) -> bytes:
@@ -105,7 +136,7 @@ class Index:
     def _damaged(self) -> DataError:
         return DataError(f"The index {self.path} is lost or damaged: pack again to rebuild it.")
 
-    def query(self, sql: str, *values: Any) -> Iterator[Any]:
+    def _query(self, sql: str, *values: Any) -> Iterator[Any]:
         try:
             # Not `yield from`, which would close the cursor after the connection.
             for row in self._db.execute(sql, values):  # noqa: UP028
@@ -113,70 +144,179 @@ class Index:
         except sqlite3.DatabaseError:
             raise self._damaged() from None
 
-    def value(self, sql: str, *values: Any) -> Any:
-        return next(self.query(sql, *values), [None])[0]
+    def _count(self, where: str, *values: Any) -> int:
+        return int(next(self._query(f"SELECT count(*) FROM records WHERE {where}", *values))[0])
 
-    def rows(self, where: str = "1 ORDER BY rank", *values: Any) -> Iterator[IndexRow]:
-        return map(IndexRow._make, self.query(f"SELECT * FROM records WHERE {where}", *values))
+    def _rows(self, where: str, *values: Any) -> Iterator[IndexRow]:
+        return (
+            IndexRow(*row[:_COLUMNS]) for row in self._query(f"SELECT * FROM records WHERE {where}", *values)
+        )
+
+    def _table(self, name: str) -> Iterator[Any]:
+        """An index of an earlier version may lack the table."""
+        present = any(self._query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+        return self._query(f"SELECT * FROM {name} ORDER BY rowid") if present else iter(())
+
+    # Rows
+
+    def rows(self) -> Iterator[IndexRow]:
+        return self._rows("1 ORDER BY rank")
+
+    def rows_of(self, item_id: str, copy: int = 0) -> Iterator[IndexRow]:
+        return self._rows("id = ? AND copy = ?", item_id, copy)
 
     def at(self, position: int) -> IndexRow:
-        for row in self.rows("position = ?", position):
+        for row in self._rows("position = ?", position):
             return row
         raise self._damaged()
 
     def between(self, start: int, stop: int) -> Iterator[IndexRow]:
-        return self.rows("position >= ? AND position < ? ORDER BY position", start, stop)
-
-    def keys_between(self, start: int, stop: int) -> list[str]:
-        sql = """SELECT group_concat(substr(keys, 2, length(keys) - 2)) FROM records
-            WHERE position >= ? AND position < ?"""
-        keys: list[str] = json.loads(f"[{self.value(sql, start, stop) or ''}]")
-        return keys
+        return self._rows("position >= ? AND position < ? ORDER BY position", start, stop)
 
     def rejects(self) -> Iterator[IndexRow]:
-        return self.rows(f"{_REJECTED} ORDER BY rank")
+        return self._rows(f"{_REJECTED} ORDER BY rank")
+
+    def dropped(self) -> Iterator[IndexRow]:
+        return self._rows("position IS NULL AND reason = ?", DROPPED)
+
+    # Counts
+
+    def count_rows(self) -> int:
+        return self._count("1")
 
     def count_rejects(self) -> int:
-        return int(self.value(f"SELECT count(*) FROM records WHERE {_REJECTED}"))
+        return self._count(_REJECTED)
 
-    def count_dropped(self) -> int:
-        sql = "SELECT count(*) FROM records WHERE position IS NULL AND copy = 0 AND reason = ?"
-        return int(self.value(sql, DROPPED))
+    def count_left_out(self, reason: str) -> int:
+        return self._count("position IS NULL AND copy = 0 AND reason = ?", reason)
 
-    def closing(self) -> Iterator[tuple[str, bytes]]:
-        """The keys that belong to no record, such as `length`, with their checksums."""
-        return ((json.loads(key), checksum) for key, checksum in self.query("SELECT * FROM closing"))
+    def count_reasons(self) -> Counter[str]:
+        return Counter(reason for (reason,) in self._query(f"SELECT reason FROM records WHERE {_REJECTED}"))
+
+    def count_flags(self) -> Counter[int]:
+        """How many of the items that became records have each set of flags."""
+        return Counter(
+            dict(self._query(f"SELECT flags, count(*) FROM records WHERE {_PACKED} GROUP BY flags"))
+        )
+
+    def count_sizes(self) -> Iterator[tuple[int, int, int]]:
+        """Each width and height among the originals, and how many have it."""
+        return self._query(
+            f"SELECT width, height, count(*) FROM records WHERE {_PACKED} GROUP BY width, height"
+        )
+
+    # Columns
+
+    def packed_ids(self) -> Iterator[str]:
+        return (item_id for (item_id,) in self._query("SELECT id FROM records WHERE position NOT NULL"))
+
+    def packed_fields(self) -> Iterator[tuple[dict[str, Any], int]]:
+        """The fields of the items that became records, each with the number of neighbours that share them."""
+        for (fields,), same in itertools.groupby(self._query(f"SELECT fields FROM records WHERE {_PACKED}")):
+            yield json.loads(fields), sum(1 for _ in same)
+
+    def pictures(self) -> Iterator[tuple[str, int, int, bytes | None]]:
+        """The content hash, width, height and thumbnail of each item that decoded."""
+        return self._query(
+            f"SELECT content_hash, width, height, thumbnail FROM records WHERE {_DECODED} ORDER BY rank"
+        )
+
+    def picture_places(self) -> Iterator[tuple[int, str, int | None]]:
+        """The rank, id and position of the same items."""
+        return self._query(f"SELECT rank, id, position FROM records WHERE {_DECODED} ORDER BY rank")
+
+    def keys_between(self, start: int, stop: int) -> list[str]:
+        sql = "SELECT group_concat(keys) FROM records WHERE position >= ? AND position < ?"
+        (lists,) = next(self._query(sql, start, stop))
+        return list(itertools.chain.from_iterable(json.loads(f"[{lists or ''}]")))
 
     def keys(self) -> Iterator[str]:
-        for (keys,) in self.query("SELECT keys FROM records WHERE keys IS NOT NULL"):
+        for (keys,) in self._query("SELECT keys FROM records WHERE keys IS NOT NULL"):
             yield from json.loads(keys)
         yield from (key for key, _ in self.closing())
 
+    # The other tables
 
-def listed_rejects(indexes: Iterable[Index]) -> Iterator[dict[str, Any]]:
-    """As a report has them."""
-    for index in indexes:
-        for row in index.rejects():
-            yield {
-                "source": str(json.loads(row.id)),
-                "reason": row.reason,
-                "detail": json.loads(row.detail or '""'),
-            }
+    def closing(self) -> Iterator[tuple[str, bytes]]:
+        """The keys that belong to no record, such as `length`, with their checksums."""
+        return ((json.loads(key), checksum) for key, checksum in self._query("SELECT * FROM closing"))
+
+    def texts(self) -> Iterator[Text]:
+        return map(_as_text, self._query("SELECT * FROM texts ORDER BY rowid"))
+
+    def shards(self) -> Iterator[Shard]:
+        return map(Shard._make, self._table("shards"))
 
 
-def count_reasons(indexes: Iterable[Index]) -> Counter[str]:
-    sql = f"SELECT reason FROM records WHERE {_REJECTED}"
-    return Counter(reason for index in indexes for (reason,) in index.query(sql))
+def _as_text(row: Iterable[str]) -> Text:
+    text_id, text, image_ids = map(json.loads, row)
+    return Text(None, text_id, text, tuple(image_ids))
+
+
+class IndexWriter:
+    """One transaction on a staged index."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def cut_back(self, rank: int) -> int:
+        """Delete the rows from this rank on, and return how many records are left."""
+        self._db.execute("DELETE FROM records WHERE rank >= ?", (rank,))
+        return int(self._db.execute("SELECT coalesce(max(position) + 1, 0) FROM records").fetchone()[0])
+
+    def add(self, rows: Iterable[IndexRow]) -> None:
+        self._db.executemany(f"INSERT INTO records VALUES ({', '.join('?' * _COLUMNS)})", rows)
+
+    def count_rows_and_records(self) -> tuple[int, int]:
+        rows, records = self._db.execute("SELECT count(*), count(position) FROM records").fetchone()
+        return rows, records
+
+    def count_keys(self) -> int:
+        sql = f"SELECT total(length(checksums)) / {CHECKSUM_BYTES} + (SELECT count(*) FROM closing) FROM records"
+        return int(self._db.execute(sql).fetchone()[0])
+
+    def first_among(self, *ids: str) -> tuple[str, int | None] | None:
+        """The id and position of a row with one of these ids: of a record, if there is one."""
+        sql = f"SELECT id, position FROM records WHERE id IN ({', '.join('?' * len(ids))}) ORDER BY position IS NULL"
+        found: tuple[str, int | None] | None = self._db.execute(sql, ids).fetchone()
+        return found
+
+    def ids_and_fields(self) -> Iterator[tuple[str, str]]:
+        return self._db.execute("SELECT id, fields FROM records WHERE position >= 0 ORDER BY position")
+
+    def first_records(self) -> Iterator[tuple[int, str]]:
+        """The position and keys of the record that begins each shard."""
+        return self._db.execute("SELECT position, keys FROM records WHERE offset = 0 ORDER BY position")
+
+    def texts(self) -> Iterator[Text]:
+        return map(_as_text, self._db.execute("SELECT * FROM texts"))
+
+    def set_texts(self, texts: Iterable[Text]) -> int:
+        return self._refill(
+            "texts", 3, ([*map(json.dumps, (one.id, one.text, one.image_ids))] for one in texts)
+        )
+
+    def set_closing(self, entries: Iterable[tuple[str, bytes]]) -> None:
+        self._refill("closing", 2, ((json.dumps(key), checksum(value)) for key, value in entries))
+
+    def set_shards(self, shards: Iterable[Shard]) -> None:
+        self._refill("shards", len(Shard._fields), shards)
+
+    def _refill(self, table: str, columns: int, rows: Iterable[Sequence[Any]]) -> int:
+        self._db.execute(f"DELETE FROM {table}")
+        return self._db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * columns)})", rows).rowcount
 
 
 @contextmanager
-def writing_index(path: Path) -> Iterator[sqlite3.Connection]:
-    """One transaction on a staged index, on disk when the block ends."""
+def writing_index(path: Path) -> Iterator[IndexWriter]:
+    """What the block writes is on disk when it ends."""
     with closing(sqlite3.connect(path)) as db:
         db.executescript(f"PRAGMA journal_mode = TRUNCATE; BEGIN; {_SCHEMA}")
         with db:
-            yield db
+            yield IndexWriter(db)
 
 
-def insert_rows(db: sqlite3.Connection, rows: Iterable[IndexRow]) -> None:
-    db.executemany(f"INSERT INTO records VALUES ({', '.join('?' * len(IndexRow._fields))})", rows)
+def recover(path: Path) -> None:
+    """Roll back a transaction that a kill cut short."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as db:
+        db.execute("SELECT 1 FROM records LIMIT 1")

@@ -10,10 +10,12 @@ from functools import partial
 
 from packline.core.errors import DataError, Rejected
 from packline.core.wording import counted
-from packline.dataset.index import Index, checksum
-from packline.dataset.stores import FoundStores, StoreRef, locate
-from packline.formats.base import Format
+from packline.dataset.index import checksum
+from packline.dataset.locating import locate
+from packline.dataset.stores import FoundStores, IndexedStore, StoreRef
+from packline.formats.base import FormatReader
 from packline.formats.containers.lmdb import expect_reads_in_order
+from packline.storage.disk import file_checksum
 from packline.workers.crash_marker import CrashMarker
 
 # After this many looks at one range have crashed a worker, the rest of it is called damaged unread.
@@ -59,13 +61,13 @@ class _Checker:
     def __init__(self, marker: CrashMarker, store: StoreRef, depth: Depth) -> None:
         expect_reads_in_order()
         self.marker, self.depth = marker, depth
-        self.form: Format = store.open()
-        self.index = Index(store.index) if store.index else None
+        self.form = store.open()
+        self.index = store.open_index() if isinstance(store, IndexedStore) else None
         self.found = CheckResult()
         self._step = 0
         self._last_crash = max(marker.failed) if len(marker.failed) >= _MOST_CRASHES else None
         self._gone = not store.path.exists()
-        self._opens = self.tried(lambda: self.form.store, self.found.problems)
+        self._opens = self.tried(lambda: self.form.container, self.found.problems)
 
     def tried(
         self, action: Callable[[], object], problems: list[str] | None = None, *, timed: bool = False
@@ -85,7 +87,7 @@ class _Checker:
 
     def finds_all(self, keys: list[str]) -> bool:
         """A quick look for many keys. If it fails, `check` can tell which of them are at fault."""
-        found = self._opens and self.tried(lambda: self.form.store.has_all(keys), timed=True)
+        found = self._opens and self.tried(lambda: self.form.container.has_all(keys), timed=True)
         self.found.expected_keys += len(keys) * found
         return found
 
@@ -96,9 +98,9 @@ class _Checker:
         def look() -> bool:
             nonlocal absent
             if self.depth == Depth.SCAN:
-                absent = key not in self.form.store
+                absent = key not in self.form.container
                 return not absent
-            value = self.form.store.get(key)
+            value = self.form.container.get(key)
             absent = value is None
             if value is None or expected not in (None, checksum(value)):
                 return False
@@ -131,7 +133,7 @@ def check_frame(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResu
 
     def compare_count() -> None:
         declared = form.declared_count()
-        if declared is None and not store.entry:
+        if declared is None and not checker.index:
             found.warnings.append(
                 f"{store.path} does not say how many records it has, so a lost tail cannot be seen."
             )
@@ -140,7 +142,7 @@ def check_frame(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResu
                 f"{store.path} says that it has {declared:,} records, not {found.records:,}."
             )
 
-    if store.entry and checker.index:
+    if isinstance(store, IndexedStore) and checker.index:
         found.records, closing = store.entry.records, list(checker.index.closing())
     elif not found.problems:
         checker.tried(survey, found.problems)
@@ -157,7 +159,7 @@ def _records(checker: _Checker, start: int, stop: int) -> Iterable[tuple[int, It
     return ((at, [(key, None) for key in checker.form.keys_at(at)]) for at in range(start, stop))
 
 
-def _decode(form: Format, key: str) -> None:
+def _decode(form: FormatReader, key: str) -> None:
     form.unpack(form.image(form.fetch(key)))
 
 
@@ -170,7 +172,7 @@ def check_range(marker: CrashMarker, store: StoreRef, depth: Depth, start: int, 
         sampled = depth == Depth.SAMPLE and position % _SAMPLE_EVERY == 0
         decodes = depth == Depth.DEEP or sampled or checker.index is None
         for number, (key, expected) in enumerate(entries):
-            if number >= len(form.labels):
+            if number >= len(form.sizes):
                 checker.check(key, expected, None if expected else partial(form.details, position))
             elif not checker.check(key, expected, partial(_decode, form, key) if decodes else None):
                 checker.found.lost_images.add(position)
@@ -190,20 +192,31 @@ def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: Check
     def find_strays() -> None:
         present = found.expected_keys - len(found.missing)
         # Some readers count the entries and some walk them, so both must agree.
-        if len(form.store) == present and (depth == Depth.SCAN or sum(1 for _ in form.store) == present):
+        if len(form.container) == present and (
+            depth == Depth.SCAN or sum(1 for _ in form.container) == present
+        ):
             return
-        strays = sorted(set(form.store).difference(expected_keys(), found.missing))
-        if strays and not store.entry:
+        strays = sorted(set(form.container).difference(expected_keys(), found.missing))
+        if strays and not checker.index:
             found.warnings.append(
                 f"{store.path} has {counted(len(strays), 'key')} of no record, such as {strays[0]}."
             )
         elif strays:
             found.damaged += strays
-        elif found.ok and store.entry:
+        elif found.ok and checker.index:
             raise DataError(f"{store.path} is garbled: its count of entries is wrong.")
+
+    def compare_shards() -> None:
+        """Every record may be whole while the bytes between them are not."""
+        for shard in checker.index.shards() if checker.index else ():
+            if file_checksum(store.path / shard.name) != shard.checksum:
+                found.problems.append(f"Shard {shard.name} is damaged between its records.")
 
     if not checker.found.problems:
         checker.tried(find_strays, found.problems if found.ok else None)
+        if found.ok and depth in (Depth.VERIFY, Depth.DEEP):
+            with suppress(FileNotFoundError):  # a pack has just replaced it
+                checker.tried(compare_shards, found.problems)
         with suppress(DataError):
             found.problems += form.explain([*found.missing, *found.damaged])
     found.missing, found.damaged = (list(map(form.key_text, keys)) for keys in (found.missing, found.damaged))

@@ -10,7 +10,8 @@ from pathlib import Path
 import xxhash
 
 from packline.core.errors import UsageError
-from packline.dataset.manifest import MANIFEST, Manifest, StoreEntry, read_manifest
+from packline.core.own_files import MANIFEST
+from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
 from packline.dataset.output_folder import OutputFolder
 from packline.storage import objects
 from packline.storage.disk import file_checksum

@@ -7,25 +7,34 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError, UsageError
+from packline.core.own_files import MANIFEST, MANIFEST_START, begins_with
+from packline.core.schema import Schema, in_label_order
 from packline.storage.disk import write_atomically
 
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
+FORMAT_VERSION = 2
+_LARGEST_REWRITTEN = 16 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoreEntry:
+    # That of its index. A store of version 1 keeps its own until it is built again.
+    version: int = 1
     split: str
     format: str
     records: int
     options: dict[str, Any]
     recipe: dict[str, Any]
+    # Each field's type, and each class as its label and name. Empty until a pack of version 2 has seen the store.
+    schema: dict[str, str] = field(default_factory=dict)
+    classes: list[list[Any]] = field(default_factory=list)
     # Names this writing of the store, its index and its stage.
     token: str
     index_checksum: str
     # Digests of the pixel settings, and of everything that went into the store.
     pixels: str
     inputs: str
+    # A digest of `inputs` and the files' stamps, for the last listing that this store was right for.
+    listing: str = ""
     # While pending, this tells whether the store under the final name is already the new one.
     inode: int = 0
     # In object storage: where the store lies under the output, and a digest of its objects' names and ETags.
@@ -39,17 +48,28 @@ class Manifest:
     pending: dict[str, StoreEntry] = field(default_factory=dict)
 
     def write(self, folder: Path) -> None:
-        document = {"packline": True, "version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        classes = {label: name for entry in self.stores.values() for label, name in entry.classes}
+        document = {
+            "packline": True,
+            "version": FORMAT_VERSION,
+            "classes": [name for _, name in in_label_order(classes)],
+            **dataclasses.asdict(self),
+        }
         write_atomically(folder / MANIFEST, json.dumps(document, indent=2).encode() + b"\n")
 
 
 def is_manifest(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            start = file.read(1 << 20)
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+    if begins_with(path, MANIFEST_START):
+        return True
+    if not path.is_file() or path.stat().st_size > _LARGEST_REWRITTEN:
         return False
-    return b"".join(start[:64].split()).startswith(b'{"packline":') or b'"index_checksum"' in start
+    try:
+        # A tool may have sorted its keys.
+        return any("index_checksum" in entry for entry in json.loads(path.read_bytes())["stores"].values())
+    except (LookupError, TypeError, AttributeError):
+        return False
+    except (ValueError, RecursionError):
+        return any(path.parent.glob(f"index/{'[0-9a-f]' * 16}.sqlite"))
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -83,4 +103,6 @@ def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
             raise ValueError(name)
         if not isinstance(entry.records, int) or not entry.options["labels"]:
             raise ValueError(name)
+        # Each raises ValueError or TypeError if it is garbled.
+        Schema(entry.schema), in_label_order(dict(map(tuple, entry.classes)))
     return entries

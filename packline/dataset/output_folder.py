@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packline.core.errors import UsageError
+from packline.core.own_files import SIDECAR
 from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
-
-SIDECAR = ".packline"
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,8 @@ class StagingFolder:
     path: Path
 
     @property
-    def note(self) -> Path:
-        """Says what the stage holds. Without it the folder is waste."""
+    def info(self) -> Path:
+        """Says what the folder holds. Without it the folder is waste."""
         return self.path / "stage.json"
 
     @property
@@ -54,6 +53,10 @@ class OutputFolder:
     @property
     def stages(self) -> Path:
         return self.work / "stages"
+
+    @property
+    def listings(self) -> Path:
+        return self.work / "listings"
 
     def stage(self, token: str) -> StagingFolder:
         return StagingFolder(self.stages / token)

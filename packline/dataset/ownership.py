@@ -1,12 +1,20 @@
 """packline replaces only what it wrote itself."""
 
 import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.dataset.manifest import MANIFEST, is_manifest
+from packline.core.own_files import MANIFEST, PAGE, PAGE_START, REPORT, REPORT_START, begins_with
+from packline.dataset.manifest import is_manifest
 from packline.dataset.output_folder import OutputFolder
-from packline.report import PAGE, is_page
-from packline.report.model import REPORT, is_report
+
+_RECOGNISERS: dict[str, Callable[[Path], bool]] = {
+    MANIFEST: is_manifest,
+    REPORT: partial(begins_with, start=REPORT_START),
+    PAGE: partial(begins_with, start=PAGE_START),
+}
 
 
 def name_taken(path: os.PathLike[str]) -> UsageError:
@@ -19,7 +27,7 @@ def name_taken(path: os.PathLike[str]) -> UsageError:
 def check_names(output: OutputFolder) -> None:
     if os.path.lexists(output.home) and not output.home.is_dir():
         raise UsageError(f"{output.home} is a file: choose a folder for the output.")
-    for name, is_ours in ((MANIFEST, is_manifest), (REPORT, is_report), (PAGE, is_page)):
+    for name, is_ours in _RECOGNISERS.items():
         if os.path.lexists(output.home / name) and not is_ours(output.home / name):
             raise name_taken(output.home / name)
     if (

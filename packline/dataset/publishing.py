@@ -5,10 +5,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from packline.dataset.checks import Depth, check_store
+from packline.dataset.checks import check_store
+from packline.dataset.key_checks import Depth
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder, StagingFolder
-from packline.dataset.stores import StoreRef, from_entry, published
+from packline.dataset.stores import IndexedStore, published
 from packline.storage.disk import exchange, file_checksum, link_or_copy, sync
 from packline.workers.pool import Workers
 
@@ -42,8 +43,8 @@ def finish_pending(output: OutputFolder, workers: Workers) -> None:
     replaced = published(output, Manifest(manifest.stores))
     for name, entry in list(manifest.pending.items()):
         stage, final = output.stage(entry.token), output.store(name)
-        new = from_entry(name, entry, final, output.index(entry.token))
-        stage.note.unlink(missing_ok=True)
+        new = IndexedStore.of(name, entry, final, output.index(entry.token))
+        stage.info.unlink(missing_ok=True)
         if _is_whole(workers, new):
             _settle(final)
         elif _is_whole(workers, dataclasses.replace(new, path=stage.store)):
@@ -55,13 +56,13 @@ def finish_pending(output: OutputFolder, workers: Workers) -> None:
     _commit(output, manifest)
 
 
-def _is_whole(workers: Workers, store: StoreRef) -> bool:
+def _is_whole(workers: Workers, store: IndexedStore) -> bool:
     return store.path.exists() and check_store(workers, store, Depth.VERIFY).ok
 
 
 def _swap_in(stage: StagingFolder, final: Path) -> None:
     # The old store is about to lie in the stage, where no later run may take it for a half-built one.
-    stage.note.unlink(missing_ok=True)
+    stage.info.unlink(missing_ok=True)
     sync(stage.path)
     if not os.path.lexists(final):
         stage.store.rename(final)
@@ -92,11 +93,13 @@ def remove_old_indexes(output: OutputFolder, manifest: Manifest) -> None:
             path.unlink()
 
 
-def _keep_others_files(output: OutputFolder, old: StoreRef | None, name: str, entry: StoreEntry) -> list[str]:
+def _keep_others_files(
+    output: OutputFolder, old: IndexedStore | None, name: str, entry: StoreEntry
+) -> list[str]:
     """Save what the swap would take away and packline did not write. Returns warnings."""
     stage, final = output.stage(entry.token), output.store(name)
     if old:
-        return _carry_over(output, old, from_entry(name, entry, stage.store, stage.index))
+        return _carry_over(output, old, IndexedStore.of(name, entry, stage.store, stage.index))
     if not os.path.lexists(final) or (final.is_dir() and not final.is_symlink() and not os.listdir(final)):
         return []
     # The name was free when the run began, which may be hours ago.
@@ -106,16 +109,16 @@ def _keep_others_files(output: OutputFolder, old: StoreRef | None, name: str, en
     return [f"{final} appeared during the run and is not packline's, so it was moved to {target}."]
 
 
-def _carry_over(output: OutputFolder, old: StoreRef, new: StoreRef) -> list[str]:
+def _carry_over(output: OutputFolder, old: IndexedStore, new: IndexedStore) -> list[str]:
     """Keep what someone else put in the old store's folder: in place, unless a reader would take it for data."""
-    form, warnings = old.open(), []
+    form, warnings = old.writer(), []
     for folder, inner, files in os.walk(old.path):
         links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
         within = Path(folder).relative_to(old.path)
         for name in (file if not within.parts else f"{within}/{file}" for file in [*files, *links]):
             if form.owns(name):
                 continue
-            if new.path.is_dir() and not new.open().would_read(name):
+            if new.path.is_dir() and not new.writer().would_read(name):
                 link_or_copy(old.path / name, new.path / name)
             else:
                 target = output.home / DISPLACED / f"{old.name}-{new.path.parent.name}" / name

@@ -7,26 +7,39 @@ from packline.core.errors import UsageError
 from packline.core.wording import unknown
 
 if TYPE_CHECKING:
-    from packline.formats.base import Format
+    from packline.formats.base import Format, FormatWriter
 
 # A store with no manifest belongs to the first that recognises it.
 FORMATS = {
-    "lmdb": "numbered:Lmdb",
-    "infinitygan": "numbered:InfinityGan",
-    "diffae": "numbered:Diffae",
-    "stylegan2": "numbered:StyleGan2",
-    "virtex": "virtex:Virtex",
-    "cn-clip": "cn_clip:CnClip",
-    "tfrecord": "tfrecord.format:TfRecord",
-    "webdataset": "webdataset:WebDataset",
-    "folder": "folder:Folder",
-    "lsun": "lsun:Lsun",
+    "lmdb": "numbered:LMDB",
+    "infinitygan": "numbered:INFINITYGAN",
+    "diffae": "numbered:DIFFAE",
+    "stylegan2": "numbered:STYLEGAN2",
+    "virtex": "virtex:VIRTEX",
+    "cn-clip": "cn_clip:CN_CLIP",
+    "tfrecord": "tfrecord.format:TFRECORD",
+    "webdataset": "webdataset:WEBDATASET",
+    "folder": "folder:FOLDER",
+    "lsun": "lsun:LSUN",
 }
 
 
-def format_class(name: str) -> "type[Format]":
+def format_named(name: str) -> "Format":
     if name not in FORMATS:
         raise UsageError(unknown("format", name, FORMATS))
     module, attribute = FORMATS[name].split(":")
-    found: type[Format] = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    found: Format = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return found
+
+
+def writer_class(name: str) -> "type[FormatWriter]":
+    if writer := format_named(name).writer:
+        return writer
+    raise UsageError(f"packline reads {name} stores and does not write them: try lmdb.")
+
+
+def usual_store_names() -> list[str]:
+    """What the stores of the usual splits are called, in any format."""
+    writers = filter(None, (format_named(name).writer for name in FORMATS))
+    names = (one.store_name(split) for one in writers for split in ("train", "valid", "val", "test"))
+    return list(dict.fromkeys(names))

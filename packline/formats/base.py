@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from packline.core.errors import DataError
 
 if TYPE_CHECKING:
-    from packline.core.items import Id, Text
+    from packline.core.items import Id, Record, Text
     from packline.core.pixel_settings import Codec, Mode
-    from packline.core.recipe.model import Recipe
+    from packline.core.recipe.model import ResolvedRecipe
     from packline.formats.containers.base import Container, ContainerWriter, Entry
-    from packline.formats.containers.shards import ShardCutter, ShardPlace
 
-# Plain JSON data that says how one store is laid out. "labels" names its images: sizes as text, or "full".
+# Plain JSON data that says how one store is laid out. "labels" has its sizes as text, or "full".
 Options = dict[str, Any]
 FULL = "full"
 
@@ -37,17 +36,11 @@ class Rules:
     several_sizes: bool = False
     holds_alpha: bool = True
     holds_arrays: bool = False
+    # The only fields that its own readers get. None: every field, of any type.
+    only_fields: frozenset[str] | None = None
     keyed_by_id: bool = False
-    sharded: bool = False  # workers write its files in parallel
     output_keys: frozenset[str] = frozenset()  # the recipe's `output` keys that only some formats take
     companion: bool = False  # lies beside another format's stores, and does not stand in for them
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    id: Id
-    images: Sequence[bytes]  # one for each label
-    fields: Mapping[str, Any]
 
 
 class Contents(Protocol):
@@ -65,37 +58,30 @@ class Contents(Protocol):
     def warn(self, message: str) -> None: ...
 
 
-def size_names(recipe: Recipe) -> list[str]:
+def size_names(recipe: ResolvedRecipe) -> list[str]:
     return [str(size) for size in recipe.resize.size] or [FULL]
 
 
-class Format(ABC):
-    """One store. A record's keys start with those of its images, in the order of the labels."""
+class FormatReader(ABC):
+    """One store. A record's keys start with those of its images, in the order of the sizes."""
 
-    rules: ClassVar[Rules | None] = None  # None: packline reads this format and does not write it
     # The key that tells the format's own reader how many records there are.
     count_key: ClassVar[str | None] = None
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path = path
         self.options = options
-        self.labels: list[str] = options["labels"]
-
-    @classmethod
-    def is_sharded(cls) -> bool:
-        return bool(cls.rules and cls.rules.sharded)
-
-    # Reading
+        self.sizes: list[str] = options["labels"]
 
     @abstractmethod
     def open_container(self) -> Container: ...
 
     @cached_property
-    def store(self) -> Container:
+    def container(self) -> Container:
         return self.open_container()
 
     def fetch(self, key: str) -> bytes:
-        value = self.store.get(key)
+        value = self.container.get(key)
         if value is None:
             raise DataError(f"{self.path} has no key {self.key_text(key)}: `packline scan` lists the holes.")
         return value
@@ -124,11 +110,6 @@ class Format(ABC):
 
     # Reading with no index
 
-    @classmethod
-    @abstractmethod
-    def detect(cls, path: Path) -> list[Options]:
-        """The options of each store of this format at the path. "split" may name its split."""
-
     @abstractmethod
     def count(self) -> int: ...
 
@@ -149,40 +130,44 @@ class Format(ABC):
             raise DataError(f"{self.key_text(key)} in {self.path} is no number.")
 
     def declared_count(self) -> int | None:
-        value = self.store.get(self.count_key) if self.count_key else None
+        value = self.container.get(self.count_key) if self.count_key else None
         return int(value) if value and len(value) < 12 and value.strip().isdigit() else None
 
     def texts(self) -> Iterator[Text]:
         return iter(())
 
-    # Writing
+
+class FormatWriter(ABC):
+    """Says which keys and values one store gets."""
+
+    rules: ClassVar[Rules] = Rules()
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path = path
+        self.options = options
 
     @classmethod
     def store_name(cls, split: str) -> str:
         return split
 
     @classmethod
-    def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
         """Raise UsageError if the contents cannot go into this format."""
         return {"labels": size_names(recipe)}
 
-    def open_writer(self) -> ContainerWriter:
-        raise NotImplementedError
+    @abstractmethod
+    def open_container(self) -> ContainerWriter: ...
 
-    def shard_cutter(self, at: ShardPlace) -> ShardCutter:
-        """For a sharded format, whose record is one value that does not depend on its position."""
-        raise NotImplementedError
+    @abstractmethod
+    def entries(self, position: int, record: Record) -> list[Entry]: ...
+
+    def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterable[Entry]:
+        """The keys that belong to no record, such as `length`."""
+        return ()
 
     def from_arrays(self, data: bytes) -> bytes:
-        """What stands for the image of an item that holds arrays. Raises Rejected."""
-        raise NotImplementedError
-
-    def entries(self, position: int, record: Record) -> list[Entry]:
-        raise NotImplementedError
-
-    def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterator[Entry]:
-        if self.count_key:
-            yield self.count_key, str(count).encode()
+        """With `rules.holds_arrays`: what stands for the image of an item that holds arrays. Raises Rejected."""
+        return data
 
     def owns(self, name: str) -> bool:
         """Whether a file in the store's folder, by its relative name, is part of the store."""
@@ -191,3 +176,11 @@ class Format(ABC):
     def would_read(self, name: str) -> bool:
         """Whether the format's own reader would take such a file in the store's folder for data."""
         return self.owns(name)
+
+
+@dataclass(frozen=True)
+class Format:
+    # The options of each store of this format at a path that has no manifest. "split" may name its split.
+    detect: Callable[[Path], list[Options]]
+    reader: type[FormatReader]
+    writer: type[FormatWriter] | None = None

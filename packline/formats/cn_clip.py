@@ -13,24 +13,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError, UsageError
-from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, size_names
+from packline.core.items import Record
+from packline.formats.base import (
+    FULL,
+    Contents,
+    Format,
+    FormatReader,
+    FormatWriter,
+    Options,
+    Rules,
+    size_names,
+)
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.group import GroupContainer, GroupWriter
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
     from packline.core.items import Id, Text
-    from packline.core.recipe.model import Recipe
+    from packline.core.recipe.model import ResolvedRecipe
 
-_PAIR_COUNT = "pairs/num_samples"
+_IMAGE_COUNT, _PAIR_COUNT = "imgs/num_images", "pairs/num_samples"
 _LONGEST_KEY = 511
 _OWN_FILE = re.compile(r"(imgs|pairs)/(data|lock)\.mdb")
 
 
-class CnClip(Format):
-    rules = Rules(keyed_by_id=True, codec="keep")
-    count_key = "imgs/num_images"
-    store: GroupContainer
+class CnClipReader(FormatReader):
+    count_key = _IMAGE_COUNT
+    container: GroupContainer
 
     def open_container(self) -> GroupContainer:
         if self.options.get("images_only"):
@@ -48,19 +57,11 @@ class CnClip(Format):
         return key.removeprefix("imgs/")
 
     def explain(self, bad_keys: Iterable[str]) -> list[str]:
-        return self.store.faults()
-
-    @classmethod
-    def detect(cls, path: Path) -> list[Options]:
-        if is_lmdb(path / "imgs"):
-            return [{"labels": [FULL]}]
-        if path.is_dir() and is_lmdb(path) and "num_images" in open_lmdb(path):
-            return [{"labels": [FULL], "images_only": True}]
-        return []
+        return self.container.faults()
 
     @cached_property
     def _image_keys(self) -> list[str]:
-        return [key for key in self.store.keys_of("imgs") if key != self.count_key]
+        return [key for key in self.container.keys_of("imgs") if key != self.count_key]
 
     def count(self) -> int:
         return len(self._image_keys)
@@ -69,10 +70,10 @@ class CnClip(Format):
         return [self._image_keys[position]]
 
     def _pair_keys(self) -> list[str]:
-        declared = self.store.get(_PAIR_COUNT) or b""
+        declared = self.container.get(_PAIR_COUNT) or b""
         if declared.isdigit() and len(declared) < 10:
             return [f"pairs/{number}" for number in range(int(declared))]
-        return [key for key in self.store.keys_of("pairs") if key != _PAIR_COUNT]
+        return [key for key in self.container.keys_of("pairs") if key != _PAIR_COUNT]
 
     def _pair(self, key: str) -> tuple[Id, Id, str]:
         from packline.formats import pickles
@@ -115,7 +116,7 @@ class CnClip(Format):
                 named.add(f"imgs/{self._pair(key)[0]}")
             except DataError:
                 continue
-        yield from sorted(key for key in named if key not in self.store)
+        yield from sorted(key for key in named if key not in self.container)
 
     def check_closing(self, key: str) -> None:
         if key.startswith("pairs/") and key != _PAIR_COUNT:
@@ -130,8 +131,12 @@ class CnClip(Format):
             images[text_id, text].append(image_id)
         return (Text(None, text_id, text, tuple(ids)) for (text_id, text), ids in images.items())
 
+
+class CnClipWriter(FormatWriter):
+    rules = Rules(keyed_by_id=True, codec="keep", only_fields=frozenset({"captions", "text_ids"}))
+
     @classmethod
-    def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
         if not contents.source_has_captions():
             raise UsageError("cn-clip pairs images with texts, and the source has no captions: add some.")
         all_numbers = True
@@ -145,7 +150,7 @@ class CnClip(Format):
                 )
         return {"labels": size_names(recipe), "texts": f"{split}_texts.jsonl"}
 
-    def open_writer(self) -> ContainerWriter:
+    def open_container(self) -> ContainerWriter:
         return GroupWriter(self.path, ["imgs", "pairs"])
 
     def entries(self, position: int, record: Record) -> list[Entry]:
@@ -154,7 +159,7 @@ class CnClip(Format):
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterator[Entry]:
         from packline.formats import pickles
 
-        yield from super().closing_entries(count, texts)
+        yield _IMAGE_COUNT, str(count).encode()
         lines, pairs = bytearray(), 0
         for text in texts:
             line = {"text_id": text.id, "text": text.text, "image_ids": text.image_ids}
@@ -167,3 +172,14 @@ class CnClip(Format):
 
     def owns(self, name: str) -> bool:
         return name == self.options.get("texts") or bool(_OWN_FILE.fullmatch(name))
+
+
+def _detect(path: Path) -> list[Options]:
+    if is_lmdb(path / "imgs"):
+        return [{"labels": [FULL]}]
+    if path.is_dir() and is_lmdb(path) and "num_images" in open_lmdb(path):
+        return [{"labels": [FULL], "images_only": True}]
+    return []
+
+
+CN_CLIP = Format(_detect, CnClipReader, CnClipWriter)

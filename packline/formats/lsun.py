@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packline.formats.base import FULL, Format, Options
+from packline.formats.base import FULL, Format, FormatReader, Options
 from packline.formats.containers.base import Container
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
@@ -17,19 +17,14 @@ def is_lsun_key(key: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-fA-F]{40}", key))
 
 
-class Lsun(Format):
+class LsunReader(FormatReader):
     def open_container(self) -> Container:
         return open_lmdb(self.path)
-
-    @classmethod
-    def detect(cls, path: Path) -> list[Options]:
-        found = is_lmdb(path) and any(map(is_lsun_key, itertools.islice(open_lmdb(path), 4)))
-        return [{"labels": [FULL]}] if found else []
 
     @cached_property
     def _keys(self) -> str:
         # One string, because forked readers would each copy a list of millions as they touch it.
-        return "".join(filter(is_lsun_key, self.store))
+        return "".join(filter(is_lsun_key, self.container))
 
     def count(self) -> int:
         return len(self._keys) // _KEY_LENGTH
@@ -39,3 +34,11 @@ class Lsun(Format):
 
     def details(self, position: int) -> dict[str, Any]:
         return {"id": self.keys_at(position)[0]}
+
+
+def _detect(path: Path) -> list[Options]:
+    found = is_lmdb(path) and any(map(is_lsun_key, itertools.islice(open_lmdb(path), 4)))
+    return [{"labels": [FULL]}] if found else []
+
+
+LSUN = Format(_detect, LsunReader)

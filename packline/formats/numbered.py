@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import re
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from packline.core.errors import DataError
-from packline.formats.base import Contents, Format, Options, Record, Rules, size_names
+from packline.core.items import Record, Text
+from packline.formats.base import (
+    FULL,
+    Contents,
+    Format,
+    FormatReader,
+    FormatWriter,
+    Options,
+    Rules,
+    size_names,
+)
 from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
-    from packline.core.recipe.model import Recipe
+    from packline.core.recipe.model import ResolvedRecipe
 
-KEY_SETTINGS = frozenset({"digits", "prefix", "index"})
+IMAGES_ONLY = Rules(
+    several_sizes=True, only_fields=frozenset(), output_keys=frozenset({"digits", "prefix", "index"})
+)
 _KEY = re.compile(r"(.+)-([0-9]{1,20})")
-_FIELDS = "fields"
+_FIELDS, _LENGTH = "fields", "length"
 
 
 def options_from_keys(keys: Iterable[str]) -> Options | None:
@@ -37,40 +49,17 @@ def options_from_keys(keys: Iterable[str]) -> Options | None:
     return {"labels": labels, "prefixes": labels, "digits": digits, "fields": _FIELDS in prefixes}
 
 
-class Numbered(Format):
-    count_key: ClassVar[str | None] = "length"
-    digits: ClassVar[int] = 8
-    has_fields: ClassVar[bool] = False
+def _keys_at(options: Options, position: int, suffix: str) -> list[str]:
+    number = str(position).zfill(options["digits"])
+    return [f"{prefix}-{number}{suffix}" for prefix in [*options["prefixes"], *[_FIELDS] * options["fields"]]]
+
+
+class NumberedReader(FormatReader):
+    count_key: ClassVar[str | None] = _LENGTH
     suffix: ClassVar[str] = ""
 
     def open_container(self) -> Container:
         return open_lmdb(self.path)
-
-    @classmethod
-    def detect(cls, path: Path) -> list[Options]:
-        if not is_lmdb(path):
-            return []
-        store = open_lmdb(path)
-        # A quick look first, so that another format's keys are not all read.
-        if not all(key == "length" or _KEY.fullmatch(key) for key in itertools.islice(store, 1)):
-            return []
-        if not cls.is_own(path, store):
-            return []
-        options = options_from_keys(store)
-        # InfinityGAN's script leaves an LMDB with no key at all for a split with no images.
-        if not options or not (options["labels"] or "length" in store or path.is_dir()):
-            return []
-        return [options if options["labels"] else {**options, "labels": ["full"], "prefixes": ["full"]}]
-
-    @classmethod
-    def is_own(cls, path: Path, store: Container) -> bool:
-        """These formats differ only in the width of their keys, and in `fields`."""
-        return cls._width(store) == cls.digits
-
-    @staticmethod
-    def _width(store: Container) -> int:
-        match = _KEY.fullmatch(next(iter(store), ""))
-        return len(match[2]) if match else 0
 
     def count(self) -> int:
         return self._count
@@ -78,16 +67,14 @@ class Numbered(Format):
     @cached_property
     def _count(self) -> int:
         if (declared := self.declared_count()) is not None:
-            if declared > 1000 * len(self.store) + 10_000_000:
+            if declared > 1000 * len(self.container) + 10_000_000:
                 raise DataError(f"The length of {self.path}, {declared:,}, cannot be right.")
             return declared
-        matches = (_KEY.fullmatch(key.removesuffix(self.suffix)) for key in self.store)
+        matches = (_KEY.fullmatch(key.removesuffix(self.suffix)) for key in self.container)
         return 1 + max((int(match[2]) for match in matches if match), default=-1)
 
     def keys_at(self, position: int) -> list[str]:
-        number = str(position).zfill(self.options["digits"])
-        prefixes = [*self.options["prefixes"], *[_FIELDS] * self.options["fields"]]
-        return [f"{prefix}-{number}{self.suffix}" for prefix in prefixes]
+        return _keys_at(self.options, position, self.suffix)
 
     def details(self, position: int) -> dict[str, Any]:
         if not self.options["fields"]:
@@ -99,21 +86,26 @@ class Numbered(Format):
         except (ValueError, TypeError, RecursionError):
             raise DataError(f"{key} in {self.path} is no JSON object.") from None
 
+
+class NumberedWriter(FormatWriter):
+    digits: ClassVar[int] = 8
+    suffix: ClassVar[str] = ""
+
     @classmethod
-    def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
         labels, output = size_names(recipe), recipe.output
         return {
             "labels": labels,
             "prefixes": [output.prefix] if output.prefix else labels,
-            "digits": output.digits or cls.default_digits(Path(output.path or "")),
-            "fields": cls.has_fields,
+            "digits": output.digits or cls.default_digits(Path(output.path)),
+            "fields": cls.rules.only_fields is None,
         }
 
     @classmethod
     def default_digits(cls, output: Path) -> int:
         return cls.digits
 
-    def open_writer(self) -> ContainerWriter:
+    def open_container(self) -> ContainerWriter:
         return LmdbWriter(self.path)
 
     def entries(self, position: int, record: Record) -> list[Entry]:
@@ -122,36 +114,58 @@ class Numbered(Format):
             text = json.dumps({"id": record.id, **record.fields}, ensure_ascii=False)
             # A name that is not UTF-8 holds lone surrogates, which JSON can spell out.
             values.append(text.encode("utf-8", "backslashreplace"))
-        return list(zip(self.keys_at(position), values, strict=True))
+        return list(zip(_keys_at(self.options, position, self.suffix), values, strict=True))
+
+    def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterable[Entry]:
+        return [(_LENGTH, str(count).encode())]
 
 
-class Lmdb(Numbered):
-    rules = Rules(keeps_unsized=True, several_sizes=True, output_keys=KEY_SETTINGS)
-    has_fields = True
-
-    @classmethod
-    def is_own(cls, path: Path, store: Container) -> bool:
-        return any(f"{_FIELDS}-{str(number).zfill(cls._width(store))}" in store for number in range(64))
+class LmdbFormatWriter(NumberedWriter):
+    rules = replace(IMAGES_ONLY, keeps_unsized=True, only_fields=None)
 
 
-class InfinityGan(Numbered):
-    rules = Rules(mode="crop", codec="png", several_sizes=True, output_keys=KEY_SETTINGS)
-
-    @classmethod
-    def is_own(cls, path: Path, store: Container) -> bool:
-        width = cls._width(store)
-        return width != Diffae.digits and (width != StyleGan2.digits or "InOut" in str(path))
+class InfinityGanWriter(NumberedWriter):
+    rules = replace(IMAGES_ONLY, mode="crop", codec="png")
 
     @classmethod
     def default_digits(cls, output: Path) -> int:
         return 5 if "InOut" in output.name else 8
 
 
-class Diffae(Numbered):
-    rules = Rules(sizes=(256,), codec="webp", several_sizes=True, output_keys=KEY_SETTINGS)
+class DiffaeWriter(NumberedWriter):
+    rules = replace(IMAGES_ONLY, sizes=(256,), codec="webp")
     digits = 7
 
 
-class StyleGan2(Numbered):
-    rules = Rules(sizes=(128, 256, 512, 1024), jpeg_quality=100, several_sizes=True, output_keys=KEY_SETTINGS)
+class StyleGan2Writer(NumberedWriter):
+    rules = replace(IMAGES_ONLY, sizes=(128, 256, 512, 1024), jpeg_quality=100)
     digits = 5
+
+
+def _writer_of(path: Path, container: Container) -> type[NumberedWriter] | None:
+    """These formats differ only in the width of their keys, and in `fields`. The first key tells."""
+    first = next(iter(container), _LENGTH)
+    if not (match := _KEY.fullmatch(first)):
+        return InfinityGanWriter if first == _LENGTH else None
+    width = len(match[2])
+    if any(f"{_FIELDS}-{str(number).zfill(width)}" in container for number in range(64)):
+        return LmdbFormatWriter
+    if width == StyleGan2Writer.digits and "InOut" not in str(path):
+        return StyleGan2Writer
+    return DiffaeWriter if width == DiffaeWriter.digits else InfinityGanWriter
+
+
+def _detect(writer: type[NumberedWriter], path: Path) -> list[Options]:
+    if not is_lmdb(path) or _writer_of(path, container := open_lmdb(path)) is not writer:
+        return []
+    options = options_from_keys(container)
+    # InfinityGAN's script leaves an LMDB with no key at all for a split with no images.
+    if not options or not (options["labels"] or _LENGTH in container or path.is_dir()):
+        return []
+    return [options if options["labels"] else {**options, "labels": [FULL], "prefixes": [FULL]}]
+
+
+LMDB, INFINITYGAN, DIFFAE, STYLEGAN2 = (
+    Format(partial(_detect, writer), NumberedReader, writer)
+    for writer in (LmdbFormatWriter, InfinityGanWriter, DiffaeWriter, StyleGan2Writer)
+)

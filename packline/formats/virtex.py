@@ -8,21 +8,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError
-from packline.formats.base import FULL, Contents, Format, Options, Record, Rules, size_names
+from packline.core.items import Record
+from packline.formats.base import (
+    FULL,
+    Contents,
+    Format,
+    FormatReader,
+    FormatWriter,
+    Options,
+    Rules,
+    size_names,
+)
 from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
-    from packline.core.recipe.model import Recipe
+    from packline.core.recipe.model import ResolvedRecipe
 
 
 def _is_number(key: str) -> bool:
     return key.isascii() and key.isdecimal() and len(key) < 10
 
 
-class Virtex(Format):
-    rules = Rules(mode="short_edge", codec="raw", fixed_codec=True, fixed_resize=True, holds_alpha=False)
-
+class VirtexReader(FormatReader):
     def open_container(self) -> Container:
         return open_lmdb(self.path)
 
@@ -41,20 +49,12 @@ class Virtex(Format):
                 return image_id.item() if hasattr(image_id, "item") else image_id, pixels, captions
         raise DataError(f"A record in {self.path} is not (image id, RGB pixels, captions).")
 
-    @classmethod
-    def detect(cls, path: Path) -> list[Options]:
-        if not is_lmdb(path):
-            return []
-        store = open_lmdb(path)
-        numbered = all(map(_is_number, itertools.islice(store, 16)))
-        return [{"labels": [FULL]}] if numbered and "num_samples" not in store else []
-
     def count(self) -> int:
         return self._count
 
     @cached_property
     def _count(self) -> int:
-        return 1 + max((int(key) for key in self.store if _is_number(key)), default=-1)
+        return 1 + max((int(key) for key in self.container if _is_number(key)), default=-1)
 
     def keys_at(self, position: int) -> list[str]:
         return [str(position)]
@@ -63,12 +63,23 @@ class Virtex(Format):
         image_id, _, captions = self._parts(self.fetch(str(position)))
         return {"id": image_id, "captions": captions}
 
+
+class VirtexWriter(FormatWriter):
+    rules = Rules(
+        mode="short_edge",
+        codec="raw",
+        fixed_codec=True,
+        fixed_resize=True,
+        holds_alpha=False,
+        only_fields=frozenset({"captions"}),
+    )
+
     @classmethod
     def store_name(cls, split: str) -> str:
         return f"serialized_{'val' if split == 'valid' else split}.lmdb"
 
     @classmethod
-    def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
         own_ids = all(isinstance(image_id, int) for image_id in contents.ids())
         if not own_ids:
             contents.warn("virtex holds whole-number ids only, so each record's number stands in for its id.")
@@ -76,12 +87,24 @@ class Virtex(Format):
             contents.warn("The source has no captions, which VirTex needs to train.")
         return {"labels": size_names(recipe), "own_ids": own_ids}
 
-    def open_writer(self) -> ContainerWriter:
+    def open_container(self) -> ContainerWriter:
         return LmdbWriter(self.path, single_file=True)
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         from packline.formats import pickles
+        from packline.imaging.stored import decode_stored
 
         image_id = record.id if self.options["own_ids"] else position
-        pixels = self.unpack(record.images[0])["image"]
+        pixels = decode_stored(record.images[0])
         return [(str(position), pickles.dumps((image_id, pixels, record.fields.get("captions", []))))]
+
+
+def _detect(path: Path) -> list[Options]:
+    if not is_lmdb(path):
+        return []
+    store = open_lmdb(path)
+    numbered = all(map(_is_number, itertools.islice(store, 16)))
+    return [{"labels": [FULL]}] if numbered and "num_samples" not in store else []
+
+
+VIRTEX = Format(_detect, VirtexReader, VirtexWriter)

@@ -6,34 +6,36 @@ import numpy as np
 
 from packline.core.errors import Reason, Rejected
 from packline.core.pixel_settings import PixelSettings
-from packline.core.schema import AT_SIZE, FRAME, PER_OBJECT, Fields, kept_objects
+from packline.core.schema import AT_SIZE, FRAME, Fields, Frame, Schema
 from packline.imaging import masks
 from packline.imaging.geometry import Placement, Size, place, turned
 from packline.imaging.masks import Matrix
 
 
-def placed(fields: Fields, original: Size, orientation: int, settings: PixelSettings) -> list[Fields]:
+def placed(
+    fields: Fields, schema: Schema, original: Size, orientation: int, settings: PixelSettings
+) -> list[Fields]:
     """The fields for each size. `original` is as the index has it, and `orientation` is the file's tag."""
-    if FRAME not in fields:
+    if schema.boxes_in(fields) is None:
         return [fields] * max(1, len(settings.sizes))
     in_file = turned(original, orientation if settings.orientation == "apply" else 1)
-    frame, to_file = _frame(fields[FRAME], in_file, orientation)
+    frame, to_file = _frame(Frame(*fields.get(FRAME, ())), in_file, orientation)
     rest = {name: value for name, value in fields.items() if name != FRAME}
     try:
         return [
-            rest | _objects(rest, frame, _to_stored(placement) @ to_file, placement)
+            rest | _objects(rest, schema, frame, _to_stored(placement) @ to_file, placement)
             for placement in place(in_file, 1 if settings.codec == "copy" else orientation, settings)
         ]
     except (ValueError, TypeError, OverflowError) as error:
         raise Rejected(Reason.MALFORMED, f"it has a segmentation that cannot be read: {error}") from None
 
 
-def joined(each: list[Fields], settings: PixelSettings) -> Fields:
+def joined(each: list[Fields], schema: Schema, settings: PixelSettings) -> Fields:
     """One record's fields, from those for each of its sizes."""
-    if len(each) == 1 or "boxes" not in each[-1]:
+    if len(each) == 1 or schema.boxes not in each[-1]:
         return each[-1]
     others = {
-        str(size): {name: fields[name] for name in PER_OBJECT if name in fields}
+        str(size): {name: fields[name] for name in schema.per_object if name in fields}
         for size, fields in zip(settings.sizes, each[:-1], strict=False)
     }
     return {**each[-1], AT_SIZE: others}
@@ -46,7 +48,7 @@ def _turn(orientation: int) -> Matrix:
     return np.array([[1 - 2 * across, 0, across], [0, 1 - 2 * down, down], [0, 0, 1]], np.float64) @ swap
 
 
-def _frame(given: list[float], in_file: Size, orientation: int) -> tuple[tuple[float, float], Matrix]:
+def _frame(given: Frame, in_file: Size, orientation: int) -> tuple[tuple[float, float], Matrix]:
     """The size that the boxes were drawn on, and the way from there to the unit square of the file's pixels."""
     width, height, is_upright = given
     for turn in (orientation, 1) if is_upright else (1, orientation):
@@ -67,15 +69,17 @@ def _to_stored(placement: Placement) -> Matrix:
     )
 
 
-def _objects(fields: Fields, frame: tuple[float, float], matrix: Matrix, placement: Placement) -> Fields:
+def _objects(
+    fields: Fields, schema: Schema, frame: tuple[float, float], matrix: Matrix, placement: Placement
+) -> Fields:
     """Boxes are cut at the picture's edge, and an object that is wholly outside it is left out."""
-    given = np.array(fields["boxes"], np.float64).reshape(-1, 4)
+    given = np.array(schema.boxes_in(fields), np.float64).reshape(-1, 4)
     corners = np.stack([given[:, :2], given[:, :2] + given[:, 2:]]) @ matrix[:2, :2].T + matrix[:2, 2]
     corners = corners.clip(placement.visible_box[:2], placement.visible_box[2:]).round(2)
     boxes = np.hstack([corners.min(axis=0), np.ptp(corners, axis=0).round(2)])
     kept = np.flatnonzero(boxes[:, 2:].all(axis=1)).tolist()
-    objects = kept_objects(fields, kept) | {"boxes": boxes[kept].tolist()}
-    if "masks" in objects:
-        drawn = (masks.moved(shape, frame, matrix, placement.size) for shape in objects["masks"])
-        objects["masks"] = list(map(masks.to_runs, drawn))
+    objects = schema.kept_objects(fields, kept) | {str(schema.boxes): boxes[kept].tolist()}
+    if schema.masks in objects:
+        drawn = (masks.moved(shape, frame, matrix, placement.size) for shape in objects[schema.masks])
+        objects[schema.masks] = list(map(masks.to_runs, drawn))
     return objects

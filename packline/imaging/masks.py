@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from packline.core.schema import Fields
+from packline.core.schema import Fields, Schema
 
 Mask = NDArray[np.uint8]
 Matrix = NDArray[np.float64]
@@ -50,13 +50,13 @@ def _unpacked(text: str) -> list[int]:
     return counts
 
 
-def as_arrays(record: Fields) -> Fields:
+def as_arrays(record: Fields, schema: Schema) -> Fields:
     """The record, with its masks as one N x H x W array of zeros and ones."""
-    masks = record.get("masks")
-    if not (isinstance(masks, list) and "boxes" in record and "image" in record and all(map(is_runs, masks))):
+    masks = record.get(schema.masks or "")
+    if not (isinstance(masks, list) and schema.masks and "image" in record and all(map(is_runs, masks))):
         return record
     stacked = np.stack(list(map(from_runs, masks))) if masks else np.zeros((0, *record["image"].shape[:2]))
-    return {**record, "masks": stacked.astype(np.uint8, copy=False)}
+    return {**record, schema.masks: stacked.astype(np.uint8, copy=False)}
 
 
 def moved(shape: Any, frame: tuple[float, float], matrix: Matrix, size: tuple[int, int]) -> Mask:

@@ -1,15 +1,14 @@
 """Check an output in object storage."""
 
-import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from packline.dataset.checks import CheckResult, Depth
+from packline.dataset.key_checks import CheckResult, Depth
 from packline.dataset.local_copies import fetch_index, fetch_manifest, is_as_uploaded, local_copy
-from packline.dataset.stores import StoreRef, find_published
-from packline.pipeline.check import check_found
-from packline.report.model import Report
+from packline.dataset.locating import find_published
+from packline.report.checks import report_of_checks
+from packline.report.model import Report, verdict
 from packline.storage.urls import cache_folder, checked_url
 
 
@@ -21,8 +20,10 @@ def check_url(url: str, depth: Depth, check_copy: Callable[[Path], Report]) -> R
         report = _scan_listing(url, Path(scratch)) if depth == Depth.SCAN else None
         if report is None:
             copy = local_copy(url, Path(scratch))
-            text = json.dumps(check_copy(copy))
-            report = json.loads(text.replace(json.dumps(str(copy))[1:-1], json.dumps(url)[1:-1]))
+            report = check_copy(copy)
+            for key in ("problems", "warnings"):
+                report[key] = [text.replace(str(copy), url) for text in report[key]]
+            report = verdict(report)
     return {**report, "output": url}
 
 
@@ -35,8 +36,4 @@ def _scan_listing(url: str, folder: Path) -> Report | None:
         fetch_index(url, folder, entry)
         if not is_as_uploaded(url, name, entry, folder):
             return None
-
-    def whole(store: StoreRef) -> CheckResult:
-        return CheckResult(records=manifest.stores[store.name].records)
-
-    return check_found(found, whole)
+    return report_of_checks(found, [CheckResult(records=store.entry.records) for store in found.stores])

@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 import xxhash
 
 from packline.core.errors import DataError
+from packline.core.items import Record
 from packline.dataset.index import SourceInfo, checksum
-from packline.formats.base import Record
 from packline.storage import location
 
 _ROWS, _VALUES = ".rows", ".values"
@@ -28,12 +28,16 @@ class ItemResult(NamedTuple):
     copy: int
     id: str
     fingerprint: str
+    stamp: str
+    size: int
     fields: str
     reason: str | None = None
     detail: str | None = None
     listed_fields: str | None = None
     origin: SourceInfo = SourceInfo()
     decoded: bool = False
+    # How many bytes it takes in a shard.
+    framed_length: int = 0
     # The length and the checksum of each value.
     values: Sequence[tuple[int, str]] = ()
 
@@ -79,46 +83,46 @@ class ChunkWriter:
 
 
 @contextmanager
-def writing_chunk(place: str, nonce: str) -> Iterator[ChunkWriter]:
-    rows, values = (location.draft_for(place + suffix, nonce) for suffix in (_ROWS, _VALUES))
+def writing_chunk(where: str, nonce: str) -> Iterator[ChunkWriter]:
+    rows, values = (location.draft_for(where + suffix, nonce) for suffix in (_ROWS, _VALUES))
     try:
         with closing(ChunkWriter(rows, values)) as writer:
             yield writer
-        location.put(values, place + _VALUES)
-        location.put(rows, place + _ROWS)
+        location.put(values, where + _VALUES)
+        location.put(rows, where + _ROWS)
     finally:
         rows.unlink(missing_ok=True)
         values.unlink(missing_ok=True)
 
 
-def _open(place: str) -> BinaryIO:
+def _open(where: str) -> BinaryIO:
     try:
-        return location.opened(place)
+        return location.opened(where)
     except FileNotFoundError:
-        raise ChunkLost(f"The chunk {place} is gone.") from None
+        raise ChunkLost(f"The chunk {where} is gone.") from None
 
 
-def read_results(place: str, expected: str) -> list[ItemResult]:
-    with _open(place + _ROWS) as file:
+def read_results(where: str, expected: str) -> list[ItemResult]:
+    with _open(where + _ROWS) as file:
         rows = file.read()
     if xxhash.xxh3_128_hexdigest(rows) != expected:
-        raise ChunkLost(f"The chunk {place} is damaged.")
+        raise ChunkLost(f"The chunk {where} is damaged.")
     return _parsed(rows.splitlines())
 
 
-def read_values(place: str, results: Sequence[ItemResult]) -> list[list[bytes]]:
+def read_values(where: str, results: Sequence[ItemResult]) -> list[list[bytes]]:
     """The values of each of the chunk's results."""
 
     def next_value(length: int, expected: str) -> bytes:
         value = file.read(length)
         if checksum(value).hex() != expected:
-            raise ChunkLost(f"The chunk {place} is damaged.")
+            raise ChunkLost(f"The chunk {where} is damaged.")
         return value
 
-    with _open(place + _VALUES) as file:
+    with _open(where + _VALUES) as file:
         return [[next_value(*value) for value in result.values] for result in results]
 
 
-def remove_chunk(place: str) -> None:
+def remove_chunk(where: str) -> None:
     for suffix in (_ROWS, _VALUES):
-        location.remove(place + suffix)
+        location.remove(where + suffix)

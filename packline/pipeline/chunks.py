@@ -44,17 +44,17 @@ def most_in_flight(workers: int) -> int:
     return 2 * workers + 1
 
 
-def cut(stage: StagedStore) -> list[Chunk]:
-    settings, listing = pixel_settings(stage.recipe), stage.listing
+def cut(store: StagedStore) -> list[Chunk]:
+    settings, listing = pixel_settings(store.recipe), store.listing
     each = _ITEM_COST + sum(size * size for size in settings.sizes) // 2
-    left = stage.items * each + listing.value("SELECT total(size) FROM chosen WHERE store = ?", stage.name)
-    workers = stage.note.workers
+    left = store.items * each + listing.value("SELECT total(size) FROM chosen WHERE store = ?", store.name)
+    workers = store.workers
     most = min(max(_USUAL_MOST_COST, left / _WANTED_MOST_CHUNKS), left / most_in_flight(workers))
     least = max(_LEAST_COST, min(_USUAL_MOST_COST / 8, left * _LEAST_SHARE / workers))
     most_output = min(_MOST_OUTPUT_BYTES, _MOST_OUTPUT_IN_FLIGHT / most_in_flight(workers))
     chunks, start, cost, output = [], 0, 0, 0.0
     for rank, size in listing.query(
-        "SELECT rank, size FROM chosen WHERE store = ? ORDER BY rank", stage.name
+        "SELECT rank, size FROM chosen WHERE store = ? ORDER BY rank", store.name
     ):
         more = output_bytes(size, settings)
         full = cost >= max(least, min(most, left / (1.5 * workers)))
@@ -62,4 +62,4 @@ def cut(stage: StagedStore) -> list[Chunk]:
             chunks.append(Chunk(start, rank))
             left, start, cost, output = left - cost, rank, 0, 0
         cost, output = cost + each + size, output + more
-    return [*chunks, Chunk(start, stage.items)] if stage.items else []
+    return [*chunks, Chunk(start, store.items)] if store.items else []

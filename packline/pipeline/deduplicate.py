@@ -1,82 +1,77 @@
 """Search an output's stores for duplicates, and with `split.duplicates: drop`, leave the spare ones out.
 
-Copies are known only once all are decoded. So a stage is built whole, and if it has any, built again without
+Copies are known only once all are decoded. So a store is built whole, and if it has any, built again without
 them, from its own records. A later pack starts from what the last one dropped, and so seldom needs that.
 """
 
-from packline.dataset.checks import has_whole_index
+from collections.abc import Iterable, Mapping
+
 from packline.dataset.digests import digest_of
 from packline.dataset.duplicates.groups import Duplicates, comparable, write_duplicates
-from packline.dataset.index import DROPPED, Index
-from packline.dataset.stores import StoreRef
-from packline.pipeline.plan import open_stages
-from packline.pipeline.run import Job
+from packline.dataset.index import DROPPED
+from packline.dataset.stores import IndexedStore
+from packline.pipeline.resume import stage_stores
+from packline.pipeline.run import Run
+from packline.pipeline.stage_results import Built
 from packline.pipeline.staging import StagedStore
 from packline.storage.disk import file_checksum
 
 
-def digest_of_indexes(stores: list[StoreRef]) -> str:
+def digest_of_indexes(stores: Iterable[IndexedStore]) -> str:
     return digest_of(
-        [
-            (store.name, store.entry.index_checksum or file_checksum(store.index))
-            for store in stores
-            if store.entry and store.index
-        ]
+        [(store.name, store.entry.index_checksum or file_checksum(store.index)) for store in stores]
     )
 
 
-def find_duplicates(job: Job, stores: list[StoreRef]) -> Duplicates:
+def find_duplicates(run: Run, stores: Iterable[IndexedStore]) -> Duplicates:
     """The answer is kept until an index changes."""
-    stores = comparable([store for store in stores if has_whole_index(store)])
-    found = Duplicates(job.output.kept(f"duplicates-{digest_of_indexes(stores)}.sqlite"))
+    whole = comparable([store for store in stores if store.has_whole_index()])
+    found = Duplicates(run.output.kept(f"duplicates-{digest_of_indexes(whole)}.sqlite"))
     if not found.is_whole():
-        job.workers.run(write_duplicates, stores, found.path)
+        run.workers.run(write_duplicates, whole, found.path)
     return found
 
 
-def _droppers(job: Job) -> list[StagedStore]:
-    return [stage for stage in job.planned if stage.drops_duplicates]
+def drop_as_before(staged: Iterable[StagedStore], published: Mapping[str, IndexedStore]) -> None:
+    for store in staged:
+        if store.drops_duplicates and (old := published.get(store.name)) and old in store.donors:
+            copies = ((str(row.detail), row.id, row.fingerprint) for row in old.open_index().dropped())
+            store.listing.drop(store.name, copies)
 
 
-def drop_as_before(job: Job) -> None:
-    stores = job.published()
-    for stage in _droppers(job):
-        old = stores.get(stage.name)
-        if stage in job.stages and old in stage.donors and old and old.index:
-            sql = "SELECT detail, id, fingerprint FROM records WHERE position IS NULL AND reason = ?"
-            stage.listing.drop(stage.name, Index(old.index).query(sql, DROPPED))
-
-
-def stages_to_rebuild(job: Job) -> list[StagedStore]:
+def stores_to_rebuild(run: Run, built: Built) -> tuple[Built, list[StagedStore]]:
     """Begin again each store that holds a spare copy, or has dropped what is no longer one."""
-    job.begin("duplicates")
-    published = job.published()
-    stores = published | {stage.name: stage.located for stage in job.stages}
-    found = find_duplicates(job, sorted(stores.values(), key=lambda store: store.name not in job.names))
-    again = [stage for stage in _droppers(job) if not _is_settled(stores[stage.name], found)]
-    for stage in again:
-        stage.listing.drop(stage.name, ((kept, item, None) for item, kept, _ in found.spare(stage.name)))
-        if stage in job.stages:
-            job.decoded[stage.name] -= min(job.decoded[stage.name], _newly_dropped(stage, published, found))
-            stage.begin_again()
+    run.progress.begin("duplicates")
+    published, again = run.published(), []
+    stores = published | {name: store.target for name, store in built.stores.items()}
+    found = find_duplicates(
+        run, sorted(stores.values(), key=lambda store: store.name not in built.plan.names)
+    )
+    for planned in built.plan.planned:
+        name = planned.name
+        if not planned.drops_duplicates or _is_settled(stores[name], found):
+            continue
+        planned.listing.drop(name, ((kept, item, None) for item, kept, _ in found.spare(name)))
+        if staged := built.stores.get(name):
+            # Counter's sum stops at zero.
+            built = built.with_store(staged.begun_again(), decoded=-_newly_dropped(staged, published, found))
         else:
-            job.scanned.discard(stage.name)
-            job.standing_rejects -= stores[stage.name].open_index().count_rejects()
-            open_stages(job, [stage])
-    return again
+            built = built.with_store(stage_stores(run, [planned])[0])
+        again.append(built.stores[name])
+    return built, again
 
 
-def _is_settled(store: StoreRef, found: Duplicates) -> bool:
+def _is_settled(store: IndexedStore, found: Duplicates) -> bool:
     spare = dropped = 0
     for *_, is_dropped in found.spare(store.name):
         spare, dropped = spare + 1, dropped + is_dropped
-    return spare == dropped == store.open_index().count_dropped()
+    return spare == dropped == store.open_index().count_left_out(DROPPED)
 
 
-def _newly_dropped(stage: StagedStore, published: dict[str, StoreRef], found: Duplicates) -> int:
+def _newly_dropped(store: StagedStore, published: Mapping[str, IndexedStore], found: Duplicates) -> int:
     """How many of the items that this run decoded will not be records after all."""
-    old = published[stage.name].open_index() if published.get(stage.name) in stage.donors else None
-    held = "SELECT 1 FROM records WHERE id = ? AND position IS NOT NULL"
+    old = published[store.name].open_index() if published.get(store.name) in store.donors else None
     return sum(
-        not (dropped or (old and old.value(held, item))) for item, _, dropped in found.spare(stage.name)
+        not (dropped or (old and any(row.position is not None for row in old.rows_of(item))))
+        for item, _, dropped in found.spare(store.name)
     )

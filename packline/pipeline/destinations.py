@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.core.recipe.model import Recipe
+from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.destination import Destination
+from packline.dataset.disk_destination import DiskDestination
 from packline.dataset.output_folder import OutputFolder
 from packline.pipeline.repair import find_repairable
-from packline.pipeline.resolve import full_path
+from packline.storage.paths import full_path
 from packline.storage.urls import is_url
 
 
-def destination_of(recipe: Recipe) -> Destination:
-    assert recipe.output.path
+def destination_of(recipe: ResolvedRecipe) -> Destination:
     if not is_url(recipe.output.path):
-        return Destination(OutputFolder(Path(recipe.output.path), recipe.output.single))
-    from packline.dataset.bucket_destination import Bucket
+        return DiskDestination(OutputFolder(Path(recipe.output.path), recipe.output.single))
+    from packline.dataset.bucket_destination import BucketDestination
 
-    return Bucket(recipe.output.path, recipe.run.work_dir)
+    return BucketDestination(recipe.output.path, recipe.run.work_dir)
 
 
 def destination_to_repair(
@@ -29,11 +29,11 @@ def destination_to_repair(
     local_source = None if source and is_url(source) else source
     if not is_url(url := full_path(path)):
         output, names = find_repairable(path, splits, local_source)
-        return Destination(output), names
-    from packline.dataset.bucket_destination import Bucket
+        return DiskDestination(output), names
+    from packline.dataset.bucket_destination import BucketDestination
     from packline.dataset.local_copies import fetch_manifest
 
     with tempfile.TemporaryDirectory() as folder:
         if fetch_manifest(url, Path(folder)) is None:
             raise UsageError(f"{url} has no manifest of packline's, so its source is unknown: pack it anew.")
-        return Bucket(url, None), find_repairable(folder, splits, local_source)[1]
+        return BucketDestination(url, None), find_repairable(folder, splits, local_source)[1]

@@ -1,5 +1,6 @@
 """Donors: published and abandoned stores, from which a record is copied in place of being decoded again."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -7,17 +8,24 @@ from functools import cached_property
 from packline.core.errors import DataError
 from packline.core.schema import FRAME
 from packline.dataset.index import DROPPED, Index, IndexRow, SourceInfo
-from packline.dataset.reader import Records
-from packline.dataset.stores import StoreRef
+from packline.dataset.records import Records
+from packline.dataset.stores import IndexedStore
 from packline.pipeline.rejects import is_retryable
 from packline.sources.listing import PlannedItem
 
 
 class Donors:
-    """They all have the stage's pixel settings, so an equal fingerprint means equal images."""
+    """They all have the store's pixel settings, so an equal fingerprint means equal images."""
 
-    def __init__(self, stores: Sequence[StoreRef], max_pixels: int, *, augmented: bool = False) -> None:
-        self._augmented = augmented
+    def __init__(
+        self,
+        stores: Sequence[IndexedStore],
+        max_pixels: int,
+        *,
+        augmented: bool = False,
+        has_boxes: bool = False,
+    ) -> None:
+        self._augmented, self._has_boxes = augmented, has_boxes
         self._stores = stores
         self._max_pixels = max_pixels
         self._opened: dict[int, Records | None] = {}
@@ -27,16 +35,14 @@ class Donors:
         indexes: dict[int, Index] = {}
         for number, store in enumerate(self._stores):
             with suppress(DataError):
-                indexes |= {number: Index(store.index)} if store.index else {}
+                indexes[number] = store.open_index()
         return indexes
 
     def _rows(self, item: PlannedItem) -> Iterator[tuple[int, IndexRow]]:
         for number, index in self._indexes.items():
-            with suppress(DataError, TypeError):
-                for row in index.rows(
-                    "id = ? AND fingerprint = ? AND copy = ?", item.id, item.fingerprint, item.copy
-                ):
-                    if self._fits(row, item):
+            with suppress(DataError, TypeError, ValueError):
+                for row in index.rows_of(item.id, item.copy):
+                    if row.fingerprint == item.fingerprint and self._fits(row, item):
                         yield number, row
 
     def _fits(self, row: IndexRow, item: PlannedItem) -> bool:
@@ -44,17 +50,13 @@ class Donors:
             return row.content_hash is not None
         if row.reason == DROPPED or is_retryable(row.reason, row.fingerprint):
             return False
-        listed = row.listed_fields or row.fields
         # Boxes can be a reason to reject an item, and can steer its augmentation.
-        if (
-            (FRAME in listed or FRAME in item.fields)
-            and (row.reason or self._augmented)
-            and listed != item.fields
-        ):
+        is_changed = (row.reason or self._augmented) and row.as_listed != item.fields
+        if is_changed and (self._has_boxes or FRAME in json.loads(row.as_listed)):
             return False
         # An adopted record does not say how large its source was.
         return row.width * row.height <= self._max_pixels and bool(
-            row.width or row.reason or FRAME not in item.fields
+            row.width or row.reason or not self._has_boxes
         )
 
     def origin_of(self, item: PlannedItem) -> SourceInfo:
@@ -75,6 +77,6 @@ class Donors:
                     self._opened[number] = None
                     self._opened[number] = Records(self._stores[number])
                 if donor := self._opened[number]:
-                    entries = row.entries()[: len(donor.format.labels)]
+                    entries = row.entries()[: len(donor.format.sizes)]
                     return row, [donor.checked_image(*entry) for entry in entries]
         return None

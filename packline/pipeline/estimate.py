@@ -37,7 +37,7 @@ def dry_run(
             "source": settings.source.path,
             "kind": settings.source.kind,
             "found": sum(preview.counts.values()),
-            "ignored": preview.listing.ignored,
+            "ignored": preview.listing.facts.ignored,
             "splits": {
                 split: {"records": preview.counts[split] * settings.copies_in(split)}
                 for split in sorted(preview.counts, key=usual_place)

@@ -1,17 +1,15 @@
 """`inspect`: what a store holds."""
 
-import json
 import os
 from contextlib import closing, suppress
 from typing import Any
 
 from packline.core.errors import DataError
 from packline.core.os_errors import translate_os_errors
-from packline.dataset.checks import has_whole_index
 from packline.dataset.key_checks import locate_safely
-from packline.dataset.reader import Records
+from packline.dataset.records import Records
 from packline.dataset.stores import StoreRef
-from packline.pipeline.check import PENDING
+from packline.report.checks import PENDING
 from packline.report.model import Report, verdict
 from packline.storage.urls import is_url
 from packline.workers.crash_marker import CrashMarker
@@ -34,7 +32,7 @@ def inspect_output(path: str | os.PathLike[str]) -> Report:
         "output": path,
         "format": found.stores[0].format if found.stores else None,
         "splits": splits,
-        "problems": [PENDING] if found.manifest and found.manifest.pending else [],
+        "problems": [PENDING] if found.is_pending else [],
         "warnings": [warning for split in splits.values() for warning in split.pop("warnings")],
     }
     return verdict(report)
@@ -44,20 +42,18 @@ def _describe(marker: CrashMarker, store: StoreRef) -> dict[str, Any]:
     if marker.failed:
         raise DataError(f"{store.path} is garbled: reading it crashes.")
     marker.begin(0, timed=False)
-    records = Records(store if has_whole_index(store) else store.without_index())
+    records = Records(store.trusted())
     form, arrays = records.format, records.format.array_layout()
     fields = dict.fromkeys(["id", *(["image"] if arrays is None else arrays)])
     for position in range(0, records.count, max(1, records.count // _SAMPLE)):
         with suppress(DataError):
-            fields |= (
-                json.loads(records.index.at(position).fields) if records.index else form.details(position)
-            )
+            fields |= records.details(position)
     lacks_count = form.count_key and form.declared_count() is None
     return {
         "records": records.count,
         "path": str(store.path),
         "format": store.format,
-        "sizes": [int(label) for label in form.labels if label.isdecimal()],
+        "sizes": [int(size) for size in form.sizes if size.isdecimal()],
         "fields": list(fields),
         "warnings": [f"{store.path} has no `{form.key_text(form.count_key or '')}`: it may be unfinished."]
         * bool(lacks_count),

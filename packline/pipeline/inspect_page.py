@@ -7,15 +7,14 @@ from pathlib import Path
 
 from packline.core.errors import UsageError
 from packline.core.os_errors import translate_os_errors
-from packline.dataset.checks import Depth, has_whole_index
 from packline.dataset.duplicates.groups import Duplicates, comparable, write_duplicates
-from packline.dataset.index import count_reasons, listed_rejects
-from packline.dataset.key_checks import locate_safely
+from packline.dataset.key_checks import Depth, locate_safely
 from packline.pipeline.check import check_output
-from packline.report import MOST_SHEETS, tiles_for
 from packline.report.html import page_of
 from packline.report.model import LONGEST_LIST
+from packline.report.rejects import count_reasons, listed_rejects
 from packline.report.summaries import summarize_duplicates, summarize_store
+from packline.report.tiles import MOST_SHEETS, tiles_for
 from packline.storage.disk import write_atomically
 from packline.workers.pool import Pool
 
@@ -27,15 +26,15 @@ def write_page_for(output: str, target: Path) -> None:
     report = check_output(output, Depth.SCAN)
     with closing(Pool(1)) as worker, tempfile.TemporaryDirectory(prefix="packline-") as scratch:
         found = worker.run(locate_safely, output)
-        if any(
-            target.resolve().is_relative_to(store.path.resolve()) for store in found.stores if store.entry
-        ):
-            raise UsageError(f"{target} would lie inside a store: choose another place for it.")
+        found.refuse_inside(target)
         shown = list(zip(found.titles(), found.stores, strict=True))[:MOST_SHEETS]
         summaries = {
             title: worker.run(summarize_store, store, None, tiles_for(len(shown))) for title, store in shown
         }
-        indexed, duplicates = comparable(list(filter(has_whole_index, found.stores))), None
+        indexed, duplicates = (
+            comparable([store for store in found.indexed() if store.has_whole_index()]),
+            None,
+        )
         if indexed:
             copies = Duplicates(Path(scratch, "duplicates.sqlite"))
             worker.run(write_duplicates, indexed, copies.path)

@@ -10,15 +10,15 @@ from pathlib import Path
 import yaml
 
 from packline.core.errors import UsageError
-from packline.core.items import HasAnnotations
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_recipe
-from packline.core.recipe.model import Recipe
+from packline.core.recipe.model import ResolvedRecipe
 from packline.core.splits import usual_place
 from packline.core.wording import counted, printable
 from packline.pipeline.resolve import resolve
 from packline.pipeline.sample import Preview, previewed
 from packline.sources import open_source
+from packline.sources.base import HasAnnotations
 from packline.storage.urls import is_url
 
 _USUAL_SIZE = 256
@@ -59,7 +59,7 @@ def _short_edge(preview: Preview) -> int:
     return statistics.median_low(edges) if edges else 0
 
 
-def _summary(recipe: Recipe, preview: Preview) -> str:
+def _summary(recipe: ResolvedRecipe, preview: Preview) -> str:
     splits = ", ".join(
         f"{preview.counts[split]:,} {split}" for split in sorted(preview.counts, key=usual_place)
     )
@@ -77,8 +77,8 @@ def _line(key: str, value: object, why: str = "", *, on: bool = True) -> str:
     )
 
 
-def _settings(source: str, recipe: Recipe, preview: Preview) -> Iterator[str]:
-    fields, arrays = _fields(preview), preview.listing.array_layout is not None
+def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator[str]:
+    fields, arrays = _fields(preview), preview.listing.facts.array_layout is not None
     yield "source:"
     yield _line("path", source)
     yield _line("kind", recipe.source.kind)
@@ -115,7 +115,7 @@ def _settings(source: str, recipe: Recipe, preview: Preview) -> Iterator[str]:
         yield "#   transforms: [HorizontalFlip: {p: 0.5}]"
 
     yield "output:"
-    yield _line("path", f"packed/{Path(recipe.output.path or '').name}")
+    yield _line("path", f"packed/{Path(recipe.output.path).name}")
     yield _line(
         "format", "tfrecord" if arrays else "lmdb", "" if arrays else "or tfrecord, webdataset and others"
     )

@@ -1,33 +1,45 @@
 """Plan a repair: the same items as the index lists, with the source looked at only for those that need it."""
 
+import itertools
 import json
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packline.core.errors import DataError, PacklineError, Rejected, UsageError
-from packline.core.items import Source
-from packline.core.recipe.model import Recipe
+from packline.core.recipe.model import ResolvedRecipe
+from packline.core.schema import FRAME, FieldType, Schema
 from packline.core.splits import split_named
 from packline.core.wording import counted, unknown
-from packline.dataset.checks import CheckResult, Depth, check_store, has_whole_index
+from packline.dataset.checks import check_store
 from packline.dataset.digests import for_manifest
-from packline.dataset.index import Index, IndexRow, content_hash
+from packline.dataset.index import IndexRow, content_hash
+from packline.dataset.key_checks import Depth
+from packline.dataset.locating import find_published
+from packline.dataset.manifest import FORMAT_VERSION
 from packline.dataset.output_folder import OutputFolder
-from packline.dataset.stores import StoreRef, find_published
-from packline.pipeline.plan import describe_stage, inputs_digest, open_stages, split_listing
-from packline.pipeline.resolve import full_path, resolve_source
-from packline.pipeline.run import Job
-from packline.pipeline.staging import StagedStore, StagingInfo
+from packline.dataset.stores import IndexedStore
+from packline.pipeline.discover import list_for_run
+from packline.pipeline.resolve import resolve_source
+from packline.pipeline.resume import stage_stores
+from packline.pipeline.run import Run
+from packline.pipeline.split import split_listing
+from packline.pipeline.stage_results import Plan, RejectLimit
+from packline.pipeline.staging import PlannedStore
+from packline.pipeline.store_plans import plan_store, schema_of, with_digests
 from packline.sources import open_source
+from packline.sources.base import Source
 from packline.sources.listing import Listing, PlannedItem, insert_unlisted
+from packline.sources.listing_writer import write_listing
+from packline.storage.paths import full_path
 
 
 def find_repairable(path: str, splits: Sequence[str], source: str | None) -> tuple[OutputFolder, list[str]]:
     """The output at a path, and the names of its stores that the splits mean."""
     found = find_published(Path(full_path(path)))
-    if not (found and found.output and found.manifest):
+    if not found:
         raise UsageError(
             f"{path} has no manifest of packline's, so its source is unknown: pack the source into a new output."
         )
@@ -45,120 +57,147 @@ def find_repairable(path: str, splits: Sequence[str], source: str | None) -> tup
     ]
 
 
-def plan_repair(job: Job, names: list[str], indices: Collection[int], source: str | None) -> None:
-    stores = [store for name, store in job.published().items() if name in names]
-    most = max((store.entry.records for store in stores if store.entry), default=0)
+class _Unrepairable(Exception):
+    """One store cannot be repaired. The others still are."""
+
+
+def plan_repair(run: Run, names: Sequence[str], indices: Collection[int], source: str | None) -> Plan:
+    run.progress.begin("diagnose")
+    stores = [run.destination.fetched(store) for name, store in run.published().items() if name in names]
+    most = max((store.entry.records for store in stores), default=0)
     for index in indices:
         if not 0 <= index < most:
             raise UsageError(f"There is no record {index}: the largest store has {counted(most, 'record')}.")
-    job.found = job.rejects_allowed = 0
-    job.problems, job.planned, stages = [], [], []
+    from_index, from_recipe, rejects = [], [], 0
+    warnings: list[str] = []
+    problems: list[str] = []
     for store in stores:
-        assert store.entry
         named = {index for index in indices if index < store.entry.records}
-        findings = check_store(job.workers, store, Depth.VERIFY)
-        if not named and findings.ok:
+        result = check_store(run.workers, store, Depth.VERIFY)
+        if not named and result.ok:
             continue
-        recipe = Recipe.model_validate(store.entry.recipe)
-        recipe = recipe.model_copy(
-            update={
-                "source": recipe.source.model_copy(update={"path": source or recipe.source.path}),
-                "output": recipe.output.model_copy(update={"path": str(job.output.path)}),
-            }
-        )
-        if has_whole_index(store):
-            stage = _from_index(job, store, recipe, findings, named)
-            job.rejects_allowed += store.open_index().count_rejects() if stage else 0
-        else:
-            if stage := _from_recipe(job, store, recipe):
-                job.planned.append(stage)
-                job.rejects_allowed += (stage.items - store.entry.records) // recipe.copies_in(
-                    store.entry.split
-                )
-        if stage:
-            stages.append(stage)
-    open_stages(job, stages)
-    for stage in stages:
+        recipe = _recipe_of(store, run.output, source)
+        try:
+            if store.has_whole_index():
+                from_index.append(_from_index(run, store, recipe, result.lost_images, named, warnings.append))
+                rejects += store.open_index().count_rejects()
+            else:
+                from_recipe.append(planned := _from_recipe(run, store, recipe, warnings.append))
+                rejects += (planned.items - store.entry.records) // recipe.copies_in(store.split)
+        except _Unrepairable as problem:
+            problems.append(str(problem))
+    whole = {store.name: [store] for store in stores if store.has_whole_index()}
+    return Plan(
+        names=[store.name for store in stores],
+        planned=from_recipe,
         # Also where the pixel code has changed since: what is whole must stay as it is.
-        stage.donors[:0] = [store for store in stores if store.name == stage.name and has_whole_index(store)]
-    job.names = [store.name for store in stores]
+        staged=[
+            replace(one, donors=[*whole.get(one.name, []), *one.donors])
+            for one in stage_stores(run, [*from_index, *from_recipe])
+        ],
+        reject_limit=RejectLimit(rejects, "so the store cannot be remade as it was"),
+        warnings=list(dict.fromkeys(warnings)),
+        problems=problems,
+    )
 
 
-def _listed(job: Job, store: StoreRef, recipe: Recipe) -> tuple[Recipe, Listing]:
+def _recipe_of(store: IndexedStore, output: OutputFolder, source: str | None) -> ResolvedRecipe:
+    kept = store.entry.recipe
+    paths = {"source": source or kept["source"]["path"], "output": str(output.path)}
+    return ResolvedRecipe.model_validate(
+        kept | {name: kept[name] | {"path": path} for name, path in paths.items()}
+    )
+
+
+def _listed(run: Run, store: IndexedStore, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:
     recipe = recipe.model_copy(update={"source": resolve_source(recipe.source)})
-    return recipe, job.list_source(recipe, store.name)
+    return recipe, list_for_run(run, recipe.source, store.name)
 
 
-def _source_gone(store: StoreRef, error: PacklineError) -> str:
-    return (
+def _source_gone(store: IndexedStore, error: PacklineError) -> _Unrepairable:
+    return _Unrepairable(
         f"The source of {store.path} is gone, so it cannot be repaired: "
         f"if it has moved, give its path with --source. {error}"
     )
 
 
-def _from_recipe(job: Job, store: StoreRef, recipe: Recipe) -> StagedStore | None:
+def _from_recipe(
+    run: Run, store: IndexedStore, recipe: ResolvedRecipe, warn: Callable[[str], None]
+) -> PlannedStore:
     """With the index lost, only a source that is just as it was can vouch for the records."""
-    assert store.entry
     try:
-        recipe, listing = _listed(job, store, recipe)
-        items = split_listing(listing, recipe).get(store.entry.split, 0)
+        recipe, listing = _listed(run, store, recipe)
+        items = split_listing(listing, recipe)[0].get(store.split, 0)
     except (UsageError, DataError) as error:
-        job.problems.append(_source_gone(store, error))
-        return None
-    stage = describe_stage(job, recipe, listing, store.entry.split, items)
-    if stage.note.entry.inputs == store.entry.inputs:
-        return stage
-    job.problems.append(
-        f"{store.path} has lost its index and the source has changed: pack again to rebuild it."
-    )
-    return None
+        raise _source_gone(store, error) from None
+    planned = plan_store(recipe, listing, store.split, items, warn)
+    if planned.entry.inputs != store.entry.inputs and planned.entry.listing != store.entry.listing:
+        raise _Unrepairable(
+            f"{store.path} has lost its index and the source has changed: pack again to rebuild it."
+        )
+    return planned
 
 
 def _from_index(
-    job: Job, store: StoreRef, recipe: Recipe, findings: CheckResult, named: set[int]
-) -> StagedStore | None:
-    assert store.entry and store.index
-    index, needed = Index(store.index), findings.lost_images | named
+    run: Run,
+    store: IndexedStore,
+    recipe: ResolvedRecipe,
+    lost: set[int],
+    named: set[int],
+    warn: Callable[[str], None],
+) -> PlannedStore:
+    index = store.open_index()
     try:
-        recipe, listing = _listed(job, store, recipe)
+        recipe, listing = _listed(run, store, recipe)
     except PacklineError as error:
-        if needed:
-            job.problems.append(_source_gone(store, error))
-            return None
-        listing = Listing(job.listings / f"{store.name}.sqlite")
-        listing.write([], recipe.source)
-
-    matcher = _Matcher(job, open_source(recipe.source), store.entry.split, needed, named)
+        if lost or named:
+            raise _source_gone(store, error) from None
+        listing = write_listing(run.output.listings / f"{store.name}.sqlite", [], 0)
+    matcher = _Matcher(open_source(recipe.source), store.split, lost | named, named, warn)
     with listing.connect() as db:
         for row in index.rows():
             insert_unlisted(db, store.name, matcher.chosen(db, row))
-        db.execute("DELETE FROM texts")
-        db.executemany("INSERT INTO texts VALUES (?, ?, ?, ?)", _texts(index, store.entry.split))
+    listing.set_texts(store.split, index.texts())
     if matcher.lost:
         some = ", ".join(matcher.lost[:10]) + (", and more" if len(matcher.lost) > 10 else "")
-        job.problems.append(
+        raise _Unrepairable(
             f"{store.path} is left as it was, since the source of {counted(len(matcher.lost), 'record')} "
             f"has changed or gone: {some}. Restore the source, or pack again to take it as it is now."
         )
-        return None
+    entry = replace(
+        store.entry,
+        version=FORMAT_VERSION,
+        recipe=for_manifest(recipe),
+        schema=store.entry.schema or _schema_of_version_1(store, listing).as_json(),
+        index_checksum="",
+    )
+    planned = PlannedStore(
+        name=store.name,
+        entry=entry,
+        recipe=recipe,
+        listing=listing,
+        items=index.count_rows(),
+        remake=matcher.remake,
+    )
+    return with_digests(planned) if matcher.has_new_fingerprints else planned
 
-    note = StagingInfo(name=store.name, entry=store.entry, workers=job.workers.size, remake=matcher.remake)
-    stage = StagedStore(job.output, note, recipe, listing, index.value("SELECT count(*) FROM records"))
-    stage.update(recipe=for_manifest(recipe), index_checksum="")
-    if matcher.has_new_fingerprints:
-        stage.update(inputs=inputs_digest(stage))
-    return stage
 
-
-def _texts(index: Index, split: str) -> Iterator[tuple[str, ...]]:
-    return ((split, *text) for text in index.query("SELECT * FROM texts ORDER BY rowid"))
+def _schema_of_version_1(store: IndexedStore, listing: Listing) -> Schema:
+    """Its fields' names tell, and only boxes that were listed with a frame were moved."""
+    rows = list(itertools.islice(store.open_index().between(0, store.entry.records), 1000))
+    types = Schema.guessed(json.loads(row.fields) for row in rows).types
+    if not any(FRAME in json.loads(row.as_listed) for row in rows):
+        types |= dict.fromkeys(Schema(types).per_object, FieldType.JSON)
+    return schema_of(replace(listing.facts, types=types))
 
 
 class _Matcher:
     """Finds each record's item in the source as it is now."""
 
-    def __init__(self, job: Job, source: Source, split: str, needed: set[int], named: set[int]) -> None:
-        self._job, self._source, self._split = job, source, split
+    def __init__(
+        self, source: Source, split: str, needed: set[int], named: set[int], warn: Callable[[str], None]
+    ) -> None:
+        self._warn, self._source, self._split = warn, source, split
         self._needed, self._named = needed, named
         self.lost: list[str] = []
         self.remake: list[int] = []
@@ -172,9 +211,17 @@ class _Matcher:
             self._vouch(row, location, fingerprint)
         elif fingerprint != row.fingerprint:
             location, fingerprint = "null", row.fingerprint
-        fields = row.listed_fields or row.fields
         return PlannedItem(
-            row.rank, row.copy, row.id, location, fingerprint or "", size, fields, row.reason, row.detail
+            row.rank,
+            row.copy,
+            row.id,
+            location,
+            fingerprint or "",
+            row.stamp or "",
+            row.size or size,
+            row.as_listed,
+            row.reason,
+            row.detail,
         )
 
     def _vouch(self, row: IndexRow, location: str, fingerprint: str | None) -> None:
@@ -193,8 +240,6 @@ class _Matcher:
         if now == row.content_hash or (row.content_hash is None and fingerprint == row.fingerprint):
             return
         if row.position in self._named:
-            self._job.warn(
-                f"{name} has changed since it was packed, and its record is remade from the new file."
-            )
+            self._warn(f"{name} has changed since it was packed, and its record is remade from the new file.")
         else:
             self.lost.append(f"{name} has changed")

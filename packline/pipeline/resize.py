@@ -4,24 +4,29 @@ import functools
 import json
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Prefetching, Source
 from packline.core.once import Once
 from packline.core.pixel_settings import PixelSettings
-from packline.core.recipe.model import Recipe, SourceSettings
-from packline.core.schema import FRAME
+from packline.core.recipe.model import ResolvedRecipe, ResolvedSource
+from packline.core.schema import Schema
 from packline.dataset.digests import pixel_settings
 from packline.dataset.index import DROPPED, ENLARGED, PADDED, IndexRow, SourceInfo, content_hash
-from packline.dataset.stores import StoreRef
+from packline.dataset.manifest import StoreEntry
+from packline.dataset.stores import IndexedStore
+from packline.formats import writer_class
 from packline.formats.containers.lmdb import expect_reads_in_order
+from packline.formats.sharded import ShardWriter
 from packline.pipeline.chunk_file import ItemResult, writing_chunk
 from packline.pipeline.donors import Donors
 from packline.pipeline.read_ahead import ReadAhead
 from packline.pipeline.rejects import UNREAD, is_retryable
+from packline.pipeline.staging import PlannedStore
 from packline.sources import open_source
+from packline.sources.base import Prefetching, Source
 from packline.sources.listing import PlannedItem
 from packline.storage.urls import is_url
 from packline.workers.crash_marker import CrashMarker
@@ -31,7 +36,7 @@ if TYPE_CHECKING:
     from packline.imaging.render import Rendered
 
 # A disk is asked for this many items at a time, and for the next batch while one is decoded.
-_EXPECTED = 16
+_PREFETCHED = 16
 
 
 class Resized(TypedDict):
@@ -40,23 +45,29 @@ class Resized(TypedDict):
     checksum: str
     decoded: int
     rejected: int
-    is_retryable: int
+    retryable: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResizeRequest:
     """What a worker needs besides the items."""
 
-    recipe: Recipe
-    target: StoreRef
+    recipe: ResolvedRecipe
+    entry: StoreEntry
     arrays: bool
-    donors: Sequence[StoreRef] = ()
+    donors: Sequence[IndexedStore] = ()
     remake: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, store: PlannedStore) -> "ResizeRequest":
+        # The classes may be many, and no worker needs them.
+        entry = replace(store.entry, classes=[])
+        return cls(recipe=store.recipe, entry=entry, arrays=store.listing.facts.array_layout is not None)
 
 
 @functools.lru_cache(maxsize=4)
-def _source(settings: SourceSettings, token: str) -> Source:
-    """Kept between a stage's chunks, since opening a large zip takes a second."""
+def _source(settings: ResolvedSource, token: str) -> Source:
+    """Kept between a store's chunks, since opening a large zip takes a second."""
     return open_source(settings)
 
 
@@ -67,21 +78,26 @@ class EncodedItem(NamedTuple):
 
 
 class Resizer:
-    def __init__(self, marker: CrashMarker, order: ResizeRequest) -> None:
-        assert order.target.entry
-        self._marker, self._order = marker, order
-        self._settings = pixel_settings(order.recipe)
-        self._augment = order.recipe.augment_in(order.target.entry.split)
-        self._format = order.target.open()
-        self._donors = Donors(order.donors, self._settings.max_pixels, augmented=bool(self._augment))
-        self._source = Once(functools.partial(_source, order.recipe.source, order.target.entry.token))
-        self.is_remote = is_url(order.recipe.source.path or "")
+    def __init__(self, marker: CrashMarker, request: ResizeRequest) -> None:
+        self._marker, self._request = marker, request
+        self._settings = pixel_settings(request.recipe)
+        self._augment = request.recipe.augment_in(request.entry.split)
+        self._schema = Schema(request.entry.schema)
+        self.writer = writer_class(request.entry.format)(Path(), request.entry.options)
+        self._donors = Donors(
+            request.donors,
+            self._settings.max_pixels,
+            augmented=bool(self._augment),
+            has_boxes=bool(self._schema.boxes),
+        )
+        self._source = Once(functools.partial(_source, request.recipe.source, request.entry.token))
+        self.is_remote = is_url(request.recipe.source.path)
         # The rank of the last item's first copy, and all its copies.
         self._last: tuple[int, list[EncodedItem]] = (-1, [])
 
     def _may_reuse(self, item: PlannedItem) -> bool:
         # A garbled donor may be what killed the last worker, so the second try does without.
-        return item.rank not in self._marker.suspect and item.rank not in self._order.remake
+        return item.rank not in self._marker.suspect and item.rank not in self._request.remake
 
     def will_read(self, item: PlannedItem) -> bool:
         is_settled = item.reason or item.copy or item.rank in self._marker.failed
@@ -90,7 +106,7 @@ class Resizer:
     def outcome(
         self, item: PlannedItem, read: Callable[[PlannedItem], bytes]
     ) -> tuple[ItemResult, Sequence[bytes]]:
-        listed = item.rank, item.copy, item.id, item.fingerprint
+        listed = item.rank, item.copy, item.id, item.fingerprint, item.stamp, item.size
         if item.reason:
             origin = self._donors.origin_of(item) if item.reason == DROPPED else SourceInfo()
             return ItemResult(*listed, item.fields, item.reason, item.detail, None, origin), ()
@@ -98,7 +114,7 @@ class Resizer:
             if item.rank in self._marker.failed:
                 raise _lost_to(self._marker.failed[item.rank], self._marker.seconds)
             donated = None
-            if self._order.donors and self._may_reuse(item):
+            if self._request.donors and self._may_reuse(item):
                 self._marker.begin(item.rank)
                 donated = self._donors.take(item)
             if donated and (row := donated[0]).reason:
@@ -108,9 +124,10 @@ class Resizer:
             return ItemResult(*listed, item.fields, error.reason.value, json.dumps(error.detail)), ()
         as_listed = None if made.fields == item.fields else item.fields
         result = ItemResult(*listed, made.fields, None, None, as_listed, made.origin, not donated)
-        if self._format.is_sharded():
+        if isinstance(self.writer, ShardWriter):
             # The finished record, so that its size is known before any shard is written.
-            return result, [value for _, value in self._format.entries(0, result.as_record(made.images))]
+            ((_, value),) = self.writer.entries(0, result.as_record(made.images))
+            return result._replace(framed_length=self.writer.framing.framed_length(value)), [value]
         return result, made.images
 
     def _reused(self, item: PlannedItem, row: IndexRow, images: list[bytes]) -> EncodedItem:
@@ -118,7 +135,9 @@ class Resizer:
             return EncodedItem(row.origin, images, self._placed(item.fields, row.origin))
         fields = json.loads(item.fields)
         return EncodedItem(
-            row.origin, images, row.fields if FRAME in fields else json.dumps(fields | {"copy": item.copy})
+            row.origin,
+            images,
+            row.fields if self._schema.boxes in fields else json.dumps(fields | {"copy": item.copy}),
         )
 
     def _decoded(self, item: PlannedItem, read: Callable[[PlannedItem], bytes]) -> EncodedItem:
@@ -127,12 +146,18 @@ class Resizer:
         return self._last[1][item.copy]
 
     def _placed(self, fields: str, origin: SourceInfo) -> str:
-        if FRAME not in fields:
+        if not self._schema.boxes:
             return fields
         from packline.imaging.annotations import joined, placed
 
-        each = placed(json.loads(fields), (origin.width, origin.height), origin.orientation, self._settings)
-        return json.dumps(joined(each, self._settings))
+        each = placed(
+            json.loads(fields),
+            self._schema,
+            (origin.width, origin.height),
+            origin.orientation,
+            self._settings,
+        )
+        return json.dumps(joined(each, self._schema, self._settings))
 
     def prefetch(self, item: PlannedItem) -> None:
         """Have a disk fetch the item while others are decoded."""
@@ -163,15 +188,13 @@ class Resizer:
         from packline.imaging.augment.copies import Copier
 
         assert self._augment
-        return Copier(self._augment, self._settings)
+        return Copier(self._augment, self._schema, self._settings)
 
     def make(self, item: PlannedItem, data: bytes) -> list[EncodedItem]:
         """One for each of the item's copies."""
-        if self._order.arrays:
+        if self._request.arrays:
             self._marker.begin(item.rank)
-            return [
-                EncodedItem(SourceInfo(content_hash(data)), [self._format.from_arrays(data)], item.fields)
-            ]
+            return [EncodedItem(SourceInfo(content_hash(data)), [self.writer.from_arrays(data)], item.fields)]
         if self._augment:
             copier = self._copier
             self._marker.begin(item.rank)
@@ -200,21 +223,21 @@ def _lost_to(reason: Reason, seconds: float) -> Rejected:
 
 
 def resize_chunk(
-    marker: CrashMarker, order: ResizeRequest, items: Sequence[PlannedItem], place: str, nonce: str
+    marker: CrashMarker, request: ResizeRequest, items: Sequence[PlannedItem], where: str, nonce: str
 ) -> Resized:
     expect_reads_in_order()  # of donors, and of a source that is a store
-    renderer = Resizer(marker, order)
-    with writing_chunk(place, nonce) as chunk:
+    resizer = Resizer(marker, request)
+    with writing_chunk(where, nonce) as chunk:
         rest = items[len(chunk.results) :]
-        coming = filter(renderer.will_read, rest) if renderer.is_remote else ()
-        with closing(ReadAhead(renderer.read, coming)) as ahead:
+        coming = filter(resizer.will_read, rest) if resizer.is_remote else ()
+        with closing(ReadAhead(resizer.read, coming)) as ahead:
             for number, item in enumerate(rest):
-                if not (renderer.is_remote or number % _EXPECTED):
+                if not (resizer.is_remote or number % _PREFETCHED):
                     for later in filter(
-                        renderer.will_read, rest[number + _EXPECTED : number + 2 * _EXPECTED]
+                        resizer.will_read, rest[number + _PREFETCHED : number + 2 * _PREFETCHED]
                     ):
-                        renderer.prefetch(later)
-                outcome = renderer.outcome(item, ahead.take)
+                        resizer.prefetch(later)
+                outcome = resizer.outcome(item, ahead.take)
                 marker.end()
                 chunk.add(*outcome)
     own = [result for result in chunk.results if not result.copy]
@@ -222,21 +245,21 @@ def resize_chunk(
         checksum=chunk.checksum(),
         decoded=sum(result.decoded for result in own),
         rejected=sum(result.reason not in (None, DROPPED) for result in own),
-        is_retryable=sum(is_retryable(result.reason, result.fingerprint) for result in chunk.results),
+        retryable=sum(is_retryable(result.reason, result.fingerprint) for result in chunk.results),
     )
 
 
 def any_passes(
-    marker: CrashMarker, order: ResizeRequest, rejects: Sequence[tuple[PlannedItem, str | None]]
+    marker: CrashMarker, request: ResizeRequest, rejects: Sequence[tuple[PlannedItem, str | None]]
 ) -> bool:
     """Whether any of these items, each with the reason it was rejected for, would fare otherwise now."""
-    renderer = Resizer(marker, order)
+    resizer = Resizer(marker, request)
     for item, reason in rejects:
         if item.rank not in marker.failed:
             try:
-                data = renderer.fetch(item, renderer.read)
+                data = resizer.fetch(item, resizer.read)
                 if reason not in UNREAD:
-                    renderer.make(item, data)
+                    resizer.make(item, data)
             except Rejected as error:
                 if is_retryable(error.reason, item.fingerprint):
                     continue

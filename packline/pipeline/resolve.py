@@ -1,32 +1,39 @@
 """Complete a recipe: full paths, the source's kind, and the format's defaults. Refuse what cannot work."""
 
 import os
-import re
 import socket
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from packline.core.errors import UsageError
-from packline.core.items import HasAnnotations
-from packline.core.recipe.model import OutputSettings, Recipe, ResizeSettings, SourceSettings, SplitSettings
-from packline.formats import format_class
+from packline.core.recipe.model import (
+    OutputSettings,
+    Recipe,
+    ResizeSettings,
+    ResolvedOutput,
+    ResolvedRecipe,
+    ResolvedResize,
+    ResolvedSource,
+    SourceSettings,
+    SplitSettings,
+)
+from packline.formats import writer_class
 from packline.formats.base import Rules
 from packline.sources import detect_kind, source_class
+from packline.sources.base import HasAnnotations
 from packline.storage import location
-from packline.storage.urls import checked_url, is_url
+from packline.storage.paths import full_path
+from packline.storage.urls import is_url
 
 _LOSSY = ("jpeg", "webp")
 _WEBP_QUALITY = 90
 
 
-def resolve(recipe: Recipe) -> Recipe:
-    rules = format_class(recipe.output.format).rules
-    if rules is None:
-        raise UsageError(f"packline reads {recipe.output.format} stores and does not write them: try lmdb.")
+def resolve(recipe: Recipe) -> ResolvedRecipe:
+    rules = writer_class(recipe.output.format).rules
     resize = _resize(recipe, rules)
-    output = _codec(recipe, rules, resize)
+    codec = _codec(recipe, rules, resize)
     _check_keys(recipe, rules, resize)
     _check_split(recipe.split)
     source = resolve_source(recipe.source)
@@ -34,40 +41,21 @@ def resolve(recipe: Recipe) -> Recipe:
         raise UsageError(
             f"source.instances and source.masks are for COCO, and {source.path} is a {source.kind}."
         )
-    assert source.path
-    output = output.model_copy(update={"path": _output_path(output, Path(source.path)), "roots": {}})
+    path = _output_path(recipe.output, Path(source.path))
+    output = ResolvedOutput.model_construct(**{**dict(recipe.output), **codec, "path": path, "roots": {}})
     if source.path == output.path and source_class(source.kind).fills_folder:
         raise UsageError(f"{output.path} is the source: choose another folder for the output.")
-    if output.single and is_url(output.path or ""):
+    if output.single and is_url(output.path):
         raise UsageError(
             f"{output.path} would need a folder beside it for its manifest: leave out output.single."
         )
     run = recipe.run.model_copy(update={"work_dir": recipe.run.work_dir and full_path(recipe.run.work_dir)})
-    return recipe.model_copy(update={"source": source, "resize": resize, "output": output, "run": run})
+    return ResolvedRecipe.model_construct(
+        **{**dict(recipe), "source": source, "resize": resize, "output": output, "run": run}
+    )
 
 
-def full_path(path: str) -> str:
-    def value_of(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise UsageError(f"The path {path} uses {match[0]}, which is not set.")
-        return os.environ[match[1]]
-
-    if "\0" in path:
-        raise UsageError(f"{path!r} is no path.")
-    expanded = os.path.expanduser(re.sub(r"\$\{(\w+)\}", value_of, path))
-    if expanded.startswith("file://"):
-        expanded = expanded.removeprefix("file://")
-    elif is_url(expanded):
-        return checked_url(expanded)
-    if sys.getfilesystemencoding() == "ascii":
-        expanded = os.fsdecode(expanded.encode("utf-8", "surrogateescape"))
-    # A recipe that was written on Windows.
-    if "\\" in expanded and not os.path.lexists(expanded):
-        expanded = expanded.replace("\\", "/")
-    return os.path.abspath(expanded)
-
-
-def resolve_source(source: SourceSettings) -> SourceSettings:
+def resolve_source(source: SourceSettings) -> ResolvedSource:
     if not source.path:
         raise UsageError("No source is given: name one, or set source.path in the recipe.")
     path = full_path(source.path)
@@ -76,7 +64,7 @@ def resolve_source(source: SourceSettings) -> SourceSettings:
     if not location.exists(path):
         raise UsageError(f"There is no source at {path}: check the path, or give another source.")
     kind = detect_kind(path if is_url(path) else Path(path)) if source.kind == "auto" else source.kind
-    return source.model_copy(update={"path": path, "kind": kind})
+    return ResolvedSource.model_construct(**{**dict(source), "path": path, "kind": kind})
 
 
 def root_for_host(roots: Mapping[str, Any]) -> str | None:
@@ -101,7 +89,7 @@ def _output_path(output: OutputSettings, source: Path) -> str:
     return full_path(os.path.join(root, output.path or name))
 
 
-def _resize(recipe: Recipe, rules: Rules) -> ResizeSettings:
+def _resize(recipe: Recipe, rules: Rules) -> ResolvedResize:
     resize, name = recipe.resize, recipe.output.format
     sizes = () if resize.mode == "none" else resize.size or rules.sizes
     if not sizes and resize.mode not in (None, "none"):
@@ -111,10 +99,10 @@ def _resize(recipe: Recipe, rules: Rules) -> ResizeSettings:
         raise UsageError(f"{name} holds one image a record: give one size, or use the lmdb format.")
     if sizes and rules.fixed_resize and mode != rules.mode:
         raise UsageError(f"{name} always resizes by {rules.mode}: leave out the mode {mode}.")
-    return resize.model_copy(update={"mode": mode, "size": sizes})
+    return ResolvedResize.model_construct(**{**dict(resize), "mode": mode, "size": sizes})
 
 
-def _codec(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> OutputSettings:
+def _codec(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> dict[str, Any]:
     output, name = recipe.output, recipe.output.format
     unchanged = rules.keeps_unsized and not resize.size and output.quality is None
     codec = output.codec or ("keep" if unchanged else rules.codec)
@@ -129,7 +117,7 @@ def _codec(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> OutputSettin
     if recipe.image.alpha == "keep" and codec == "jpeg":
         raise UsageError("JPEG holds no alpha: choose the codec png or webp, or another image.alpha.")
     quality = output.quality or (_WEBP_QUALITY if codec == "webp" else rules.jpeg_quality)
-    return output.model_copy(update={"codec": codec, "quality": quality})
+    return {"codec": codec, "quality": quality}
 
 
 def _check_keys(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> None:

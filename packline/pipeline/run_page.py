@@ -1,76 +1,67 @@
 """A run's `report.html`. What it shows of a store is kept until the store changes, so a rerun reads nothing."""
 
-import itertools
 import json
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from packline.core.errors import DataError, TransientError
+from packline.core.own_files import PAGE
 from packline.dataset.digests import digest_of
 from packline.dataset.duplicates.groups import Duplicates
-from packline.dataset.stores import StoreRef
+from packline.dataset.stores import IndexedStore
 from packline.pipeline.deduplicate import digest_of_indexes
-from packline.pipeline.run import Job
-from packline.report import MOST_SHEETS, PAGE, tiles_for
+from packline.pipeline.run import Run
+from packline.pipeline.stage_results import Built
 from packline.report.html import Summary, page_of
 from packline.report.model import Report
+from packline.report.rejects import count_reasons
 from packline.report.summaries import Sources, summarize_duplicates, summarize_store
+from packline.report.tiles import MOST_SHEETS, tiles_for
 
 
-def _sources(job: Job, store: StoreRef) -> Sources | None:
-    stages = (stage for stage in (*job.stages, *job.planned) if stage.name == store.name)
-    return next((Sources(stage.recipe, stage.listing) for stage in stages), None)
+class PageWriter:
+    def __init__(self, run: Run, built: Built) -> None:
+        self._run = run
+        self._tiles = tiles_for(min(len(built.plan.names), MOST_SHEETS))
+        self._sources = {
+            one.name: Sources(one.recipe, one.listing)
+            for one in (*built.plan.planned, *built.stores.values())
+        }
+        self._warnings: list[str] = []
 
+    def write(self, report: Report, stores: Sequence[IndexedStore], duplicates: Duplicates | None) -> None:
+        """The stores are those of the report's splits, in order, where it has any."""
+        shown = list(zip(report["splits"], stores, strict=False))[:MOST_SHEETS]
+        summaries = {title: summary for title, store in shown if (summary := self.summary_of(store))}
+        copies = self._copies(duplicates) if duplicates else None
+        report["warnings"] += dict.fromkeys(self._warnings)
+        reasons = count_reasons(store.open_index() for store in stores if store.has_whole_index())
+        page = page_of(report, summaries, copies, reasons, self._run.progress.seconds_by_stage())
+        self._run.destination.write_file(PAGE, page)
 
-def _kept_or_made(job: Job, name: str, make: Callable[[], Summary]) -> Summary | None:
-    path = job.output.kept(f"{name}.json")
-    with suppress(OSError, ValueError):
-        digest, survey = json.loads(path.read_bytes())
-        if digest == digest_of([name, survey]):
-            return dict(survey)
-    try:
-        survey = make()
-    except (DataError, TransientError) as error:  # the stores matter more than their pictures
-        job.warn(f"{PAGE} lacks some pictures: {error}")
-        return None
-    if not survey.get("failed"):
-        path.write_text(json.dumps([digest_of([name, survey]), survey]))
-    return survey
+    def summary_of(self, store: IndexedStore) -> Summary | None:
+        name = f"store{digest_of(store.name)[:8]}-{digest_of([digest_of_indexes([store]), self._tiles])}"
+        sources = self._sources.get(store.name)
+        return self._kept_or_made(
+            name, lambda: self._run.workers.run(summarize_store, store, sources, self._tiles)
+        )
 
+    def _copies(self, found: Duplicates) -> Summary | None:
+        stores = {name: (store, self._sources.get(name)) for name, store in self._run.published().items()}
+        name = f"copies-{found.path.stem.partition('-')[2]}"
+        return self._kept_or_made(name, lambda: self._run.workers.run(summarize_duplicates, found, stores))
 
-def summary_of(job: Job, store: StoreRef) -> Summary | None:
-    most = tiles_for(min(len(job.names), MOST_SHEETS))
-    name = f"store{digest_of(store.name)[:8]}-{digest_of([digest_of_indexes([store]), most])}"
-    return _kept_or_made(
-        job, name, lambda: job.workers.run(summarize_store, store, _sources(job, store), most)
-    )
-
-
-def _copies(job: Job, found: Duplicates) -> Summary | None:
-    stores = {name: (store, _sources(job, store)) for name, store in job.published().items()}
-    name = f"copies-{found.path.stem.partition('-')[2]}"
-    return _kept_or_made(job, name, lambda: job.workers.run(summarize_duplicates, found, stores))
-
-
-def _seconds_by_stage(job: Job) -> dict[str, float]:
-    seconds: dict[str, float] = {}
-    for (stage, start), (_, end) in itertools.pairwise([*job.beginnings, ("", time.monotonic())]):
-        name = "resize and serialize" if stage == "resize" else stage.partition(" ")[0]
-        seconds[name] = round(seconds.get(name, 0) + end - start, 2)
-    return seconds
-
-
-def write_page(
-    job: Job,
-    report: Report,
-    stores: list[StoreRef],
-    duplicates: Duplicates | None,
-    reasons: Mapping[str, int],
-) -> None:
-    """The stores are those of the report's splits, in order."""
-    shown = list(zip(report["splits"], stores, strict=True))[:MOST_SHEETS]
-    summaries = {title: survey for title, store in shown if (survey := summary_of(job, store))}
-    copies = _copies(job, duplicates) if duplicates else None
-    report["warnings"] += [warning for warning in job.warnings if warning.startswith(PAGE)]
-    job.destination.write_file(PAGE, page_of(report, summaries, copies, reasons, _seconds_by_stage(job)))
+    def _kept_or_made(self, name: str, make: Callable[[], Summary]) -> Summary | None:
+        path = self._run.output.kept(f"{name}.json")
+        with suppress(OSError, ValueError):
+            digest, summary = json.loads(path.read_bytes())
+            if digest == digest_of([name, summary]):
+                return dict(summary)
+        try:
+            summary = make()
+        except (DataError, TransientError) as error:  # the stores matter more than their pictures
+            self._warnings.append(f"{PAGE} lacks some pictures: {error}")
+            return None
+        if not summary.get("failed"):
+            path.write_text(json.dumps([digest_of([name, summary]), summary]))
+        return summary

@@ -8,17 +8,17 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packline.core.recipe.model import Recipe
-from packline.dataset.destination import Destination
-from packline.dataset.output_folder import OutputFolder
-from packline.pipeline.plan import check_transforms, describe_stage, split_listing
+from packline.core.recipe.model import ResolvedRecipe
+from packline.formats.sharded import ShardWriter
+from packline.pipeline.discover import list_source
+from packline.pipeline.plan import check_transforms
 from packline.pipeline.resize import Resizer, ResizeRequest
-from packline.pipeline.run import Job
-from packline.pipeline.staging import StagedStore
-from packline.sources import open_source
+from packline.pipeline.split import split_listing
+from packline.pipeline.staging import PlannedStore
+from packline.pipeline.store_plans import plan_store
 from packline.sources.listing import Listing, PlannedItem
 from packline.workers.crash_marker import CrashMarker
-from packline.workers.pool import Pool
+from packline.workers.pool import Pool, Workers
 
 _MOST_ITEMS, _LEAST_ITEMS, _MOST_SECONDS = 100, 10, 2
 
@@ -46,54 +46,47 @@ class Preview:
 
 
 @contextmanager
-def previewed(recipe: Recipe) -> Iterator[Preview]:
-    """The recipe is a resolved one."""
+def previewed(recipe: ResolvedRecipe) -> Iterator[Preview]:
     started = time.monotonic()
     with (
         tempfile.TemporaryDirectory(prefix="packline-") as scratch,
         closing(Pool(1, recipe.run.image_seconds)) as worker,
     ):
-        job, listing = (
-            Job(Destination(OutputFolder(Path(scratch))), worker, worker),
-            Listing(Path(scratch, "listing")),
-        )
-        own = frozenset[Path | str]({Path(recipe.output.path or "").resolve(), recipe.output.path or ""})
-        listing.write(open_source(recipe.source).list_items(own), recipe.source)
-        counts = split_listing(listing, recipe)
-        stages = {
-            split: describe_stage(job, recipe, listing, split, items) for split, items in counts.items()
+        own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
+        listing = list_source(recipe.source, Path(scratch, "listing"), own)
+        counts, warnings = split_listing(listing, recipe)
+        planned = {
+            split: plan_store(recipe, listing, split, items, warnings.append)
+            for split, items in counts.items()
         }
         listing_seconds = time.monotonic() - started
-        check_transforms(job, recipe)
-        samples = {split: _sample(job, stage, counts[split]) for split, stage in stages.items()}
-        yield Preview(listing, listing_seconds, counts, samples, [*listing.notices, *job.warnings])
+        check_transforms(worker, recipe)
+        samples = {split: _sample(worker, store, counts[split]) for split, store in planned.items()}
+        yield Preview(listing, listing_seconds, counts, samples, warnings)
 
 
-def _sample(job: Job, stage: StagedStore, items: int) -> Sample:
-    copies = stage.recipe.copies_in(stage.note.entry.split)
+def _sample(worker: Workers, store: PlannedStore, items: int) -> Sample:
+    copies = store.recipe.copies_in(store.entry.split)
     # Steps of the golden ratio, so that wherever the time runs out, those tried are spread over the split.
     spread = (int(number * 0.6180339887 % 1 * items) for number in range(_MOST_ITEMS))
     places = range(items) if items <= _MOST_ITEMS else dict.fromkeys(spread)
-    chosen = [list(stage.listing.chosen(stage.name, at * copies, (at + 1) * copies)) for at in places]
-    order = ResizeRequest(
-        recipe=stage.recipe, target=stage.located, arrays=stage.listing.array_layout is not None
-    )
-    return job.workers.run(_try_out, order, chosen)
+    chosen = [list(store.listing.chosen(store.name, at * copies, (at + 1) * copies)) for at in places]
+    return worker.run(_try_out, ResizeRequest.of(store), chosen)
 
 
-def _try_out(marker: CrashMarker, order: ResizeRequest, items: Sequence[Sequence[PlannedItem]]) -> Sample:
-    sample, form = Sample(), order.target.open()
+def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequence[PlannedItem]]) -> Sample:
+    sample = Sample()
     for copies in items[:1]:  # the first also loads the codecs
-        Resizer(marker, order).outcome(copies[0], Resizer(marker, order).read)
-    renderer = Resizer(marker, order)
+        Resizer(marker, request).outcome(copies[0], Resizer(marker, request).read)
+    resizer = Resizer(marker, request)
     for copies in items:
         started = time.perf_counter()
-        outcomes = [renderer.outcome(copy, renderer.read) for copy in copies]
+        outcomes = [resizer.outcome(copy, resizer.read) for copy in copies]
         sample.seconds.append(time.perf_counter() - started)
         sample.bytes.append(0)
         for result, values in outcomes:
-            if values and not form.is_sharded():
-                values = [value for _, value in form.entries(0, result.as_record(values))]
+            if values and not isinstance(resizer.writer, ShardWriter):
+                values = [value for _, value in resizer.writer.entries(0, result.as_record(values))]
             sample.bytes[-1] += sum(map(len, values))
         result = outcomes[0][0]
         sample.rejected += result.reason is not None

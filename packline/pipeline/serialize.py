@@ -3,30 +3,32 @@
 The writer is given no recipe, as loading pydantic would triple the time it takes to start.
 """
 
+import itertools
 import json
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypedDict
 
 from packline.core.errors import DataError
-from packline.dataset.index import Index, IndexRow, checksum, insert_rows, writing_index
-from packline.dataset.stores import StoreRef
-from packline.formats.base import Format
-from packline.formats.containers.shards import ShardPlace
+from packline.dataset.index import IndexRow, IndexWriter, Shard, checksum, writing_index
+from packline.dataset.stores import IndexedStore
+from packline.formats.base import FormatWriter
+from packline.formats.containers.shards import ShardPlace, split_key
+from packline.formats.sharded import ShardWriter
 from packline.pipeline.chunk_file import ItemResult, read_results, read_values
-from packline.pipeline.staging import StagedStore, StagingBroken
+from packline.pipeline.staging import StagingBroken
 from packline.pipeline.texts import keep_texts
 from packline.sources.listing import Listing
-from packline.storage.disk import sync
+from packline.storage.disk import file_checksum, sync
 from packline.workers.crash_marker import CrashMarker
 
 
 class Serialized(TypedDict):
-    """The receipt for a stage so far. Its nonce makes redoing one chunk redo the later ones."""
+    """The receipt for a store so far. Its nonce makes redoing one chunk redo the later ones."""
 
     position: int
     nonce: str
@@ -34,23 +36,24 @@ class Serialized(TypedDict):
     shard: int
     shard_records: int
     shard_size: int
+    shard_offset: int
     shard_rank: int
 
 
-def first_receipt(stage: StagedStore) -> Serialized:
-    token = stage.note.entry.token
-    return Serialized(position=0, nonce=token, shard=0, shard_records=0, shard_size=0, shard_rank=0)
+def first_receipt(token: str) -> Serialized:
+    return Serialized(
+        position=0, nonce=token, shard=0, shard_records=0, shard_size=0, shard_offset=0, shard_rank=0
+    )
 
 
 @contextmanager
-def _writing(marker: CrashMarker, target: StoreRef) -> Iterator[sqlite3.Connection]:
-    assert target.index
+def _writing(marker: CrashMarker, target: IndexedStore) -> Iterator[IndexWriter]:
     if marker.failed:
         raise StagingBroken(f"Writing {target.name} killed its process.")
     marker.begin(0, timed=False)
     try:
-        with writing_index(target.index) as db:
-            yield db
+        with writing_index(target.index) as index:
+            yield index
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise
@@ -60,89 +63,117 @@ def _writing(marker: CrashMarker, target: StoreRef) -> Iterator[sqlite3.Connecti
 
 
 def add_chunk(
-    marker: CrashMarker, target: StoreRef, place: str, expected: str, before: Serialized
+    marker: CrashMarker, target: IndexedStore, where: str, expected: str, before: Serialized
 ) -> Serialized:
-    """Cut the stage back to where the chunk starts, add the chunk, and sync."""
-    form, results, after = target.open(), read_results(place, expected), before.copy()
-    values = [] if form.is_sharded() else read_values(place, results)
-    with _writing(marker, target) as db:
-        db.execute("DELETE FROM records WHERE rank >= ?", (results[0].rank,))
-        (records,) = db.execute("SELECT coalesce(max(position) + 1, 0) FROM records").fetchone()
-        if records != before["position"]:
+    """Cut the store back to where the chunk starts, add the chunk, and sync."""
+    writer, results, after = target.writer(), read_results(where, expected), before.copy()
+    values = [] if isinstance(writer, ShardWriter) else read_values(where, results)
+    with _writing(marker, target) as index:
+        if (records := index.cut_back(results[0].rank)) != before["position"]:
             raise DataError(
                 f"The stage holds {records:,} records where it should hold {before['position']:,}."
             )
-        insert_rows(
-            db, _placed(form, results, after) if form.is_sharded() else _written(form, results, values, after)
-        )
+        if isinstance(writer, ShardWriter):
+            index.add(_placed(writer, results, after))
+        else:
+            index.add(_written(writer, results, values, after))
     return {**after, "nonce": secrets.token_hex(8)}
 
 
-def _row(result: ItemResult, after: Serialized, keys: Sequence[str] = (), checksums: bytes = b"") -> IndexRow:
+def _row(
+    result: ItemResult,
+    after: Serialized,
+    keys: Sequence[str] = (),
+    checksums: bytes = b"",
+    offset: int | None = None,
+    length: int | None = None,
+) -> IndexRow:
     """The result's row in the index. A record takes the next position."""
     item = (result.rank, result.id, result.fingerprint, result.fields)
-    rest = (result.reason, result.detail, result.copy, result.listed_fields, *result.origin)
+    rest = (
+        result.reason,
+        result.detail,
+        result.copy,
+        result.listed_fields,
+        *result.origin,
+        result.size,
+        result.stamp,
+    )
     if result.reason:
-        return IndexRow._make((*item, None, None, None, *rest))
+        return IndexRow._make((*item, None, None, None, *rest, None, None))
     after["position"] += 1
-    return IndexRow._make((*item, after["position"] - 1, json.dumps(keys), checksums, *rest))
+    return IndexRow._make((*item, after["position"] - 1, json.dumps(keys), checksums, *rest, offset, length))
 
 
 def _written(
-    form: Format, results: list[ItemResult], values: list[list[bytes]], after: Serialized
+    writer: FormatWriter, results: list[ItemResult], values: Iterable[list[bytes]], after: Serialized
 ) -> Iterator[IndexRow]:
-    with closing(form.open_writer()) as writer:
+    with closing(writer.open_container()) as container:
         for result, images in zip(results, values, strict=True):
             if result.reason:
                 yield _row(result, after)
                 continue
-            entries = form.entries(after["position"], result.as_record(images))
-            yield _row(result, after, writer.add(entries), b"".join(checksum(value) for _, value in entries))
-        writer.commit()
+            entries = writer.entries(after["position"], result.as_record(images))
+            checksums = b"".join(checksum(value) for _, value in entries)
+            yield _row(
+                result,
+                after,
+                container.add(entries),
+                checksums,
+                None,
+                sum(len(value) for _, value in entries),
+            )
+        container.commit()
 
 
-def _placed(form: Format, results: list[ItemResult], after: Serialized) -> Iterator[IndexRow]:
+def _placed(writer: ShardWriter, results: list[ItemResult], after: Serialized) -> Iterator[IndexRow]:
     """Only say where each record goes. Workers write each shard once it is full."""
-    cutter = form.shard_cutter(ShardPlace(after["shard"], after["shard_records"], after["shard_size"]))
+    cutter = writer.shard_cutter(ShardPlace(after["shard"], after["shard_records"], after["shard_size"]))
     for result in results:
         if result.reason:
             yield _row(result, after)
             continue
         ((length, value_checksum),) = result.values
-        yield _row(result, after, [cutter.place(length)], bytes.fromhex(value_checksum))
+        key = cutter.place(length)
         if cutter.at.number != after["shard"]:
-            after["shard_rank"] = result.rank
+            after["shard_rank"], after["shard_offset"] = result.rank, 0
+        yield _row(
+            result, after, [key], bytes.fromhex(value_checksum), after["shard_offset"], result.framed_length
+        )
         after["shard"], after["shard_records"], after["shard_size"] = cutter.at
+        after["shard_offset"] += result.framed_length
 
 
-def seal(marker: CrashMarker, target: StoreRef, listing: Listing, items: int, records: int) -> None:
+def seal(marker: CrashMarker, target: IndexedStore, listing: Listing, items: int, records: int) -> None:
     """Write the keys that close a store, such as `length`. Doing so twice does no harm."""
-    assert target.entry and target.index
-    form = target.open()
-    with _writing(marker, target) as db:
-        if db.execute("SELECT count(*), count(position) FROM records").fetchone() != (items, records):
+    writer = target.writer()
+    with _writing(marker, target) as index:
+        if index.count_rows_and_records() != (items, records):
             raise DataError(f"The staged index of {target.name} has lost rows.")
-        db.execute("DELETE FROM closing")
-        with closing(form.open_writer()) as writer:
-            for key, value in form.closing_entries(records, keep_texts(db, listing, target.entry.split)):
-                writer.add([(key, value)])
-                db.execute("INSERT INTO closing VALUES (?, ?)", (json.dumps(key), checksum(value)))
-            writer.commit()
-        (keys,) = db.execute(
-            "SELECT total(length(checksums)) / 8 + (SELECT count(*) FROM closing) FROM records"
-        ).fetchone()
-        found = len(form.open_container())
-    if found > keys:
+        with closing(writer.open_container()) as container:
+            entries = writer.closing_entries(records, keep_texts(index, listing, target.split))
+            index.set_closing(entry for entry in entries if container.add([entry]))
+            container.commit()
+        if isinstance(writer, ShardWriter):
+            index.set_shards(_shards(index, target.path, records))
+        has_strays = len(target.open().container) > index.count_keys()
+    if has_strays:
         _remove_strays(target)
     for folder, _, _ in os.walk(target.index.parent):
         sync(Path(folder))
 
 
-def _remove_strays(target: StoreRef) -> None:
+def _shards(index: IndexWriter, folder: Path, records: int) -> Iterator[Shard]:
+    for (start, keys), (stop, _) in itertools.pairwise([*index.first_records(), (records, "")]):
+        path = folder / split_key(json.loads(keys)[0])[0]
+        if not path.is_file():
+            raise DataError(f"Shard {path.name} is lost.")
+        yield Shard(path.name, stop - start, path.stat().st_size, file_checksum(path))
+
+
+def _remove_strays(target: IndexedStore) -> None:
     """A chunk that was written twice may have had more records the first time."""
-    assert target.index
-    index, form = Index(target.index), target.open()
-    strays = set(form.open_container()).difference(index.keys())
-    with closing(form.open_writer()) as writer:
-        writer.remove(strays)
-        writer.commit()
+    strays = set(target.open().container).difference(target.open_index().keys())
+    with closing(target.writer().open_container()) as container:
+        container.remove(strays)
+        container.commit()

@@ -6,17 +6,45 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from packline.core.errors import DataError, UsageError
-from packline.core.recipe.model import Recipe
+from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.wording import unknown
+from packline.formats import writer_class
 from packline.pipeline.split_rules import rule_for
+from packline.pipeline.store_plans import store_name
 from packline.sources.listing import Listing, insert_chosen
 
 
-def choose(listing: Listing, recipe: Recipe, store_of: Callable[[str], str]) -> dict[str, int]:
+def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, int], list[str]]:
+    """Choose the items. Returns how many each split got, and the warnings so far."""
+    source, rules = recipe.source.path, writer_class(recipe.output.format).rules
+    if not listing.facts.own_splits:
+        raise UsageError(f"There are no images in {source}: check the path, and that its disk is mounted.")
+    if listing.facts.array_layout is not None and (
+        not rules.holds_arrays or recipe.resize.size or recipe.augment
+    ):
+        raise UsageError(f"{source} holds arrays and no images: pack it with --format tfrecord and no size.")
+    named: list[str] = []
+
+    def store_of(split: str) -> str:
+        named.append(split)
+        if recipe.output.single and len(named) > 1:
+            raise UsageError(f"{recipe.output.path} can hold one split: choose it with --splits.")
+        return store_name(recipe, split)
+
+    warnings = list(listing.facts.notices)
+    counts = choose(listing, recipe, store_of, warnings)
+    if not any(counts.values()):
+        raise UsageError(f"The split leaves no item of {source} to pack: ask for more.")
+    return counts, warnings
+
+
+def choose(
+    listing: Listing, recipe: Recipe, store_of: Callable[[str], str], warnings: list[str]
+) -> dict[str, int]:
     """Fill the listing's `chosen` table, and return how many items each split got."""
     settings, by_name = recipe.split, recipe.output.index == "filename"
     with listing.connect() as db:
-        rule, splits = rule_for(settings, db, listing.own_splits, listing.notices)
+        rule, splits = rule_for(settings, db, listing.facts.own_splits, warnings)
         for name in settings.only:
             if name not in splits:
                 raise UsageError(unknown("split", name, splits))
@@ -25,7 +53,7 @@ def choose(listing: Listing, recipe: Recipe, store_of: Callable[[str], str]) -> 
         copies = {split: range(recipe.copies_in(split)) for split in counts}
 
         def chosen(items: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
-            seen, limit = dict.fromkeys(listing.own_splits, 0), settings.limit
+            seen, limit = dict.fromkeys(listing.facts.own_splits, 0), settings.limit
             for item, own_split, item_id in items:
                 split = rule(own_split, seen[own_split], item_id, item)
                 seen[own_split] += 1

@@ -1,115 +1,121 @@
-"""A stage: the folder in which one store is built, with its index, its chunks and their cached results."""
+"""The stores that a run plans, and the folders in which they are built with their chunks and cached results."""
+
+from __future__ import annotations
 
 import dataclasses
 import json
 import secrets
 import shutil
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from packline.core.errors import DataError
+from packline.dataset.index import recover
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder, StagingFolder
-from packline.dataset.stores import StoreRef, from_entry
-from packline.formats import format_class
+from packline.dataset.stores import IndexedStore
+from packline.formats import writer_class
 from packline.formats.containers.files import is_being_read
+from packline.formats.sharded import ShardWriter
 from packline.sources.listing import Listing
 from packline.storage.disk import write_atomically
 
 if TYPE_CHECKING:
-    from packline.core.recipe.model import Recipe
+    from packline.core.recipe.model import ResolvedRecipe
 
 
 class StagingBroken(DataError):
-    """What an earlier run left in the stage is lost or damaged."""
+    """What an earlier run left in a staging folder is lost or damaged."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class StagingInfo:
+class PlannedStore:
+    """What one store should hold. Its items are in the listing, under its name."""
+
     name: str
     entry: StoreEntry
-    # A later run cuts the same chunks whatever its own workers, so that it finds them in the cache.
-    workers: int
+    recipe: ResolvedRecipe
+    listing: Listing
+    items: int
     # Ranks to decode again even where a donor has them.
-    remake: list[int]
-
-    def located(self, output: OutputFolder) -> StoreRef:
-        folder = output.stage(self.entry.token)
-        return from_entry(self.name, self.entry, folder.store, folder.index)
-
-
-class StagedStore:
-    """One store to build in this run. Not a dataclass, so that Prefect does not walk through it."""
-
-    def __init__(
-        self, output: OutputFolder, note: StagingInfo, recipe: "Recipe", listing: Listing, items: int
-    ) -> None:
-        self.output = output
-        self.note = note
-        self.recipe = recipe
-        self.listing = listing
-        self.items = items
-        self.donors: list[StoreRef] = []
-
-    @property
-    def name(self) -> str:
-        return self.note.name
-
-    @property
-    def folder(self) -> StagingFolder:
-        return self.output.stage(self.note.entry.token)
-
-    @property
-    def is_sharded(self) -> bool:
-        return format_class(self.note.entry.format).is_sharded()
+    remake: Sequence[int] = ()
 
     @property
     def drops_duplicates(self) -> bool:
         return self.recipe.split.duplicates == "drop"
 
+    def with_entry(self, **changes: Any) -> Self:
+        return replace(self, entry=replace(self.entry, **changes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagingInfo:
+    """What a staging folder says of itself."""
+
+    name: str
+    entry: StoreEntry
+    # A later run cuts the same chunks whatever its own workers, so that it finds them in the cache.
+    workers: int
+    remake: list[int]
+
+    def store_in(self, output: OutputFolder) -> IndexedStore:
+        folder = output.stage(self.entry.token)
+        return IndexedStore.of(self.name, self.entry, folder.store, folder.index)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedStore(PlannedStore):
+    """A planned store with the folder that it is built in."""
+
+    output: OutputFolder
+    workers: int
+    donors: Sequence[IndexedStore]
+
     @property
-    def located(self) -> StoreRef:
-        return self.note.located(self.output)
+    def folder(self) -> StagingFolder:
+        return self.output.stage(self.entry.token)
 
-    def update(self, **changes: Any) -> None:
-        self.note = dataclasses.replace(self.note, entry=dataclasses.replace(self.note.entry, **changes))
+    @property
+    def is_sharded(self) -> bool:
+        return issubclass(writer_class(self.entry.format), ShardWriter)
 
-    def begin(self) -> None:
+    @property
+    def target(self) -> IndexedStore:
+        return IndexedStore.of(self.name, self.entry, self.folder.store, self.folder.index)
+
+    def begun(self) -> StagedStore:
         """Start from nothing, under a new token, which no cached result belongs to."""
-        self.update(token=secrets.token_hex(8), prefix="", objects="")
-        self.folder.path.mkdir(parents=True)
-        write_atomically(self.folder.note, json.dumps(dataclasses.asdict(self.note)).encode())
+        store = self.with_entry(token=secrets.token_hex(8), prefix="", objects="")
+        info = StagingInfo(name=self.name, entry=store.entry, workers=self.workers, remake=list(self.remake))
+        store.folder.path.mkdir(parents=True)
+        write_atomically(store.folder.info, json.dumps(dataclasses.asdict(info)).encode())
+        return store
 
-    def begin_again(self) -> None:
-        """What is still whole in the broken stage is copied from it."""
-        self.donors.append(self.located)
-        self.begin()
+    def begun_again(self) -> StagedStore:
+        """What is whole in this folder is copied from it."""
+        return replace(self, donors=(*self.donors, self.target)).begun()
 
 
 def left_behind(output: OutputFolder) -> Iterator[StagingInfo]:
-    """The stages of earlier runs that did not publish."""
+    """What earlier runs staged and did not publish."""
     for folder in map(StagingFolder, sorted(output.stages.glob("*"))):
         try:
-            document = json.loads(folder.note.read_bytes())
-            note = StagingInfo(**{**document, "entry": StoreEntry(**document["entry"])})
+            document = json.loads(folder.info.read_bytes())
+            info = StagingInfo(**{**document, "entry": StoreEntry(**document["entry"])})
         except (OSError, ValueError, LookupError, TypeError):
             continue
-        if note.entry.token == folder.path.name:
+        if info.entry.token == folder.path.name:
             if folder.index.exists():
-                # Rolls back a transaction that a kill cut short.
-                with suppress(sqlite3.Error), closing(sqlite3.connect(folder.index)) as db:
-                    db.execute("SELECT 1 FROM records LIMIT 1")
-            yield note
+                recover(folder.index)
+            yield info
 
 
 def sweep(output: OutputFolder, names: set[str]) -> None:
-    """Delete the stages of these stores, and replaced stores that no one reads any more."""
-    wanted = {note.entry.token for note in left_behind(output) if note.name not in names}
+    """Delete the staging folders of these stores, and replaced stores that no one reads any more."""
+    wanted = {info.entry.token for info in left_behind(output) if info.name not in names}
     for folder in map(StagingFolder, output.stages.glob("*")):
         if folder.path.name not in wanted and folder.path.is_dir():
-            folder.note.unlink(missing_ok=True)
+            folder.info.unlink(missing_ok=True)
             if not any(is_being_read(child) for child in folder.path.iterdir() if child.is_dir()):
                 shutil.rmtree(folder.path, ignore_errors=True)

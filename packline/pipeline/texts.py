@@ -1,26 +1,19 @@
 """The texts of a store, for formats that hold them apart from the images."""
 
 import json
-import sqlite3
 from collections.abc import Iterator
 
 from packline.core.items import Id, Text
+from packline.dataset.index import IndexWriter
 from packline.sources.listing import Listing
 
 
-def keep_texts(db: sqlite3.Connection, listing: Listing, split: str) -> Iterator[Text]:
+def keep_texts(index: IndexWriter, listing: Listing, split: str) -> Iterator[Text]:
     """Copy the source's texts into the staged index, and return them. With none, each caption is a text."""
-    db.execute("DELETE FROM texts")
-    listed = _listed(db, listing, split)
-    rows = (tuple(map(json.dumps, (text.id, text.text, text.image_ids))) for text in listed)
-    db.executemany("INSERT INTO texts VALUES (?, ?, ?)", rows)
-    if db.execute("SELECT 1 FROM texts").fetchone() is None:
-        return _from_captions(db)
-    decoded = (map(json.loads, row) for row in db.execute("SELECT * FROM texts"))
-    return (Text(None, text_id, text, tuple(image_ids)) for text_id, text, image_ids in decoded)
+    return index.texts() if index.set_texts(_listed(index, listing, split)) > 0 else _from_captions(index)
 
 
-def _listed(db: sqlite3.Connection, listing: Listing, split: str) -> Iterator[Text]:
+def _listed(index: IndexWriter, listing: Listing, split: str) -> Iterator[Text]:
     """Texts follow their images into a split. One that names no image stays in its own."""
     is_own_split = listing.value("SELECT 1 FROM texts WHERE split = ? LIMIT 1", split) or listing.value(
         "SELECT 1 FROM items WHERE split = ? LIMIT 1", split
@@ -30,28 +23,25 @@ def _listed(db: sqlite3.Connection, listing: Listing, split: str) -> Iterator[Te
         "SELECT id, text, image_ids FROM texts WHERE split = ? ORDER BY rowid", own_split
     ):
         text_id, text, named = map(json.loads, row)
-        packed = tuple(found for name in named if (found := _packed_id(db, name)) is not None)
+        packed = tuple(found for name in named if (found := _packed_id(index, name)) is not None)
         if packed or (not named and own_split == split):
             yield Text(split, text_id, text, packed)
 
 
-def _packed_id(db: sqlite3.Connection, name: Id) -> Id | None:
+def _packed_id(index: IndexWriter, name: Id) -> Id | None:
     """The name as written where it finds the image's key, or else the id that has the same number."""
     text = str(name)
     number = text.lstrip("0") or "0"
     spellings = [text] if not text.isdecimal() else [text, *(number.zfill(width) for width in range(1, 21))]
     for spelling in dict.fromkeys(spellings):
-        sql = "SELECT id, position FROM records WHERE id IN (?, ?) ORDER BY position IS NULL"
-        if row := db.execute(sql, (spelling if spelling.isascii() else "", json.dumps(spelling))).fetchone():
+        if row := index.first_among(spelling if spelling.isascii() else "", json.dumps(spelling)):
             return None if row[1] is None else name if spelling == text else json.loads(row[0])
     return None
 
 
-def _from_captions(db: sqlite3.Connection) -> Iterator[Text]:
+def _from_captions(index: IndexWriter) -> Iterator[Text]:
     count = 0
-    for image_id, fields in db.execute(
-        "SELECT id, fields FROM records WHERE position >= 0 ORDER BY position"
-    ):
+    for image_id, fields in index.ids_and_fields():
         captions = json.loads(fields).get("captions") or []
         for caption in captions if isinstance(captions, list) else [captions]:
             yield Text(None, count, str(caption), (json.loads(image_id),))

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from packline.dataset.stores import StoreRef
 from packline.formats.containers.shards import ShardPlace, split_key
+from packline.formats.sharded import ShardWriter
 from packline.pipeline.chunk_file import read_results, read_values
 from packline.storage import location
 from packline.workers.crash_marker import CrashMarker
@@ -12,7 +12,7 @@ from packline.workers.crash_marker import CrashMarker
 
 def write_shards(
     marker: CrashMarker,
-    target: StoreRef,
+    writer: ShardWriter,
     chunks: Sequence[tuple[str, str]],
     ranks: range,
     first_shard: int,
@@ -20,13 +20,13 @@ def write_shards(
     folder: str,
     nonce: str,
 ) -> int:
-    """Each chunk is its place and its checksum. The ranks start where a shard does. Returns how many were written."""
-    cutter = target.open().shard_cutter(ShardPlace(first_shard))
+    """Each chunk is its location and its checksum. The ranks start where a shard does. Returns their count."""
+    cutter = writer.shard_cutter(ShardPlace(first_shard))
 
     def values() -> Iterator[bytes]:
-        for place, checksum in chunks:
-            results = read_results(place, checksum)
-            for result, own in zip(results, read_values(place, results), strict=True):
+        for where, checksum in chunks:
+            results = read_results(where, checksum)
+            for result, own in zip(results, read_values(where, results), strict=True):
                 if result.rank in ranks:
                     yield from own
 

@@ -12,16 +12,7 @@ from packline.core.wording import counted
 
 Report = dict[str, Any]
 
-REPORT = "report.json"
 LONGEST_LIST = 1000
-
-
-def is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = b"".join(file.read(64).split())
-    return start.startswith((b'{"ok":true,"output":', b'{"ok":false,"output":'))
 
 
 def capped(name: str, entries: Iterable[Any], file: Path | None = None) -> Report:

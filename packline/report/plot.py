@@ -14,9 +14,8 @@ from PIL import Image
 
 from packline.core.errors import DataError, UsageError
 from packline.core.wording import counted
-from packline.dataset.checks import has_whole_index
 from packline.dataset.key_checks import locate_safely
-from packline.dataset.reader import Records
+from packline.dataset.records import Records
 from packline.dataset.stores import StoreRef
 from packline.storage.disk import write_atomically
 from packline.workers.crash_marker import CrashMarker
@@ -41,8 +40,7 @@ def plot_records(output: str, target: Path) -> None:
     with closing(Pool(1)) as worker:
         found = worker.run(locate_safely, output)
         stores = list(zip(found.titles(), found.stores, strict=True))[:_MOST_STORES]
-        if any(target.resolve().is_relative_to(store.path.resolve()) for _, store in stores if store.entry):
-            raise UsageError(f"{target} would lie inside a store: choose another place for it.")
+        found.refuse_inside(target)
         sheets = [worker.run(_sheet, title, store) for title, store in stores]
     page = Image.fromarray(np.vstack(sheets)) if sheets else Image.new("RGB", (1, 1), "white")
     page.save(encoded := io.BytesIO(), "PNG")
@@ -57,7 +55,7 @@ def _sheet(marker: CrashMarker, title: str, store: StoreRef) -> NDArray[np.uint8
     if marker.failed:
         raise DataError(f"{store.path} is garbled: reading it crashes.")
     marker.begin(0, timed=False)
-    records = Records(store if has_whole_index(store) else store.without_index())
+    records = Records(store.trusted())
     every = (panel for position in range(records.count) for panel in _panels(records, position))
     panels = list(itertools.islice(every, _MOST_PANELS))
     rows = -(-len(panels) // _COLUMNS)
@@ -79,7 +77,7 @@ def _label(text: str, room: int = 30) -> str:
 
 def _panels(records: Records, position: int) -> Iterator[Panel]:
     try:
-        record = records.record(position, len(records.format.labels) - 1)
+        record = records.record(position, len(records.format.sizes) - 1)
     except DataError:
         yield None, f"record {position}", "missing or damaged"
         return

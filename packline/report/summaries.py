@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from packline.core.errors import DataError, PacklineError, Rejected
-from packline.core.recipe.model import Recipe
-from packline.dataset.checks import has_whole_index
+from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.digests import pixel_settings
 from packline.dataset.duplicates.groups import Duplicates, Member
 from packline.dataset.index import Index
-from packline.dataset.reader import Records
-from packline.dataset.stores import StoreRef
+from packline.dataset.records import Records
+from packline.dataset.stores import IndexedStore, StoreRef
 from packline.imaging.geometry import place
 from packline.report import tiles
 from packline.report.tallies import Tally
@@ -31,7 +30,7 @@ _SAMPLE = 200
 class Sources:
     """The way from a store's ranks to the files that they were made of."""
 
-    recipe: Recipe
+    recipe: ResolvedRecipe
     listing: Listing
 
 
@@ -42,7 +41,8 @@ class _Viewer:
         marker.begin(0, timed=False)
         self._marker, self._sources = marker, sources
         self._source = sources and open_source(sources.recipe.source)
-        self.store = store if has_whole_index(store) else store.without_index()
+        self.store = store.trusted()
+        self.index = self.store.open_index() if isinstance(self.store, IndexedStore) else None
         self.records: Records | None = None
         with suppress(DataError):
             self.records = Records(self.store)
@@ -57,7 +57,7 @@ class _Viewer:
         if not (self._sources and self._source):
             return None
         self._marker.begin(0)
-        item = next(self._sources.listing.chosen(self.store.name, rank, rank + 1), None)
+        item = self._sources.listing.item_at(self.store.name, rank)
         with suppress(Rejected, OSError, PacklineError):
             if item and (location := json.loads(item.location)) is not None:
                 data = self._source.read(location, item.fingerprint)
@@ -66,7 +66,7 @@ class _Viewer:
 
     def before(self, position: int) -> tiles.Tile | None:
         """The record's source, with the part that was kept marked on it."""
-        tile = self.original(self.store.open_index().at(position).rank) if self.store.index else None
+        tile = self.original(self.index.at(position).rank) if self.index else None
         if tile and self._sources:
             placement = place((tile["width"], tile["height"]), 1, pixel_settings(self._sources.recipe))[-1]
             left, top, right, bottom = placement.kept
@@ -88,39 +88,41 @@ def summarize_store(
     marker: CrashMarker, store: StoreRef, sources: Sources | None, most_tiles: int
 ) -> dict[str, Any]:
     viewer, tally = _Viewer(marker, store, sources), Tally()
-    count = store.entry.records if store.entry else viewer.records.count if viewer.records else 0
+    count = (
+        store.entry.records
+        if isinstance(store, IndexedStore)
+        else viewer.records.count
+        if viewer.records
+        else 0
+    )
     sheet = {position: viewer.stored(position) for position in _spread(count, most_tiles)}
     shown = [position for position, tile in sheet.items() if "src" in tile]
     pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
     marker.begin(0, timed=False)
-    if viewer.store.index:
-        _count_all(viewer.store.open_index(), tally)
+    if viewer.index:
+        _count_all(viewer.index, tally)
     elif viewer.records:
         _count_some(viewer.records, tally)
     return {
         "sheet": list(sheet.values()),
         "pairs": [pair for pair in pairs if pair[0]],
-        "sampled": not viewer.store.index,
+        "sampled": not viewer.index,
         "failed": any(tile.get("failed") for tile in sheet.values()),
         **tally.counts(),
     }
 
 
 def _count_all(index: Index, tally: Tally) -> None:
-    packed = "FROM records WHERE +position NOT NULL AND copy = 0"
-    for size in index.query(f"SELECT width, height, count(*) {packed} GROUP BY width, height"):
+    for size in index.count_sizes():
         tally.add_size(*size)
-    labelled = index.query(
-        f"""SELECT fields {packed} AND (instr(fields, '"label') OR instr(fields, '"class'))"""
-    )
-    for (fields,), same in itertools.groupby(labelled):
-        tally.add_classes(tiles.class_names(json.loads(fields)), sum(1 for _ in same))
+    for fields, count in index.packed_fields():
+        tally.add_classes(tiles.class_names(fields), count)
 
 
 def _count_some(records: Records, tally: Tally) -> None:
     for position in _spread(records.count, _SAMPLE):
         with suppress(DataError):
-            record = records.record(position, len(records.format.labels) - 1)
+            record = records.record(position, len(records.format.sizes) - 1)
             tally.add_classes(tiles.class_names(record))
             if records.format.array_layout() is None:
                 tally.add_size(*record["image"].shape[1::-1])

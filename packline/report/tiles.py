@@ -7,19 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError, Rejected
 from packline.core.pixel_settings import Orientation
-from packline.core.schema import Fields, for_size, has_boxes
+from packline.core.schema import Fields
 from packline.core.wording import printable
-from packline.dataset.reader import Records
+from packline.dataset.records import Records
 
 if TYPE_CHECKING:
     from PIL import Image
 
 Tile = dict[str, Any]
 
+MOST_SHEETS = 8
+_MOST_TILES, _MOST_TILES_A_SHEET = 96, 24
 _EDGE = 256
 _MOST_BYTES = 15_000
 _MOST_BOXES = 40
 _COLOURS = 8  # as many as the page's style has
+
+
+def tiles_for(sheets: int) -> int:
+    return min(_MOST_TILES_A_SHEET, _MOST_TILES // max(sheets, 1))
 
 
 def short(text: object, longest: int = 160) -> str:
@@ -59,9 +65,9 @@ def class_names(fields: Fields) -> list[Any]:
 
 
 def of_record(records: Records, position: int) -> Tile:
-    label = len(records.format.labels) - 1
+    label = len(records.format.sizes) - 1
     try:
-        fields = for_size(records.details(position), records.format.labels[label])
+        fields = records.schema.for_size(records.details(position), records.format.sizes[label])
         if records.format.array_layout() is not None:
             return {
                 **absent(fields["id"], "arrays"),
@@ -73,9 +79,9 @@ def of_record(records: Records, position: int) -> Tile:
     captions, names = fields.get("captions"), class_names(fields)
     if isinstance(captions, list) and captions:
         tile["text"] = short(captions[0])
-    if not has_boxes(fields):
+    if (boxes := records.schema.boxes_in(fields)) is None:
         return tile | {"label": short(", ".join(map(str, names[:5])), 60)}
-    named = zip(fields["boxes"][:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
+    named = zip(boxes[:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
     return tile | {"boxes": [outline(tile, box, short(name, 24)) for box, name in named]}
 
 

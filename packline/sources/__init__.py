@@ -12,8 +12,8 @@ from packline.storage.remote_path import RemotePath
 from packline.storage.urls import is_url
 
 if TYPE_CHECKING:
-    from packline.core.items import Source
-    from packline.core.recipe.model import SourceSettings
+    from packline.core.recipe.model import ResolvedSource
+    from packline.sources.base import Source
 
 # `kind: auto` takes the first that recognises the path.
 SOURCES = {
@@ -61,9 +61,8 @@ def _recogniser_at(url: str) -> Callable[[str], bool]:
     return recognises
 
 
-def open_source(settings: "SourceSettings") -> "Source":
+def open_source(settings: "ResolvedSource") -> "Source":
     """The source that a resolved recipe names."""
-    assert settings.path is not None
     kind = source_class(settings.kind)
     if not is_url(settings.path):
         return kind(Path(settings.path), settings)

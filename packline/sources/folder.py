@@ -6,13 +6,15 @@ from functools import partial
 from typing import Any, ClassVar
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Listed, Location, Notice, Prefetching, Skip
+from packline.core.items import Declared, Listed, Notice
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
+from packline.core.schema import CLASS_FIELDS
 from packline.core.text import as_text
+from packline.sources.base import Prefetching
 from packline.sources.sniffing import is_image
 from packline.sources.sorted_files import sorted_files
-from packline.storage.trees.base import File, Tree
+from packline.storage.trees.base import File, Location, Skip, Tree
 from packline.storage.trees.roots import require
 from packline.storage.trees.zip import is_zip, open_tree
 
@@ -44,6 +46,8 @@ class FolderSource(Prefetching):
                 found = tree.each(partial(self._captioned, tree), texts)
             unlabelled, first_unlabelled = 0, ""
             by_class = {name: {"label": label, "class": name} for label, name in enumerate(files.classes())}
+            if by_class:
+                yield Declared(CLASS_FIELDS, dict(enumerate(by_class)))
             for file, split, captions in found:
                 fields: dict[str, Any] = {}
                 folders = file.path.split("/")[1 if split else 0 : -1]

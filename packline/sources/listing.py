@@ -3,31 +3,28 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Ignored, Item, Listed, Notice, Text
+from packline.core.items import Id, Text
+from packline.core.schema import FieldType
 from packline.dataset.index import DROPPED
 from packline.storage.scratch import LARGE_PAGES
 
-if TYPE_CHECKING:
-    from packline.core.recipe.model import SourceSettings
-
 # Starts the fingerprint of an item that the listing already shows to be bad.
 LISTED_BAD = "!"
-_as_json = json.JSONEncoder(check_circular=False).encode
 
 # Values are ASCII JSON, as in the index.
-_SCHEMA = f"""
+TABLES = f"""
 {LARGE_PAGES}
-CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, size INTEGER, fields TEXT,
-                    reason TEXT, detail TEXT);
+CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, stamp TEXT, size INTEGER,
+                    fields TEXT, reason TEXT, detail TEXT);
 CREATE TABLE texts (split TEXT, id TEXT, text TEXT, image_ids TEXT);
 CREATE TABLE places (store TEXT, rank INTEGER, copy INTEGER, item INTEGER, dropped_for TEXT,
                      PRIMARY KEY (store, rank)) WITHOUT ROWID;
-CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, size, fields,
+CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, stamp, size, fields,
     CASE WHEN dropped_for IS NULL THEN reason ELSE '{DROPPED}' END AS reason,
     coalesce(dropped_for, detail) AS detail FROM places CROSS JOIN items ON items.rowid = item;
 """
@@ -43,19 +40,32 @@ class PlannedItem(NamedTuple):
     id: str
     location: str
     fingerprint: str
+    stamp: str
     size: int
     fields: str
     reason: str | None
     detail: str | None
 
 
+@dataclass(kw_only=True)
+class SourceFacts:
+    """What listing a source found out besides its items."""
+
+    own_splits: dict[str, int] = field(default_factory=dict)  # how many items it has in each
+    types: dict[str, FieldType] = field(default_factory=dict)
+    # Each class's name by its label. A source may number them anew for each split.
+    classes: list[dict[Id, str]] = field(default_factory=list)
+    array_layout: dict[str, dict[str, Any]] | None = None
+    has_captions: bool = False
+    longest_fields: int = 0
+    ignored: int = 0
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Listing:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.own_splits: dict[str, int] = {}  # how many items the source has in each
-        self.ignored = 0
-        self.notices: list[str] = []
-        self.array_layout: dict[str, dict[str, Any]] | None = None
+    path: Path
+    facts: SourceFacts
 
     @contextmanager
     def connect(self) -> Iterator[sqlite3.Connection]:
@@ -92,75 +102,19 @@ class Listing:
                 ((store, *copy) for copy in copies),
             )
 
-    def write(self, findings: Iterable[Listed], settings: "SourceSettings") -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.unlink(missing_ok=True)
-        self.ignored, self.notices, self.array_layout, self.own_splits = 0, [], None, {}
+    def item_at(self, store: str, rank: int) -> PlannedItem | None:
+        return next(self.chosen(store, rank, rank + 1), None)
+
+    def set_texts(self, split: str, texts: Iterable[Text]) -> None:
         with self.connect() as db:
-            db.executescript(_SCHEMA)
-            # Python's sqlite3 binds text more quickly than None.
-            items = _rows(self._items_among(findings, db), settings.max_bytes)
-            db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''))", items)
-            self.own_splits = dict(sorted(self.own_splits.items()))
-            with suppress(sqlite3.IntegrityError):
-                db.execute("CREATE UNIQUE INDEX by_id ON items (id, split)")
-                return
-            db.execute("CREATE INDEX by_id ON items (id, split)")
-            db.execute(
-                """UPDATE items SET reason = ?1, fingerprint = ?2 || ?1, detail = '"an earlier item has this id"'
-                WHERE id IN (SELECT id FROM items GROUP BY id, split HAVING count(*) > 1) AND reason IS NULL
-                AND rowid > (SELECT min(rowid) FROM items AS first
-                             WHERE first.id = items.id AND first.split = items.split AND first.reason IS NULL)""",
-                (Reason.DUPLICATE_ID.value, LISTED_BAD),
-            )
-
-    def _items_among(self, findings: Iterable[Listed], db: sqlite3.Connection) -> Iterator[Item]:
-        for finding in findings:
-            match finding:
-                case Item():
-                    own = finding.split or "train"
-                    self.own_splits[own] = self.own_splits.get(own, 0) + 1
-                    yield finding
-                case Text(split, text_id, text, image_ids):
-                    row = (split or "train", *map(json.dumps, (text_id, text, image_ids)))
-                    db.execute("INSERT INTO texts VALUES (?, ?, ?, ?)", row)
-                case Ignored(count):
-                    self.ignored += count
-                case Notice(message):
-                    self.notices.append(message)
-                case ArrayLayout(layout):
-                    self._set_layout(json.loads(json.dumps(layout)))
-
-    def _set_layout(self, layout: dict[str, dict[str, Any]]) -> None:
-        if self.array_layout not in (None, layout):
-            raise UsageError("The source's splits have different layouts: pack them one at a time.")
-        self.array_layout = layout
+            db.execute("DELETE FROM texts")
+            for text in texts:
+                insert_text(db, split, text)
 
 
-def _rows(items: Iterable[Item], max_bytes: int) -> Iterator[tuple[Any, ...]]:
-    last, fields = None, ""
-    for item in items:
-        # The items of one class may share their fields.
-        if item.fields is not last:
-            last, fields = item.fields, _as_json(item.fields) if item.fields else "{}"
-        yield _item_row(item, fields, max_bytes)
-
-
-def _item_row(item: Item, fields: str, max_bytes: int) -> tuple[Any, ...]:
-    problem = item.problem
-    if problem is None and item.size > max_bytes:
-        problem = Rejected(Reason.TOO_LARGE, f"{item.size:,} bytes is over source.max_bytes ({max_bytes:,})")
-    item_id = _as_json(item.id)
-    return (
-        item.split or "train",
-        item_id,
-        item_id if item.location is item.id else _as_json(item.location),
-        LISTED_BAD + problem.reason if problem else item.fingerprint,
-        item.size,
-        fields,
-        problem.reason.value if problem else "",
-        json.dumps(problem.detail) if problem else "",
-    )
+def insert_text(db: sqlite3.Connection, split: str, text: Text) -> None:
+    row = (split, *map(json.dumps, (text.id, text.text, text.image_ids)))
+    db.execute("INSERT INTO texts VALUES (?, ?, ?, ?)", row)
 
 
 def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> None:
@@ -170,5 +124,5 @@ def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> No
 
 def insert_unlisted(db: sqlite3.Connection, store: str, item: PlannedItem) -> None:
     """Choose an item that did not come from the source. It has no split."""
-    row = db.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", item[2:]).lastrowid
+    row = db.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", item[2:]).lastrowid
     insert_chosen(db, [(store, item.rank, item.copy, row)])

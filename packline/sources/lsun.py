@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 from xxhash import xxh3_128_hexdigest
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Ignored, Item, Listed, Skip
+from packline.core.items import Ignored, Item, Listed
 from packline.core.recipe.model import SourceSettings
 from packline.formats.containers.lmdb import LmdbContainer, data_file, is_lmdb, open_lmdb
 from packline.formats.lsun import is_lsun_key
-from packline.storage.trees.base import too_large
+from packline.storage.trees.base import Skip, too_large
 from packline.storage.trees.roots import require
 
 

@@ -12,7 +12,7 @@ from packline.storage.scratch import packed, scratch, unpacked
 from packline.storage.trees.base import File, Tree, suffix_of
 
 _SCHEMA = """
-    CREATE TABLE files (path BLOB, size TEXT, fingerprint TEXT, reason TEXT, detail TEXT);
+    CREATE TABLE files (path BLOB, size TEXT, fingerprint TEXT, stamp TEXT, reason TEXT, detail TEXT);
     CREATE TABLE texts (stem BLOB PRIMARY KEY, path BLOB, used INTEGER) WITHOUT ROWID;
 """
 
@@ -35,7 +35,7 @@ class SortedFiles:
         self._first_outside = ""
 
     def fill(self, judged: Iterable[tuple[File | Ignored, bool]]) -> None:
-        self._database.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?)", self._wanted_rows(judged))
+        self._database.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?)", self._wanted_rows(judged))
         self._has_splits = any(folders and split_named(folders[0]) for folders in self._folders)
 
     def _wanted_rows(
@@ -53,7 +53,7 @@ class SortedFiles:
                     (file.problem.reason.value, json.dumps(file.problem.detail)) if file.problem else ("", "")
                 )
                 # sqlite3 binds a bytearray more quickly than bytes.
-                yield bytearray(packed(file.path)), str(file.size), file.fingerprint, *problem
+                yield bytearray(packed(file.path)), str(file.size), file.fingerprint, file.stamp, *problem
             else:
                 self._strays += 1
                 if suffix_of(file.path) == "txt":
@@ -64,7 +64,7 @@ class SortedFiles:
     def __iter__(self) -> Iterator[tuple[File, str | None]]:
         """Each file with its split. Where there are split folders, files outside them are left out."""
         self._outside = 0
-        for name, size, fingerprint, reason, detail in self._database.execute(
+        for name, size, fingerprint, stamp, reason, detail in self._database.execute(
             "SELECT * FROM files ORDER BY path"
         ):
             path = unpacked(name)
@@ -74,7 +74,7 @@ class SortedFiles:
                 self._first_outside = self._first_outside or path
                 continue
             problem = Rejected(Reason(reason), json.loads(detail)) if reason else None
-            yield File(path, int(size), fingerprint, problem), split
+            yield File(path, int(size), fingerprint, problem, stamp), split
 
     def classes(self) -> list[str]:
         if self._has_splits:

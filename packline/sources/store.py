@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.items import ArrayLayout, Item, Listed, Text
+from packline.core.items import ArrayLayout, Declared, Item, Listed, Text
 from packline.core.recipe.model import SourceSettings
-from packline.core.schema import FRAME, Fields, for_size, has_boxes
-from packline.dataset.checks import has_whole_index
-from packline.dataset.index import checksum
-from packline.dataset.reader import Records, size_number
-from packline.dataset.stores import StoreRef, is_store, locate
+from packline.dataset.index import Index, checksum
+from packline.dataset.locating import is_store, locate
+from packline.dataset.records import Records, size_number
+from packline.dataset.stores import StoreRef
 
 
 class StoreSource:
@@ -34,8 +33,7 @@ class StoreSource:
         """One store for each split."""
         by_split: dict[str | None, StoreRef] = {}
         for store in locate(self._path).stores:
-            usable = store if has_whole_index(store) else store.without_index()
-            by_split.setdefault(store.split or store.name, usable)
+            by_split.setdefault(store.split or store.name, store.trusted())
         return {store.name: store for store in by_split.values()}
 
     def list_items(self, skip: frozenset[Path]) -> Iterator[Listed]:
@@ -47,57 +45,44 @@ class StoreSource:
             layout = records.format.array_layout()
             if layout is not None:
                 yield ArrayLayout(layout)
-            if records.index is None:
-                yield from (
-                    self._fitted(item, store)
-                    for item in self._from_store(records, split, with_fields=layout is None)
-                )
-                yield from (
-                    Text(split, text.id, text.text, text.image_ids) for text in records.format.texts()
-                )
+            yield Declared(
+                records.schema.meant(), dict(map(tuple, records.entry.classes)) if records.entry else {}
+            )
+            if records.index:
+                items, texts = self._from_index(records, records.index), records.index.texts
             else:
-                yield from self._from_index(records, split)
+                items, texts = self._from_store(records, with_fields=layout is None), records.format.texts
+            yield from (self._fitted(item, records, split) for item in items)
+            yield from (Text(split, text.id, text.text, text.image_ids) for text in texts())
 
-    def _fitted(self, item: Item, store: StoreRef) -> Item:
-        """Boxes will follow the image through another resize, and augmented copies get ids of their own."""
-        item.fields = fields = for_size(
-            dict(item.fields), store.options["labels"][size_number(store, self._size)]
-        )
-        if has_boxes(fields) and _are_packlines(fields):
-            fields[FRAME] = [0, 0, False]
-        if (
-            type(fields.get("copy")) is int
-            and fields["copy"]
-            and (not store.entry or store.entry.recipe.get("augment"))
-        ):
-            item.id = f"{item.id}#{fields['copy']}"
+    def _fitted(self, item: Item, records: Records, split: str | None) -> Item:
+        """Its objects fit the size that is taken, and augmented copies get ids of their own."""
+        size = records.format.sizes[size_number(records.store, self._size)]
+        item.split, item.fields = split, records.schema.for_size(dict(item.fields), size)
+        copy = item.fields.get("copy")
+        if type(copy) is int and copy and (not records.entry or records.entry.recipe.get("augment")):
+            item.id = f"{item.id}#{copy}"
         return item
 
-    def _from_index(self, records: Records, split: str | None) -> Iterator[Listed]:
-        assert records.index
-        label = size_number(records.located, self._size)
-        for row in records.index.between(0, records.count):
-            item = Item(
+    def _from_index(self, records: Records, index: Index) -> Iterator[Item]:
+        size = size_number(records.store, self._size)
+        for row in index.between(0, records.count):
+            yield Item(
                 id=json.loads(row.id),
-                location=[records.located.name, row.position],
-                fingerprint=row.entries()[label][1].hex(),
+                location=[records.store.name, row.position],
+                fingerprint=row.entries()[size][1].hex(),
                 size=row.width * row.height // 4,
-                split=split,
                 fields=json.loads(row.fields),
             )
-            yield self._fitted(item, records.located)
-        for text in records.index.query("SELECT * FROM texts"):
-            text_id, words, image_ids = map(json.loads, text)
-            yield Text(split, text_id, words, tuple(image_ids))
 
-    def _from_store(self, records: Records, split: str | None, *, with_fields: bool) -> Iterator[Item]:
-        label = size_number(records.located, self._size)
+    def _from_store(self, records: Records, *, with_fields: bool) -> Iterator[Item]:
+        size = size_number(records.store, self._size)
         for position in range(records.count):
-            item = Item(id=position, location=[records.located.name, position], split=split)
+            item = Item(id=position, location=[records.store.name, position])
             try:
                 fields = json.loads(json.dumps(records.format.details(position), default=_plain))
                 item.id = fields.pop("id") if isinstance(fields["id"], str | int) else position
-                image = records.image(position, label)
+                image = records.image(position, size)
                 item.fingerprint, item.size = checksum(image).hex(), len(image)
                 item.fields = {name: value for name, value in fields.items() if with_fields and name != "id"}
             except DataError as error:
@@ -110,19 +95,14 @@ class StoreSource:
             if name not in self._open:
                 self._open[name] = Records(self._stores[name])
             records = self._open[name]
-            label = size_number(records.located, self._size)
-            image = records.image(position, label)
-            found = records.index.at(position).entries()[label][1] if records.index else checksum(image)
+            size = size_number(records.store, self._size)
+            image = records.image(position, size)
+            found = records.index.at(position).entries()[size][1] if records.index else checksum(image)
         except DataError as error:
             raise Rejected(Reason.UNREADABLE, str(error)) from None
         if found.hex() != fingerprint:
             raise Rejected(Reason.MISSING, "the store changed after it was listed")
         return image
-
-
-def _are_packlines(fields: Fields) -> bool:
-    """Boxes that packline placed, as opposed to a table's column of that name, whose convention nobody knows."""
-    return {"boxes", "labels", "classes", "crowd"} <= fields.keys()
 
 
 def _plain(value: Any) -> Any:

@@ -7,13 +7,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from packline.core.items import Listed, Skip, Source
+from packline.core.items import Listed
 from packline.core.once import Once
+from packline.core.own_files import MANIFEST
 from packline.core.recipe.model import SourceSettings
 from packline.dataset.local_copies import local_copy
-from packline.formats import FORMATS, format_class
+from packline.formats import usual_store_names
+from packline.sources.base import Source
 from packline.sources.sniffing import has_image_suffix
 from packline.storage.remote_path import RemotePath
+from packline.storage.trees.base import Skip
 from packline.storage.trees.bucket import has_manifest
 
 _SHARD = re.compile(r"\.(tfr|tfrec|tfrecords?|record)($|-)")
@@ -25,10 +28,9 @@ def looks_like_a_store(path: RemotePath) -> bool:
     if not path.is_dir():
         return path.suffix in (".mdb", ".lmdb") or bool(_SHARD.search(path.name))
     names = _first_names(path)
-    if ("manifest.json" in names and has_manifest(path)) or _holds_one_store(path, names):
+    if (MANIFEST in names and has_manifest(path)) or _holds_one_store(path, names):
         return True
-    splits = ("train", "valid", "val", "test")
-    usual = {format_class(format).store_name(split) for format in FORMATS for split in splits}
+    usual = usual_store_names()
     return any(
         name.endswith(".lmdb") or _holds_one_store(path / name, _first_names(path / name))
         for name in names

@@ -7,7 +7,7 @@ from pycocotools import mask as coco_masks
 import packline
 from packline.core.errors import Rejected, UsageError
 from packline.core.pixel_settings import PixelSettings
-from packline.core.schema import FRAME
+from packline.core.schema import FRAME, MASK_FIELDS, OBJECT_FIELDS, Schema
 from packline.imaging import masks
 from packline.imaging.annotations import placed
 from packline.imaging.render import render
@@ -28,12 +28,14 @@ from tests.support.scenes import (
 )
 from tests.support.sources import listed
 
+SCHEMA = Schema(OBJECT_FIELDS | MASK_FIELDS)
+
 
 def record_of(data, fields, **settings):
     settings = PixelSettings(**{"codec": "png", **settings})
     made = render(data, settings)
-    (fields,) = placed(fields, (made.width, made.height), made.orientation, settings)
-    return masks.as_arrays({**fields, "image": decode_stored(made.values[0])})
+    (fields,) = placed(fields, SCHEMA, (made.width, made.height), made.orientation, settings)
+    return masks.as_arrays({**fields, "image": decode_stored(made.values[0])}, SCHEMA)
 
 
 def packed_runs(mask):

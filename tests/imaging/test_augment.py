@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader
 import packline
 from packline.core.errors import UsageError
 from packline.core.recipe.loading import load_recipe
+from packline.core.schema import MASK_FIELDS, OBJECT_FIELDS, Schema
 from packline.imaging.augment.pipeline import Pipeline
 from packline.imaging.augment.transforms import library, transforms_of
 from tests.support.commands import refused, succeeds
@@ -16,6 +17,7 @@ from tests.support.scenes import BOX, assert_labels_fit, scene, shape, write_coc
 
 MOVES = "[HorizontalFlip, RandomRotate90, {RandomCrop: {height: 76, width: 76}}]"
 FLIP = {"HorizontalFlip": {"p": 1}}
+SCHEMA = Schema(OBJECT_FIELDS | MASK_FIELDS)
 
 
 def labelled():
@@ -60,12 +62,12 @@ def test_any_pipeline_moves_boxes_and_masks_and_drops_lost_objects():
     their_boxes = a.BboxParams("pascal_voc", label_fields=["own"])
     listed = [{"Crop": {"x_max": 100, "y_max": 70}}, {"VerticalFlip": {"p": 1}}, {"copies": 2}]
     for given in (listed, steps, a.Compose(steps), a.Compose(steps, their_boxes), a.Sequential(steps, p=1)):
-        record = pickle.loads(pickle.dumps(Pipeline(given)))(labelled())
+        record = pickle.loads(pickle.dumps(Pipeline(given, SCHEMA)))(labelled())
         assert (record["boxes"], record["labels"]) == ([[34, 20, 30, 40]], [7])
         assert_labels_fit(record)
-    empty = Pipeline([{"Crop": {"x_max": 20, "y_max": 9}}])(labelled())
+    empty = Pipeline([{"Crop": {"x_max": 20, "y_max": 9}}], SCHEMA)(labelled())
     assert (empty["boxes"], empty["masks"].shape) == ([], (0, 9, 20))
-    assert Pipeline([FLIP])(empty)["masks"].shape == (0, 9, 20)
+    assert Pipeline([FLIP], SCHEMA)(empty)["masks"].shape == (0, 9, 20)
 
 
 def test_copies_are_for_train_alone_and_are_the_same_however_they_came_about(server, tmp_path, spy):

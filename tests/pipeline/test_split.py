@@ -6,19 +6,18 @@ from packline.core.errors import DataError, UsageError
 from packline.core.items import Item
 from packline.core.recipe.loading import load_recipe
 from packline.pipeline.split import choose
-from packline.sources.listing import Listing
+from packline.sources.listing_writer import write_listing
 from packline.workers.cores import usable_cores
 
 
 @pytest.fixture
 def split(tmp_path):
     def split(items, output=None, **rule):
-        recipe, listing = (
-            load_recipe(None, {"split": rule, "output": output or {}}),
-            Listing(tmp_path / "listing"),
+        recipe = load_recipe(None, {"split": rule, "output": output or {}})
+        listing = write_listing(
+            tmp_path / "listing", [one if isinstance(one, Item) else Item(id=one) for one in items], 1 << 30
         )
-        listing.write([one if isinstance(one, Item) else Item(id=one) for one in items], recipe.source)
-        counts = choose(listing, recipe, str)
+        counts = choose(listing, recipe, str, [])
         return {
             name: [item.reason or json.loads(item.id) for item in listing.chosen(name)] for name in counts
         }

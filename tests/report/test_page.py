@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from packline.report import tiles, tiles_for
+from packline.report import tiles
 from packline.report.html import page_of
 from packline.report.tallies import Tally
+from packline.report.tiles import tiles_for
 from tests.support.browser import browsing
 from tests.support.commands import refused, succeeds
 from tests.support.data import edit_lmdb, photo, pixels_of, write_photos

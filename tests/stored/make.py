@@ -14,7 +14,7 @@ from PIL import Image
 
 import packline
 from packline.dataset.manifest import FORMAT_VERSION
-from packline.formats import FORMATS, format_class
+from packline.formats import FORMATS, format_named
 
 COUNT = 3
 
@@ -42,7 +42,7 @@ def main():
     path = Path(__file__).parent / f"v{FORMAT_VERSION}.tar.xz"
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(path, "x:xz") as archive:
         source = write_source(Path(scratch, "source"))
-        for name in filter(lambda name: format_class(name).rules, FORMATS):
+        for name in filter(lambda name: format_named(name).writer, FORMATS):
             output = Path(scratch, name)
             packline.pack(
                 source,

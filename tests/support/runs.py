@@ -5,8 +5,9 @@ import os
 import signal
 from contextlib import contextmanager
 
-from packline.dataset.checks import Depth, check_store
-from packline.dataset.stores import locate
+from packline.dataset.checks import check_store
+from packline.dataset.key_checks import Depth
+from packline.dataset.locating import locate
 from tests.support.commands import succeeds
 from tests.support.forking import Fork, command
 from tests.support.processes import all_end, descendants, wait_for

@@ -18,8 +18,8 @@ from pydantic import (
 )
 
 from packline.core.pixel_settings import Alpha, Codec, Filter, Mode, Orientation
+from packline.core.recipe.transforms import is_setting, normalised
 from packline.core.splits import split_named
-from packline.imaging.augment.transforms import is_setting, normalised
 
 
 def _no_bool(value: Any) -> Any:
@@ -208,3 +208,25 @@ class Recipe(Section):
     def copies_in(self, split: str) -> int:
         """How many records each item of the split becomes."""
         return augment.copies if (augment := self.augment_in(split)) else 1
+
+
+class ResolvedSource(SourceSettings):
+    path: str
+
+
+class ResolvedResize(ResizeSettings):
+    mode: Mode
+
+
+class ResolvedOutput(OutputSettings):
+    path: str
+    codec: Codec
+    quality: int
+
+
+class ResolvedRecipe(Recipe):
+    """A recipe with full paths, the source's kind and the format's defaults. Every stage works from one."""
+
+    source: ResolvedSource
+    resize: ResolvedResize
+    output: ResolvedOutput

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packline.core.splits import held_out_first, usual_place
-from packline.dataset.index import DECODED, Index, frozen_uri
-from packline.dataset.stores import StoreRef
+from packline.dataset.index import frozen_uri
+from packline.dataset.stores import IndexedStore
 from packline.workers.crash_marker import CrashMarker
 
 # Members are in order of precedence, so a group's first is the one to keep.
@@ -51,32 +51,26 @@ class Group(NamedTuple):
         }
 
 
-def comparable(stores: Sequence[StoreRef]) -> list[StoreRef]:
+def comparable(stores: Sequence[IndexedStore]) -> list[IndexedStore]:
     """The first store of each split, since two of one split hold the same items. Held-out splits come first."""
-    by_split = {store.split or "train": store for store in reversed(stores)}
+    by_split = {store.split: store for store in reversed(stores)}
     return [by_split[split] for split in sorted(by_split, key=held_out_first)]
 
 
-def write_duplicates(marker: CrashMarker, stores: Sequence[StoreRef], path: Path) -> None:
+def write_duplicates(marker: CrashMarker, stores: Sequence[IndexedStore], path: Path) -> None:
     """In a worker. The stores are `comparable`, and have whole indexes."""
     import numpy as np
 
     from packline.dataset.duplicates.search import group
 
-    indexes = [Index(store.index) for store in stores if store.index]
-
-    def columns(names: str) -> list[Iterator[Any]]:
-        return [
-            index.query(f"SELECT {names} FROM records WHERE {DECODED} ORDER BY rank") for index in indexes
-        ]
-
-    groups = group(itertools.chain(*columns("content_hash, width, height, thumbnail")), path.parent)
+    indexes = [store.open_index() for store in stores]
+    groups = group(itertools.chain.from_iterable(index.pictures() for index in indexes), path.parent)
     leaders = groups.same_picture
     has_copy = (np.bincount(leaders) > 1)[leaders]
     rows = (
         (store.name, store.split, *row)
-        for store, rows in zip(stores, columns("rank, id, position"), strict=True)
-        for row in rows
+        for store, index in zip(stores, indexes, strict=True)
+        for row in index.picture_places()
     )
     members = zip(np.flatnonzero(has_copy), itertools.compress(rows, has_copy), strict=False)
     draft = path.with_suffix(".draft")

@@ -32,6 +32,9 @@ class Framing(ABC):
     def framed(self, position: int, value: bytes) -> bytes: ...
 
     @abstractmethod
+    def framed_length(self, value: bytes) -> int: ...
+
+    @abstractmethod
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
         """Where each whole record starts and the last one ends, and whether anything is amiss after that."""
 

@@ -69,6 +69,9 @@ class TarFraming(Framing):
             parts += [member.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % _BLOCK)]
         return b"".join(parts)
 
+    def framed_length(self, value: bytes) -> int:
+        return sum(_BLOCK + len(data) + -len(data) % _BLOCK for data in unpacked(value).values())
+
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
         starts, key, end = array("Q"), None, 0
         with suppress(tarfile.TarError):

@@ -110,6 +110,9 @@ class TfRecordFraming(Framing):
     def framed(self, position: int, value: bytes) -> bytes:
         return frame(value)
 
+    def framed_length(self, value: bytes) -> int:
+        return len(value) + OVERHEAD
+
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
         offsets = frame_offsets(descriptor)
         return offsets, offsets[-1] < os.fstat(descriptor).st_size

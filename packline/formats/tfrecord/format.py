@@ -12,19 +12,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from packline.core.items import Record
 from packline.core.splits import split_named
-from packline.formats.base import FULL, Contents, Options, Record, Rules, size_names
+from packline.formats.base import FULL, Contents, Format, Options, Rules, size_names
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ShardContainer
 from packline.formats.containers.tfrecord_frames import TfRecordFraming, is_tfrecord
-from packline.formats.sharded import Sharded
+from packline.formats.sharded import ShardReader, ShardWriter
 
 if TYPE_CHECKING:
     from packline.core.items import Text
-    from packline.core.recipe.model import Recipe
+    from packline.core.recipe.model import ResolvedRecipe
     from packline.formats.tfrecord.image_examples import Examples
 
 _LAYOUT = "layout.pkl"
+_FRAMING = TfRecordFraming()
 _SHARD = re.compile(
     r"(?P<name>.+?)(-(?P<number>[0-9]{3,6}))?\.(tfr|tfrec|tfrecords?|record)"
     r"|(?P<stem>.+)-(?P<part>[0-9]{5})-of-(?P<parts>[0-9]{5})"
@@ -38,20 +40,15 @@ def _name_of(file: str) -> str | None:
     return match["name"] or match["stem"] if match else None
 
 
-class TfRecord(Sharded):
-    rules = Rules(
-        keeps_unsized=True, holds_arrays=True, sharded=True, output_keys=frozenset({"shard_records"})
-    )
-    framing = TfRecordFraming()
-
+class TfRecordReader(ShardReader):
     def open_container(self) -> ShardContainer:
         if self.options.get("single_file"):
-            return ShardContainer(self.path.parent, self.framing, self.path.name.__eq__, [_LAYOUT])
+            return ShardContainer(self.path.parent, _FRAMING, self.path.name.__eq__, [_LAYOUT])
         # In a store of packline's every shard counts, because training code globs them.
         name = None if "layout" in self.options else self.options["name"]
         return ShardContainer(
             self.path,
-            self.framing,
+            _FRAMING,
             lambda file: _name_of(file) == name if name else file.endswith(".tfr"),
             [_LAYOUT],
         )
@@ -61,9 +58,11 @@ class TfRecord(Sharded):
         from packline.formats.tfrecord.image_examples import Examples
 
         if "layout" in self.options:
-            return Examples(self.options["layout"], self.options["image"], self.options["json"])
-        keys = itertools.islice((key for key in self.store if key in self.store and key != _LAYOUT), 64)
-        return Examples.found_in(self.store.get(_LAYOUT), map(self.fetch, keys))
+            return Examples.of_options(self.options)
+        keys = itertools.islice(
+            (key for key in self.container if key in self.container and key != _LAYOUT), 64
+        )
+        return Examples.found_in(self.container.get(_LAYOUT), map(self.fetch, keys))
 
     def image(self, value: bytes) -> bytes:
         return self.examples.payload(value)
@@ -76,26 +75,11 @@ class TfRecord(Sharded):
     def array_layout(self) -> dict[str, dict[str, Any]] | None:
         return self.examples.layout if self.examples.image_name is None else None
 
-    @classmethod
-    def detect(cls, path: Path) -> list[Options]:
-        if path.is_file():
-            name = _name_of(path.name)
-            found = {"labels": [FULL], "single_file": True, "split": split_named(name or "")}
-            return [found] if name or is_tfrecord(path) else []
-        if not path.is_dir():
-            return []
-        with os.scandir(path) as entries:
-            first = [entry.name for entry in itertools.islice(entries, 200)]
-        if any(map(_PHOTO.fullmatch, first)) and _LAYOUT not in first:
-            return []
-        names = sorted({name for file in os.listdir(path) if (name := _name_of(file))})
-        return [{"labels": [FULL], "name": name, "split": split_named(name) or name} for name in names]
-
     def details(self, position: int) -> dict[str, Any]:
         return {"id": position, **self.examples.fields(self.fetch(self.keys_at(position)[0]))}
 
     def closing_keys(self) -> Iterator[str]:
-        if _LAYOUT in self.store:
+        if _LAYOUT in self.container:
             yield _LAYOUT
         # A gap in the numbering is a lost shard, though nothing says how many records it had.
         shards = self._shards[0]
@@ -113,8 +97,19 @@ class TfRecord(Sharded):
         if key == _LAYOUT:
             load_layout(self.fetch(key))
 
+
+class TfRecordWriter(ShardWriter):
+    rules = Rules(keeps_unsized=True, holds_arrays=True, output_keys=frozenset({"shard_records"}))
+    framing = _FRAMING
+
+    @cached_property
+    def examples(self) -> Examples:
+        from packline.formats.tfrecord.image_examples import Examples
+
+        return Examples.of_options(self.options)
+
     @classmethod
-    def choose_options(cls, recipe: Recipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
         kinds: dict[str, set[str]] = defaultdict(set)
         present: Counter[str] = Counter()
         count = 0
@@ -173,3 +168,21 @@ _SPECS: dict[str, dict[str, Any]] = {
 def _kind_of(value: Any) -> str:
     kind = type(value).__name__
     return "json" if kind not in _SPECS or (kind == "int" and value.bit_length() > 63) else kind
+
+
+def _detect(path: Path) -> list[Options]:
+    if path.is_file():
+        name = _name_of(path.name)
+        found = {"labels": [FULL], "single_file": True, "split": split_named(name or "")}
+        return [found] if name or is_tfrecord(path) else []
+    if not path.is_dir():
+        return []
+    with os.scandir(path) as entries:
+        first = [entry.name for entry in itertools.islice(entries, 200)]
+    if any(map(_PHOTO.fullmatch, first)) and _LAYOUT not in first:
+        return []
+    names = sorted({name for file in os.listdir(path) if (name := _name_of(file))})
+    return [{"labels": [FULL], "name": name, "split": split_named(name) or name} for name in names]
+
+
+TFRECORD = Format(_detect, TfRecordReader, TfRecordWriter)

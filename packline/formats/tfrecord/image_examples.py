@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.schema import PER_OBJECT
+from packline.core.schema import MASK_FIELDS, OBJECT_FIELDS
 from packline.formats.tfrecord.example import decode, encode
 from packline.formats.tfrecord.layout import Layout, checked_layout, infer_layout, load_layout
 from packline.imaging.signatures import format_of
 
-_USUAL_LISTS = ("captions", "text_ids", *PER_OBJECT)
+_USUAL_LISTS = ("captions", "text_ids", *OBJECT_FIELDS, *MASK_FIELDS)
 
 
 class Examples:
@@ -25,6 +25,10 @@ class Examples:
         self.image_name = image_name
         self._as_json = as_json
         self._declared = True
+
+    @classmethod
+    def of_options(cls, options: Mapping[str, Any]) -> "Examples":
+        return cls(options["layout"], options["image"], options["json"])
 
     @classmethod
     def found_in(cls, layout_file: bytes | None, first_records: Iterable[bytes]) -> "Examples":

@@ -10,7 +10,7 @@ from PIL import Image
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.pixel_settings import PixelSettings
 from packline.core.recipe.model import AugmentSettings
-from packline.core.schema import Fields
+from packline.core.schema import Fields, Schema
 from packline.imaging import masks, render
 from packline.imaging.annotations import joined, placed
 from packline.imaging.augment.pipeline import Pipeline
@@ -20,9 +20,9 @@ from packline.imaging.stored import decode_stored
 
 
 class Copier:
-    def __init__(self, augment: AugmentSettings, settings: PixelSettings) -> None:
-        self._augment, self._settings = augment, settings
-        self._pipeline = Pipeline(list(augment.transforms))
+    def __init__(self, augment: AugmentSettings, schema: Schema, settings: PixelSettings) -> None:
+        self._augment, self._schema, self._settings = augment, schema, settings
+        self._pipeline = Pipeline(list(augment.transforms), schema)
         import cv2
 
         cv2.setNumThreads(0)  # each worker has one core
@@ -34,7 +34,7 @@ class Copier:
         settings = self._settings
         rendered = render.render(data, dataclasses.replace(settings, codec="raw"))
         codec = render.codec_for(identify(data), settings)
-        each = placed(fields, (rendered.width, rendered.height), rendered.orientation, settings)
+        each = placed(fields, self._schema, (rendered.width, rendered.height), rendered.orientation, settings)
         copies = []
         for copy in range(self._augment.copies):
             seed = xxhash.xxh3_64_intdigest(json.dumps([self._augment.seed, item_id, copy]).encode())
@@ -43,7 +43,10 @@ class Copier:
                 for value, own in zip(rendered.values, each, strict=True)
             ]
             copies.append(
-                ([value for value, _ in made], joined([own for _, own in made], settings) | {"copy": copy})
+                (
+                    [value for value, _ in made],
+                    joined([own for _, own in made], self._schema, settings) | {"copy": copy},
+                )
             )
         return rendered, copies
 
@@ -51,7 +54,7 @@ class Copier:
         image = decode_stored(raw, alpha=not raw.startswith(b"P6"))
         self._pipeline.seed(seed)
         try:
-            record = self._pipeline(masks.as_arrays({**fields, "image": image}))
+            record = self._pipeline(masks.as_arrays({**fields, "image": image}, self._schema))
         except Exception as error:  # albumentations and OpenCV raise many kinds
             raise Rejected(
                 Reason.UNSUPPORTED, f"augment failed on it: {' '.join(str(error).split())[:200]}"
@@ -62,8 +65,8 @@ class Copier:
                 f"augment gives {image.dtype} pixels of shape {image.shape}, and a store holds 8-bit colour: "
                 "move transforms such as Normalize to packline.open(transform=...)."
             )
-        if isinstance(record.get("masks"), np.ndarray):
-            record["masks"] = list(map(masks.to_runs, record["masks"]))
+        if (name := self._schema.masks) and isinstance(record.get(name), np.ndarray):
+            record[name] = list(map(masks.to_runs, record[name]))
         check_fits((image.shape[1], image.shape[0]), codec)
         return encode(
             Image.fromarray(image), codec, self._settings.quality, exact=self._settings.exact

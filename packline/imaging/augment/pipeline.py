@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from packline.core.schema import Fields, has_boxes, kept_objects
-from packline.imaging.augment.transforms import is_setting, library, transforms_of
+from packline.core.recipe.transforms import is_setting
+from packline.core.schema import Fields, Schema
+from packline.imaging.augment.transforms import library, transforms_of
 
 _BOX_FILTERS = ("min_area", "min_visibility", "min_width", "min_height")
 
@@ -23,8 +24,9 @@ def is_albumentations(transform: Any) -> bool:
 
 
 class Pipeline:
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, schema: Schema) -> None:
         """`given` is a Compose, one transform, or a list of transforms or of their names and arguments."""
+        self._schema = schema
         module, chance, filters = library(), 1.0, {}
         if isinstance(given, module.Compose):
             steps, chance = given.transforms, given.p
@@ -57,20 +59,26 @@ class Pipeline:
     def __call__(self, record: Fields) -> Fields:
         if self._seeded_in != os.getpid():
             self.seed((_worker_seed() + self._own_seed) % 2**64)
-        if not has_boxes(record):
+        schema = self._schema
+        if (given := schema.boxes_in(record)) is None:
             return {**record, "image": self._plain(image=record["image"])["image"]}
-        boxes, masks = np.array(record["boxes"], np.float32).reshape(-1, 4), record.get("masks")
+        boxes, masks = np.array(given, np.float32).reshape(-1, 4), record.get(schema.masks or "")
         solid = np.flatnonzero((boxes[:, 2:] > 0).all(axis=1))
         more = {"masks": masks} if isinstance(masks, np.ndarray) and len(masks) else {}
         made = self._with_boxes(image=record["image"], bboxes=boxes[solid], objects=solid.tolist(), **more)
         kept = [int(at) for at in made["objects"]]
         moved = np.array(made["bboxes"], np.float64).reshape(-1, 4).round(2).tolist()
-        result = {**record, **kept_objects(record, kept), "image": made["image"], "boxes": moved}
+        result = {
+            **record,
+            **schema.kept_objects(record, kept),
+            "image": made["image"],
+            str(schema.boxes): moved,
+        }
         if more:
-            result["masks"] = made["masks"][kept]
+            result[str(schema.masks)] = made["masks"][kept]
         elif isinstance(masks, np.ndarray):
             shape = made["image"].shape
-            result["masks"] = np.zeros(
+            result[str(schema.masks)] = np.zeros(
                 (0, *(shape[:2] if isinstance(made["image"], np.ndarray) else shape[1:])), np.uint8
             )
         return result

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Ignored, Listed, Location, Skip
+from packline.core.items import ArrayLayout, Ignored, Listed
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.sources.arrays.npz import Layout, difference, layout_of
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.sorted_files import sorted_files
 from packline.storage.scratch import packed, scratch, unpacked
-from packline.storage.trees.base import File, Tree, suffix_of, too_large
+from packline.storage.trees.base import File, Location, Skip, Tree, suffix_of, too_large
 from packline.storage.trees.roots import folder_tree, require
 
 _SCHEMA = "CREATE TABLE layouts (layout TEXT, reason TEXT, detail BLOB)"

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from packline.core.errors import DataError, UsageError
-from packline.core.items import Location, Skip
 from packline.sources.names import split_from
-from packline.storage.trees.base import Tree
+from packline.storage.trees.base import Location, Skip, Tree
 from packline.storage.trees.zip import is_zip, open_tree
 
 _NAME = re.compile(

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Id
-from packline.core.schema import Fields, is_box
+from packline.core.items import Declared, Id
+from packline.core.schema import MASK_FIELDS, OBJECT_FIELDS, Fields, is_box
 from packline.sources.names import id_from_json, id_from_text
 
 SCHEMA = "CREATE TABLE objects (image BLOB, number INTEGER, object TEXT);"
@@ -39,6 +39,9 @@ class Objects:
         rows = ((key, number, self._kept(entry)) for number, (key, entry) in enumerate(annotations, 1))
         self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
         self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
+
+    def declared(self) -> Declared:
+        return Declared(OBJECT_FIELDS | (MASK_FIELDS if self._masks else {}), self._names)
 
     def _kept(self, entry: Any) -> str | None:
         if not (isinstance(entry, dict) and isinstance(entry.get("bbox"), list)):

@@ -8,17 +8,18 @@ from typing import Any, ClassVar
 import ijson
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import HasAnnotations, Ignored, Item, Listed, Location, Notice, Prefetching, Skip
+from packline.core.items import Ignored, Item, Listed, Notice
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
-from packline.core.schema import FRAME
+from packline.core.schema import Frame
 from packline.core.text import as_utf8
+from packline.sources.base import HasAnnotations, Prefetching
 from packline.sources.coco.layout import Annotations, CocoLayout, Place
 from packline.sources.coco.objects import SCHEMA as OBJECTS_SCHEMA
 from packline.sources.coco.objects import Objects, as_number
 from packline.sources.names import id_from_json, id_from_text
 from packline.storage.scratch import packed, scratch, unpacked
-from packline.storage.trees.base import find
+from packline.storage.trees.base import Location, Skip, find
 from packline.storage.trees.roots import require
 
 _SCHEMA = """
@@ -177,7 +178,7 @@ class _Split:
             elif self._file.kind == "captions" or (isinstance(entry, dict) and "caption" in entry):
                 yield self._malformed(f"annotation {number}", 'an "image_id" and a "caption" that is text')
 
-    def _load_objects(self) -> Iterator[Item]:
+    def _load_objects(self) -> Iterator[Listed]:
         file = self._layout.instances_for(self._file)
         self._objects = Objects(self._database, file.name, masks=self._settings.masks)
         keyed = ((_id_key(entry, "image_id"), entry) for entry in self._entries("annotations", file))
@@ -185,13 +186,16 @@ class _Split:
             pair for pair in keyed if file.kind or not (isinstance(pair[1], dict) and "caption" in pair[1])
         )
         self._objects.load(self._entries("categories", file), boxes)
+        yield self._objects.declared()
         for number in self._objects.without_image():
             yield self._malformed(f"annotation {number}", 'an "image_id"', file)
 
     def _items(self, folder: Place) -> Iterator[Item]:
         tree = self._layout.tree(folder.archive)
         query = "SELECT caption FROM captions WHERE image = ? ORDER BY rowid"
-        for number, key, name, *frame in self._database.execute("SELECT rowid, * FROM images ORDER BY rowid"):
+        for number, key, name, width, height in self._database.execute(
+            "SELECT rowid, * FROM images ORDER BY rowid"
+        ):
             if key is None or name is None:
                 yield self._malformed(f"image {number}", 'an "id" and a "file_name"')
                 continue
@@ -201,8 +205,8 @@ class _Split:
             item.location = [folder.archive, file.path]
             if self._objects:
                 try:
-                    drawn_on = [*frame, self._settings.upright_boxes]
-                    item.fields = {**item.fields, **self._objects.fields_of(key), FRAME: drawn_on}
+                    item.fields = {**item.fields, **self._objects.fields_of(key)}
+                    item.frame = Frame(width, height, self._settings.upright_boxes)
                 except Rejected as problem:
                     item.problem = item.problem or problem
             yield item

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Ignored, Item, Listed, Location, Notice, Prefetching, Skip
+from packline.core.items import Ignored, Item, Listed, Notice
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
+from packline.sources.base import Prefetching
 from packline.sources.lines import bad_line
 from packline.sources.names import id_from_json, split_from
 from packline.sources.table.rows import CAPTION_COLUMNS, Table, read_csv, read_json_lines
 from packline.storage.scratch import packed, scratch
-from packline.storage.trees.base import Tree, find
+from packline.storage.trees.base import Location, Skip, Tree, find
 from packline.storage.trees.roots import folder_tree, is_file, require
 
 _READERS = {".csv": read_csv, ".tsv": read_csv, ".jsonl": read_json_lines, ".ndjson": read_json_lines}

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from xxhash import xxh3_128_hexdigest
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Item, Listed, Location, Notice, Skip
+from packline.core.items import Item, Listed, Notice
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.core.text import HEAD_BYTES, encoding_of
@@ -22,7 +22,7 @@ from packline.sources.table.csv_file import plain_name
 from packline.sources.tsv.texts import SCHEMA as TEXTS_SCHEMA
 from packline.sources.tsv.texts import Texts, number_key
 from packline.storage.scratch import packed, scratch, unpacked
-from packline.storage.trees.base import is_junk, too_large
+from packline.storage.trees.base import Location, Skip, is_junk, too_large
 from packline.storage.trees.roots import folder_tree, require
 
 _IMAGES, _TEXTS = "_imgs.tsv", "_texts.jsonl"

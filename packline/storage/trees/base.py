@@ -1,19 +1,23 @@
 """Named files under one root, on disk, at a URL or in a zip, behind one interface."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar
 
 from packline.core.errors import Reason, Rejected
 from packline.core.items import Id, Ignored, Item
+from packline.storage.remote_path import RemotePath
+
+Location = Path | RemotePath
+# packline's own output: resolved paths, and URLs.
+Skip = frozenset[Path | str]
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-MANIFEST_START = re.compile(rb'\s*\{\s*"packline"\s*:')
 _JUNK = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"})
 
 
@@ -25,12 +29,14 @@ class File:
     size: int = 0
     fingerprint: str = ""
     problem: Rejected | None = None
+    stamp: str = ""
 
     def as_item(self, id: Id, split: str | None, fields: Mapping[str, Any]) -> Item:
         return Item(
             id=id,
             location=self.path,
             fingerprint=self.fingerprint,
+            stamp=self.stamp,
             size=self.size,
             split=split,
             fields=fields,

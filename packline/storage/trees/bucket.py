@@ -9,12 +9,13 @@ from itertools import islice
 from typing import IO, Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Ignored, Skip
+from packline.core.items import Ignored
+from packline.core.own_files import MANIFEST, MANIFEST_START, SIDECAR
 from packline.core.threads import concurrently
 from packline.storage.backend import Denied, Object, storage_for
 from packline.storage.remote_path import RemoteFile, RemotePath
 from packline.storage.scratch import explaining_a_full_disk, temporary_database
-from packline.storage.trees.base import MANIFEST_START, File, R, T, holds_junk, too_large
+from packline.storage.trees.base import File, R, Skip, T, holds_junk, too_large
 from packline.storage.urls import is_url
 
 # A table may give each image a folder of its own. Past this many, their common parent is listed instead.
@@ -119,7 +120,7 @@ class BucketTree:
         for one in self._catalogue.under(folder):
             parts = one.name.split("/")
             above = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
-            output = next((name for name in above if name in outputs or name.endswith(".packline")), None)
+            output = next((name for name in above if name in outputs or name.endswith(SIDECAR)), None)
             if output is None:
                 yield Ignored() if holds_junk(one.name) else _described(under + one.name, one)
             elif output != last:
@@ -190,15 +191,13 @@ class BucketTree:
         # Only a manifest with an index beside it is worth a request.
         indexed = {one.name.rpartition("/index/")[0] for one in self._catalogue.under(folder, "*/index/*")}
         for name in indexed - found:
-            if self._catalogue.known(f"{start}{name}/manifest.json") and has_manifest(
-                RemotePath(start + name)
-            ):
+            if self._catalogue.known(f"{start}{name}/{MANIFEST}") and has_manifest(RemotePath(start + name)):
                 found.add(name)
         return found
 
 
 def has_manifest(folder: RemotePath) -> bool:
     try:
-        return bool(MANIFEST_START.match(BucketTree(folder).part("manifest.json", 0, 256)))
+        return bool(MANIFEST_START.match(BucketTree(folder).part(MANIFEST, 0, 256)))
     except Rejected:
         return False

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Ignored, Skip
-from packline.storage.trees.base import MANIFEST_START, File, R, T, is_junk, too_large
+from packline.core.items import Ignored
+from packline.core.own_files import MANIFEST, MANIFEST_START, SIDECAR
+from packline.storage.trees.base import File, R, Skip, T, is_junk, too_large
 
 _ABSENT = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EISDIR})
 
@@ -61,7 +62,8 @@ def _identities(paths: Iterable[Path]) -> frozenset[_Identity]:
 
 
 def _described(path: str, status: os.stat_result) -> File:
-    return File(path, status.st_size, f"{status.st_size}:{status.st_mtime_ns}")
+    stamp = f"{status.st_ino:x}:{status.st_ctime_ns:x}"
+    return File(path, status.st_size, f"{status.st_size}:{status.st_mtime_ns}", None, stamp)
 
 
 def _decoded(name: bytes) -> str:
@@ -207,10 +209,10 @@ class DiskTree:
         return 1
 
     def _is_output(self, folder: str) -> bool:
-        if folder.endswith(".packline") or os.path.exists(self._full(f"{folder}/.work/packline.lock")):
+        if folder.endswith(SIDECAR) or os.path.exists(self._full(f"{folder}/.work/packline.lock")):
             return True
         try:
-            with self.open(f"{folder}/manifest.json") as file:
+            with self.open(f"{folder}/{MANIFEST}") as file:
                 return bool(MANIFEST_START.match(file.read(256)))
         except Rejected:
             return False

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.core.items import Location, Skip
 from packline.storage import objects
+from packline.storage.trees.base import Location, Skip
 from packline.storage.trees.bucket import BucketTree
 from packline.storage.trees.disk import DiskTree, require_on_disk
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import IO
 
 from packline.core.errors import DataError, Reason, Rejected, TransientError, UsageError
-from packline.core.items import Ignored, Location, Skip
+from packline.core.items import Ignored
 from packline.core.splits import split_named
 from packline.core.threads import concurrently
 from packline.storage.backend import storage_for
 from packline.storage.remote_path import RemoteFile
-from packline.storage.trees.base import File, R, T, Tree, holds_junk, too_large
+from packline.storage.trees.base import File, Location, R, Skip, T, Tree, holds_junk, too_large
 from packline.storage.trees.roots import folder_tree
 
 _ENCRYPTED = 0x1

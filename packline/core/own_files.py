@@ -1,0 +1,19 @@
+"""The names of the files that packline writes beside its stores, and how each of them begins."""
+
+import re
+from pathlib import Path
+
+MANIFEST, REPORT, PAGE = "manifest.json", "report.json", "report.html"
+# With `output.single`, they lie in a folder of the store's name and this.
+SIDECAR = ".packline"
+
+MANIFEST_START = re.compile(rb'\s*\{\s*"packline"\s*:')
+REPORT_START = re.compile(rb'\s*\{\s*"ok"\s*:\s*(true|false)\s*,\s*"output"\s*:')
+PAGE_START = re.compile(rb'.{0,256}<meta name="generator" content="packline">', re.DOTALL)
+
+
+def begins_with(path: Path, start: re.Pattern[bytes]) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(start.match(file.read(512)))

@@ -1,0 +1,79 @@
+"""Random access to the records of any store."""
+
+import json
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from packline.core.errors import DataError, Rejected, UsageError
+from packline.core.schema import Schema
+from packline.dataset.index import IndexRow, checksum
+from packline.dataset.stores import IndexedStore, StoreRef
+
+_SCHEMA_SAMPLE = 16
+
+
+class Records:
+    """One open store. With an index, ids and fields come from there and each image's checksum is checked."""
+
+    def __init__(self, store: StoreRef) -> None:
+        self.store = store
+        self.format = store.open()
+        self.format.container  # noqa: B018 (opened now, so that a repack cannot come between store and index)
+        self.index = store.open_index() if isinstance(store, IndexedStore) else None
+        self.entry = store.entry if isinstance(store, IndexedStore) else None
+        self.count = self.entry.records if self.entry else self.format.count()
+
+    @cached_property
+    def schema(self) -> Schema:
+        if self.entry and self.entry.schema:
+            return Schema(self.entry.schema)
+        sample = []
+        for position in range(0, self.count, 1 + self.count // _SCHEMA_SAMPLE):
+            with suppress(DataError):
+                sample.append(self.details(position))
+        return Schema.guessed(sample)
+
+    def image(self, position: int, size: int) -> bytes:
+        if self.index is None:
+            return self.format.image(self.format.fetch(self.format.keys_at(position)[size]))
+        return self.checked_image(*self.index.at(position).entries()[size])
+
+    def checked_image(self, key: str, expected: bytes) -> bytes:
+        value = self.format.fetch(key)
+        if checksum(value) != expected:
+            name = self.format.key_text(key)
+            raise DataError(f"{name} in {self.store.path} is damaged: `packline repair` restores it.")
+        return self.format.image(value)
+
+    def details(self, position: int) -> dict[str, Any]:
+        """The record's id and fields."""
+        return _details(self.index.at(position)) if self.index else self.format.details(position)
+
+    def record(self, position: int, size: int, *, alpha: bool = False) -> dict[str, Any]:
+        if self.index is None:
+            details, image = self.format.details(position), self.image(position, size)
+        else:
+            row = self.index.at(position)
+            details, image = _details(row), self.checked_image(*row.entries()[size])
+        try:
+            return {
+                **self.schema.for_size(details, self.format.sizes[size]),
+                **self.format.unpack(image, alpha=alpha),
+            }
+        except Rejected as error:
+            raise DataError(f"Record {position} in {self.store.path} does not decode ({error}).") from None
+
+
+def _details(row: IndexRow) -> dict[str, Any]:
+    return {"id": json.loads(row.id), **json.loads(row.fields)}
+
+
+def size_number(store: StoreRef, size: int | None) -> int:
+    """Which of a record's images has that size. The default is the largest."""
+    sizes: list[str] = store.options["labels"]
+    if size is None:
+        return len(sizes) - 1
+    if str(size) not in sizes:
+        raise UsageError(f"{store.path} has no size {size}: it was packed at {', '.join(sizes)}.")
+    return sizes.index(str(size))

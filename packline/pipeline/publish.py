@@ -1,0 +1,42 @@
+"""The publish stage: give the verified stores their final names."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from packline.pipeline import guards
+from packline.pipeline.run import Run
+from packline.pipeline.run_page import PageWriter
+from packline.pipeline.run_report import stopped
+from packline.pipeline.stage_results import Built, Published
+from packline.pipeline.staging import PlannedStore, sweep
+
+
+def publish_stores(run: Run, built: Built) -> Published:
+    run.progress.begin("publish")
+    plan, stores = built.plan, run.published()
+    staged = {name: store.entry for name, store in built.stores.items()}
+    entries = {name: store.entry for name, store in stores.items() if name in plan.names} | staged
+    if plan.facts.get("found") and not any(entry.records for entry in entries.values()):
+        raise stopped(run, built, "Every item was rejected, so nothing was published.")
+    if not plan.overwrite:
+        for name in staged.keys() & stores.keys():
+            guards.check_loss(stores[name], staged[name].records)
+    if run.destination.is_remote:  # once published, the stores are no longer on this machine
+        for store in built.stores.values():
+            PageWriter(run, built).summary_of(store.target)
+    warnings = run.destination.publish(staged) if staged else []
+    _describe_current(run, [one for one in plan.planned if one.name not in staged])
+    sweep(run.output, set(plan.names))
+    run.destination.tidy()
+    return Published(built, warnings)
+
+
+def _describe_current(run: Run, current: Iterable[PlannedStore]) -> None:
+    """A source that moved, say, changes no record, but a repair has to know."""
+    manifest = run.output.manifest()
+    before = dict(manifest.stores)
+    for store in current:
+        now = {key: getattr(store.entry, key) for key in ("recipe", "schema", "classes", "listing")}
+        manifest.stores[store.name] = replace(before[store.name], **now)
+    if manifest.stores != before:
+        run.destination.write_manifest(manifest)

@@ -1,0 +1,104 @@
+"""A run's `report.json`, also where it stops."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from packline.core.errors import DataError
+from packline.core.own_files import REPORT
+from packline.core.wording import counted
+from packline.dataset.duplicates.groups import Duplicates
+from packline.dataset.index import DROPPED, ENLARGED, EXCLUDED, PADDED
+from packline.dataset.stores import IndexedStore
+from packline.pipeline.run import Run
+from packline.pipeline.run_page import PageWriter
+from packline.pipeline.stage_results import Built
+from packline.report.model import Report, capped, failure, total_of, verdict
+from packline.report.rejects import listed_rejects
+
+
+def too_many_rejects(run: Run, built: Built) -> DataError:
+    count, advice = counted(built.rejects, "item"), built.plan.reject_limit.advice
+    return stopped(run, built, f"Rejected {count}, {advice}. Nothing was published; finished work is kept.")
+
+
+def stopped(run: Run, built: Built, reason: str) -> DataError:
+    """The error for a run that publishes nothing, with its report so far."""
+    everything = run.published() | {name: store.target for name, store in built.stores.items()}
+    stores = [store for name, store in everything.items() if name in built.plan.names]
+    report = run_report(run, built, stores, {"splits": {}, "problems": [reason], "warnings": []})
+    if report["rejected"]:
+        first = report["rejected"][0]
+        report["error"] += f" The first reject is {first['source']} ({first['reason']})."
+    PageWriter(run, built).write(report, stores, None)
+    save_report(run, report)
+    return failure(report)
+
+
+def _listed(run: Run, name: str, entries: Iterator[Any]) -> Report:
+    file = run.output.home / f"report.{name}.jsonl"
+    file.unlink(missing_ok=True)
+    listed = capped(name, entries, file)
+    if run.destination.is_remote and f"{name}_file" in listed:
+        run.destination.write_file(file.name, file.read_bytes())
+        listed[f"{name}_file"] = run.destination.reworded(str(file))
+    return listed
+
+
+def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
+    report |= _listed(run, "duplicates", (group.for_report() for group in found.groups()))
+    if leaks := found.leaks():
+        first = report["duplicates"][0]
+        pair = list(dict(zip(first["splits"], first["sources"], strict=True)).items())[:2]
+        example = " and ".join(f"{source} in {split}" for split, source in pair)
+        report["warnings"].append(
+            f"Splits leak: they share {counted(leaks, 'picture')}, such as {example}. "
+            "See report.html, or set split.duplicates to drop."
+        )
+
+
+def run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: Report) -> Report:
+    plan, indexes = (
+        built.plan,
+        {store.name: store.open_index() for store in stores if store.has_whole_index()},
+    )
+    flags = {name: index.count_flags() for name, index in indexes.items()}
+
+    def flagged(flag: int) -> int:
+        return sum(count for counts in flags.values() for own, count in counts.items() if own & flag)
+
+    packed = sum(counts.total() for counts in flags.values())
+    processed = sum(min(built.decoded[name], counts.total()) for name, counts in flags.items())
+    dropped, excluded = (
+        sum(index.count_left_out(why) for index in indexes.values()) for why in (DROPPED, EXCLUDED)
+    )
+    rejected = _listed(run, "rejected", listed_rejects(indexes.values()))
+    rejected["rejected_total"] = rejects = total_of(rejected, "rejected")
+    warnings = [*plan.warnings, *checked["warnings"]]
+    if rejects and checked["splits"] and plan.reject_limit.warning:
+        warnings.append(plan.reject_limit.warning)
+    report = {
+        "ok": True,
+        "output": run.destination.name,
+        "format": stores[0].format if stores else None,
+        "found": packed + dropped + excluded + rejects,
+        "ignored": 0,
+        **plan.facts,
+        "processed": processed,
+        "reused": packed - processed,
+        "dropped": dropped,
+        "excluded": excluded,
+        "enlarged": flagged(ENLARGED),
+        "padded": flagged(PADDED),
+        "splits": checked["splits"],
+        **rejected,
+        "problems": list(map(run.destination.reworded, [*plan.problems, *checked["problems"]])),
+        "warnings": list(map(run.destination.reworded, warnings)),
+        "seconds": run.progress.seconds(),
+    }
+    return verdict(report)
+
+
+def save_report(run: Run, report: Report) -> None:
+    report["seconds"] = run.progress.seconds()
+    run.destination.write_file(REPORT, json.dumps(report, indent=2).encode() + b"\n")

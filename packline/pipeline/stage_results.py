@@ -1,0 +1,68 @@
+"""What each stage of a pack or a repair hands to the next."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from packline.pipeline.staging import PlannedStore, StagedStore
+from packline.report.model import Report
+
+
+@dataclass(frozen=True)
+class RejectLimit:
+    allowed: int
+    # How the sentence goes on that says how many items were rejected.
+    advice: str
+    # A warning for a run that has any rejects.
+    warning: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    # The stores that the run answers for.
+    names: Sequence[str]
+    # Those whose items were chosen from the source, whether or not they are built.
+    planned: Sequence[PlannedStore]
+    # Those to build.
+    staged: Sequence[StagedStore]
+    # Those that stay as they are, having been found to have every key; each with its count of rejects.
+    current: Mapping[str, int] = field(default_factory=dict)
+    reject_limit: RejectLimit
+    overwrite: bool = False
+    # What the report says of the source.
+    facts: Report = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    problems: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Built:
+    plan: Plan
+    stores: Mapping[str, StagedStore]
+    # By store: the items decoded in this run, and those rejected by the store as it now stands.
+    decoded: Counter[str] = field(default_factory=Counter)
+    rejected: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def rejects(self) -> int:
+        standing = sum(count for name, count in self.plan.current.items() if name not in self.stores)
+        return standing + sum(self.rejected.values())
+
+    @property
+    def has_too_many_rejects(self) -> bool:
+        return self.rejects > self.plan.reject_limit.allowed
+
+    def with_store(self, store: StagedStore, decoded: int = 0, rejected: int = 0) -> "Built":
+        name = store.name
+        return Built(
+            self.plan,
+            {**self.stores, name: store},
+            self.decoded + Counter({name: decoded}),
+            {**self.rejected, name: rejected},
+        )
+
+
+@dataclass(frozen=True)
+class Published:
+    built: Built
+    warnings: Sequence[str]

@@ -1,0 +1,118 @@
+"""Work out one store's entry from the items that were chosen for it."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import xxhash
+
+from packline.core.recipe.model import Recipe, ResolvedRecipe
+from packline.core.schema import FRAME, FieldType, Schema, in_label_order
+from packline.dataset.digests import digest_of, for_manifest, pixel_digest
+from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
+from packline.formats import writer_class
+from packline.pipeline.staging import PlannedStore
+from packline.sources.listing import Listing, SourceFacts
+
+_SINGLE = "store"
+_ROWS_A_PIECE, _BYTES_A_PIECE = 500, 8 << 20
+
+
+class _Contents:
+    def __init__(self, listing: Listing, name: str, is_augmented: bool, warn: Callable[[str], None]) -> None:
+        self._added = {"copy": 0} if is_augmented else {}
+        self._listing, self._name, self._warn = listing, name, warn
+        self.array_layout = listing.facts.array_layout
+
+    def _column(self, column: str) -> Iterator[Any]:
+        sql = f"SELECT {column} FROM chosen WHERE store = ? AND reason IS NULL ORDER BY rank"
+        return (json.loads(value) for (value,) in self._listing.query(sql, self._name))
+
+    def ids(self) -> Iterator[Any]:
+        return self._column("id")
+
+    def fields(self) -> Iterator[dict[str, Any]]:
+        for fields in self._column("fields"):
+            fields.pop(FRAME, None)
+            yield fields | self._added
+
+    def source_has_captions(self) -> bool:
+        return self._listing.facts.has_captions
+
+    def warn(self, message: str) -> None:
+        self._warn(message)
+
+
+def store_name(recipe: Recipe, split: str) -> str:
+    return _SINGLE if recipe.output.single else writer_class(recipe.output.format).store_name(split)
+
+
+def schema_of(facts: SourceFacts, *, augmented: bool = False) -> Schema:
+    arrays = facts.array_layout
+    own = {"image": FieldType.PHOTO} if arrays is None else dict.fromkeys(arrays, FieldType.ARRAY)
+    return Schema(own | facts.types | ({"copy": FieldType.NUMBER} if augmented else {}))
+
+
+def plan_store(
+    recipe: ResolvedRecipe, listing: Listing, split: str, items: int, warn: Callable[[str], None]
+) -> PlannedStore:
+    name, writer = store_name(recipe, split), writer_class(recipe.output.format)
+    if not items:
+        warn(f"No item falls in {split}, so that store is empty.")
+    held = writer.rules.only_fields
+    if held is not None and (lost := [field for field in listing.facts.types if field not in held]):
+        warn(
+            f"{recipe.output.format} has no place for {', '.join(lost[:10])}, so its own readers get none: "
+            "they stay in the index, for packline.open."
+        )
+    augmented = recipe.augment_in(split) is not None
+    entry = StoreEntry(
+        version=FORMAT_VERSION,
+        split=split,
+        format=recipe.output.format,
+        records=0,
+        options=json.loads(
+            json.dumps(writer.choose_options(recipe, split, _Contents(listing, name, augmented, warn)))
+        ),
+        recipe=for_manifest(recipe),
+        schema=schema_of(listing.facts, augmented=augmented).as_json(),
+        classes=in_label_order(
+            {label: one for group in listing.facts.classes for label, one in group.items()}
+        ),
+        token="",
+        index_checksum="",
+        pixels=pixel_digest(recipe, split),
+        inputs="",
+    )
+    planned = PlannedStore(
+        name=name, entry=entry, recipe=recipe, listing=listing, items=items * recipe.copies_in(split)
+    )
+    return with_digests(planned)
+
+
+def with_digests(store: PlannedStore) -> PlannedStore:
+    items, stamps = xxhash.xxh3_128(), xxhash.xxh3_128()
+    # Read in pieces, since a row at a time takes twice as long.
+    sql = """SELECT group_concat(id || char(31) || fingerprint || char(31) || fields || char(10), ''),
+        group_concat(stamp || char(10), '')
+        FROM (SELECT * FROM chosen WHERE store = ? AND rank >= ?2 AND rank < ?2 + ?3 ORDER BY rank)"""
+    rows = min(_ROWS_A_PIECE, 1 + _BYTES_A_PIECE // (1 + store.listing.facts.longest_fields))
+    with store.listing.connect() as db:
+        for start in range(0, store.items, rows):
+            for digest, piece in zip(
+                (items, stamps), db.execute(sql, (store.name, start, rows)).fetchone(), strict=True
+            ):
+                digest.update(piece.encode())
+    inputs = inputs_digest(store, items)
+    return store.with_entry(inputs=inputs, listing=digest_of([inputs, stamps.hexdigest()]))
+
+
+def inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
+    """Changes whenever anything changes that could change the store. `items` has been fed a line for each."""
+    entry = store.entry
+    for text in store.listing.query(
+        "SELECT * FROM texts WHERE split IN (?, 'train') ORDER BY rowid", entry.split
+    ):
+        items.update("\0".join(text).encode() + b"\n")
+    limits = [store.recipe.image.max_pixels, store.recipe.split.duplicates]
+    return digest_of([items.hexdigest(), entry.format, entry.options, entry.pixels, *limits])

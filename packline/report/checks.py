@@ -1,0 +1,32 @@
+"""The report of a scan or a verification."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from packline.dataset.key_checks import CheckResult
+from packline.dataset.stores import FoundStores
+from packline.report.model import Report, capped, verdict
+
+PENDING = "Publishing is under way or was interrupted: the next pack finishes it."
+
+
+def report_of_checks(found: FoundStores, results: Iterable[CheckResult]) -> Report:
+    splits: dict[str, dict[str, Any]] = {}
+    problems = [PENDING] if found.is_pending else []
+    warnings = []
+    for title, result in zip(found.titles(), results, strict=True):
+        lists = {**capped("missing", result.missing), **capped("damaged", result.damaged)}
+        splits[title] = {"records": result.records, **lists}
+        problems += result.problems
+        warnings += result.warnings
+    if not found.stores and not problems:
+        problems.append("Nothing is published there yet: run the pack again to finish it.")
+    report = {
+        "ok": True,
+        "output": None,
+        "format": found.stores[0].format if found.stores else None,
+        "splits": splits,
+        "problems": problems,
+        "warnings": warnings,
+    }
+    return verdict(report)

@@ -1,0 +1,125 @@
+"""Write what a source yields into a listing."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from packline.core.errors import Reason, Rejected, UsageError
+from packline.core.items import ArrayLayout, Declared, Id, Ignored, Item, Listed, Notice, Text
+from packline.core.schema import FRAME, Frame, Schema, note_types
+from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceFacts, insert_text
+
+_as_json = json.JSONEncoder(check_circular=False).encode
+
+
+def write_listing(path: Path, listed: Iterable[Listed], max_bytes: int) -> Listing:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    listing = Listing(path, SourceFacts())
+    with listing.connect() as db:
+        db.executescript(TABLES)
+        # Python's sqlite3 binds text more quickly than None.
+        db.executemany(
+            "INSERT INTO items (split, id, location, fingerprint, stamp, size, fields, reason, detail) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''))",
+            _Collector(db, listing.facts, max_bytes).rows(listed),
+        )
+        _reject_repeated_ids(db)
+    return listing
+
+
+def _reject_repeated_ids(db: sqlite3.Connection) -> None:
+    with suppress(sqlite3.IntegrityError):
+        db.execute("CREATE UNIQUE INDEX by_id ON items (id, split)")
+        return
+    db.execute("CREATE INDEX by_id ON items (id, split)")
+    db.execute(
+        """UPDATE items SET reason = ?1, fingerprint = ?2 || ?1, detail = '"an earlier item has this id"'
+        WHERE id IN (SELECT id FROM items GROUP BY id, split HAVING count(*) > 1) AND reason IS NULL
+        AND rowid > (SELECT min(rowid) FROM items AS first
+                     WHERE first.id = items.id AND first.split = items.split AND first.reason IS NULL)""",
+        (Reason.DUPLICATE_ID.value, LISTED_BAD),
+    )
+
+
+class _Collector:
+    """Turns items into rows, and fills in the facts as they pass."""
+
+    def __init__(self, db: sqlite3.Connection, facts: SourceFacts, max_bytes: int) -> None:
+        self._db, self._facts, self._max_bytes = db, facts, max_bytes
+        self._declared = Schema({})
+        self._known_classes: set[tuple[Id, str]] = set()
+        self._undeclared_classes: dict[str, dict[Id, str]] = {}
+
+    def rows(self, listed: Iterable[Listed]) -> Iterator[tuple[Any, ...]]:
+        facts, last, fields = self._facts, None, ""
+        for one in listed:
+            if not isinstance(one, Item):
+                self._note(one)
+                continue
+            split = one.split or "train"
+            facts.own_splits[split] = facts.own_splits.get(split, 0) + 1
+            # The items of one class may share their fields.
+            if one.fields is not last or one.frame:
+                last, fields = one.fields, self._fields_of(one, split)
+            yield self._row(one, split, fields)
+        facts.own_splits = dict(sorted(facts.own_splits.items()))
+        facts.types |= self._declared.types
+        facts.classes += self._undeclared_classes.values()
+
+    def _note(self, listed: Listed) -> None:
+        facts = self._facts
+        match listed:
+            case Text():
+                facts.has_captions = True
+                insert_text(self._db, listed.split or "train", listed)
+            case Ignored():
+                facts.ignored += listed.count
+            case Notice():
+                facts.notices.append(listed.message)
+            case Declared():
+                self._declared = Schema({**self._declared.types, **listed.types})
+                self._known_classes.update(listed.classes.items())
+                facts.classes.append(dict(listed.classes))
+            case ArrayLayout():
+                layout = json.loads(json.dumps(listed.layout))
+                if facts.array_layout not in (None, layout):
+                    raise UsageError("The source's splits have different layouts: pack them one at a time.")
+                facts.array_layout = layout
+
+    def _fields_of(self, item: Item, split: str) -> str:
+        if not item.fields:
+            return "{}"
+        facts, fields = self._facts, dict(item.fields)
+        note_types(facts.types, fields)
+        if isinstance(captions := fields.get("captions"), list) and captions and isinstance(captions[0], str):
+            facts.has_captions = True
+        if self._declared.has_classes:
+            for label, name in set(self._declared.classes_in(fields)) - self._known_classes:
+                self._undeclared_classes.setdefault(split, {})[label] = name
+        if self._declared.boxes in fields:
+            fields[FRAME] = item.frame or Frame()
+        text = _as_json(fields)
+        facts.longest_fields = max(facts.longest_fields, len(text))
+        return text
+
+    def _row(self, item: Item, split: str, fields: str) -> tuple[Any, ...]:
+        problem = item.problem
+        if problem is None and item.size > self._max_bytes:
+            over = f"{item.size:,} bytes is over source.max_bytes ({self._max_bytes:,})"
+            problem = Rejected(Reason.TOO_LARGE, over)
+        item_id = _as_json(item.id)
+        return (
+            split,
+            item_id,
+            item_id if item.location is item.id else _as_json(item.location),
+            LISTED_BAD + problem.reason if problem else item.fingerprint,
+            "" if problem else item.stamp,
+            item.size,
+            fields,
+            problem.reason.value if problem else "",
+            json.dumps(problem.detail) if problem else "",
+        )
