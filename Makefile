@@ -33,6 +33,7 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # One test drives the Prefect UI. Root on Debian gets the browser here; for others the test says what it needs.
 chromium:

@@ -10,6 +10,7 @@ Mode = Literal["cover", "crop", "short_edge", "long_edge", "stretch", "pad", "no
 Filter = Literal["lanczos", "bicubic", "bilinear", "box", "hamming", "nearest"]
 Codec = Literal["jpeg", "png", "webp", "raw", "keep", "copy"]
 Orientation = Literal["apply", "ignore"]
+Icc = Literal["ignore", "srgb"]
 Alpha = Literal["white", "black", "drop", "keep"]
 
 
@@ -24,3 +25,5 @@ class PixelSettings:
     codec: Codec = "keep"
     quality: int = 95
     max_pixels: int = 500_000_000
+    icc: Icc = "ignore"
+    range: tuple[float, float] | None = None  # what becomes 0 and 255 in a deep image

@@ -10,6 +10,9 @@ from packline.core.pixel_settings import PIXEL_VERSION, PixelSettings
 from packline.core.recipe.model import AugmentSettings, Recipe, ResolvedRecipe
 from packline.formats import writer_class
 
+# At their defaults these leave a pixel digest as it was, so that an earlier store's records are still reused.
+_ADDED_SINCE_VERSION_1 = ("icc", "range")
+
 
 def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
     resize, output, rules = recipe.resize, recipe.output, writer_class(recipe.output.format).rules
@@ -33,6 +36,9 @@ def pixel_digest(recipe: ResolvedRecipe, split: str) -> str:
     """With a source's fingerprint, this is a record's pixel key: equal keys mean equal images."""
     settings = dataclasses.asdict(pixel_settings(recipe))
     del settings["max_pixels"]
+    for key in _ADDED_SINCE_VERSION_1:
+        if settings[key] == getattr(PixelSettings(), key):
+            del settings[key]
     if augment := recipe.augment_in(split):
         settings["augment"] = augment.model_dump(mode="json", exclude={"copies"})
     return digest_of([PIXEL_VERSION, settings])

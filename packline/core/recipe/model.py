@@ -12,12 +12,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
     JsonValue,
     field_validator,
     model_validator,
 )
 
-from packline.core.pixel_settings import Alpha, Codec, Filter, Mode, Orientation
+from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation
 from packline.core.recipe.transforms import is_setting, normalised
 from packline.core.splits import split_named
 
@@ -64,6 +65,19 @@ class SourceSettings(Section):
     instances: bool = False
     masks: bool = False
     upright_boxes: bool = False
+    # Their names in the order of their labels, or a text file with a name a line.
+    classes: str | tuple[str, ...] | None = None
+    encoding: str | None = None
+    box_format: Literal["xywh", "xyxy", "xywh-normalized", "xyxy-normalized"] | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("should name an encoding, such as gbk or windows-1252") from None
+        return name
 
 
 class SplitSettings(Section):
@@ -121,6 +135,15 @@ class ImageSettings(Section):
     orientation: Orientation = "apply"
     alpha: Alpha = "white"
     max_pixels: Positive = 500_000_000
+    icc: Icc = "ignore"
+    range: Annotated[tuple[FiniteFloat, FiniteFloat] | None, BeforeValidator(_as_list)] = None
+
+    @field_validator("range")
+    @classmethod
+    def _low_then_high(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("should be a low value and a higher one, such as [0, 4095]")
+        return ends
 
 
 class AugmentSettings(Section):
