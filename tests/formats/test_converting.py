@@ -58,7 +58,8 @@ def test_a_zip_into_virtex(tmp_path):
     report = succeeds(
         "pack", write_zip(tmp_path / "pets.zip", files), "-o", tmp_path / "out", "--format", "virtex"
     )
-    assert "stands in for its id" in report["warnings"][0]
+    assert "has no place for label, class" in report["warnings"][0]
+    assert "stands in for its id" in report["warnings"][1]
     first, second = packline.open(tmp_path / "out")
     assert (first["id"], first["captions"], second["class"]) == ("cat/a.jpg", ["a cat"], "dog")
 

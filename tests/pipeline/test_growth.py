@@ -162,6 +162,6 @@ def test_other_peoples_files_survive(tmp_path, form, stays):
         path.write_text(path.name)
     report = succeeds(*pack(source, output, form, "--resize", "pad", "--overwrite"))
     if not stays:
-        assert len(report["warnings"]) == 2
+        assert sum("was moved to" in warning for warning in report["warnings"]) == 2
         inside = [next(output.glob(f"displaced/*/{path.relative_to(store)}")) for path in inside]
     assert all(path.read_text() == path.name for path in beside + inside)
