@@ -20,7 +20,7 @@ _NEVER_QUICK = ("tests/server/", "tests/clip/", "tests/tfrecord/", "tests/test_b
 # and it adds the packs that cross the most code.
 _ALWAYS_QUICK = (
     "tests/flows/test_pack.py",
-    "tests/stored/",
+    "tests/promises/test_earliest_outputs.py",
     "tests/pipeline/test_growth.py",
     "tests/pipeline/test_repair.py",
     "tests/pipeline/test_campaigns.py::test_verify_finds_every_kind_of_damage",

@@ -1,19 +1,35 @@
+"""`v1.tar.xz` holds outputs of format version 1 from before the first release."""
+
+import os
 import tarfile
 from pathlib import Path
 
 import numpy as np
-import pytest
+from PIL import Image
 
 import packline
-from packline.dataset.manifest import FORMAT_VERSION
-from tests.stored.make import COUNT, pixels, write_source
 from tests.support.commands import succeeds
 from tests.support.data import edit_lmdb
 
+COUNT = 3
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_outputs_of_each_version_open_verify_and_repair(server, tmp_path, version):
-    with tarfile.open(Path(__file__).parent / f"v{version}.tar.xz") as archive:
+
+def pixels(number):
+    return np.arange(8 * 8 * 3, dtype=np.uint8).reshape(8, 8, 3) + 20 * number
+
+
+def write_source(folder):
+    folder.mkdir()
+    for number in range(COUNT):
+        # PPM, whose bytes no library's version changes.
+        Image.fromarray(pixels(number)).save(folder / f"{number}.ppm")
+        (folder / f"{number}.txt").write_text(f"picture {number}")
+        os.utime(folder / f"{number}.ppm", (0, 0))
+    return folder
+
+
+def test_they_open_verify_and_repair(server, tmp_path):
+    with tarfile.open(Path(__file__).parent / "v1.tar.xz") as archive:
         archive.extractall(tmp_path / "old", filter="data")
     outputs = sorted((tmp_path / "old").iterdir())
     assert len(outputs) >= 8
