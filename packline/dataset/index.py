@@ -16,7 +16,6 @@ from packline.core.errors import DataError
 from packline.core.items import Text
 
 CHECKSUM_BYTES = 8
-ENLARGED, PADDED = 1, 2
 # The reason of a good item that was left out as a copy. Its detail is the id of the one that was kept.
 DROPPED = "duplicate"
 # The reason of one that the recipe leaves out. Neither is a reject.
@@ -50,7 +49,7 @@ class SourceInfo(NamedTuple):
     content_hash: str | None = None
     width: int = 0
     height: int = 0
-    flags: int = 0
+    flags: int = 0  # bits of Finding
     orientation: int = 1
     thumbnail: bytes | None = None
 
@@ -175,6 +174,9 @@ class Index:
 
     def rejects(self) -> Iterator[IndexRow]:
         return self._rows(f"{_REJECTED} ORDER BY rank")
+
+    def flagged(self, flag: int) -> Iterator[IndexRow]:
+        return self._rows(f"{_PACKED} AND flags & ? ORDER BY rank", int(flag))
 
     def dropped(self) -> Iterator[IndexRow]:
         return self._rows("position IS NULL AND reason = ?", DROPPED)

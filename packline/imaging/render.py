@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from PIL import Image
 
+from packline.core.findings import Finding
 from packline.core.pixel_settings import Orientation, PixelSettings
 from packline.imaging import exact, fast, jpeg, thumbnails
 from packline.imaging.decode import decode, orientation_in, pillow_opens
@@ -21,8 +22,7 @@ class Rendered:
     values: tuple[bytes, ...]  # one for each size, or one where there are no sizes
     width: int  # of the upright original
     height: int
-    enlarged: bool  # in any of the values
-    padded: bool
+    findings: Finding  # in any of the values
     placements: tuple[Placement, ...]  # one for each value
     orientation: int  # the file's tag, whether or not it was applied
     thumbnail: bytes
@@ -64,11 +64,12 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)
         placements = place(in_file, 1, settings)
-    enlarged = any(placement.enlarged for placement in placements)
-    padded = any(placement.padded for placement in placements)
-    return Rendered(
-        tuple(values), width, height, enlarged, padded, placements, picture.orientation, thumbnail
-    )
+    findings = Finding.NONE
+    if any(placement.enlarged for placement in placements):
+        findings |= Finding.ENLARGED
+    if any(placement.padded for placement in placements):
+        findings |= Finding.PADDED
+    return Rendered(tuple(values), width, height, findings, placements, picture.orientation, thumbnail)
 
 
 def preview(data: bytes, edge: int, orientation: Orientation) -> tuple[Image.Image, Size]:

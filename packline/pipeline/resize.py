@@ -14,7 +14,7 @@ from packline.core.pixel_settings import PixelSettings
 from packline.core.recipe.model import ResolvedRecipe, ResolvedSource
 from packline.core.schema import Schema
 from packline.dataset.digests import pixel_settings
-from packline.dataset.index import DROPPED, ENLARGED, PADDED, IndexRow, SourceInfo, content_hash
+from packline.dataset.index import DROPPED, IndexRow, SourceInfo, content_hash
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import writer_class
@@ -210,7 +210,7 @@ class Resizer:
 
 
 def _origin(data: bytes, rendered: "Rendered") -> SourceInfo:
-    flags = ENLARGED * rendered.enlarged | PADDED * rendered.padded
+    flags = int(rendered.findings)
     return SourceInfo(
         content_hash(data), rendered.width, rendered.height, flags, rendered.orientation, rendered.thumbnail
     )

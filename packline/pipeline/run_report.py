@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from packline.core.errors import DataError
+from packline.core.findings import Finding
 from packline.core.own_files import REPORT
 from packline.core.wording import counted
 from packline.dataset.duplicates.groups import Duplicates
-from packline.dataset.index import DROPPED, ENLARGED, EXCLUDED, PADDED
+from packline.dataset.index import DROPPED, EXCLUDED
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.run import Run
 from packline.pipeline.run_page import PageWriter
@@ -88,8 +89,8 @@ def run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: 
         "reused": packed - processed,
         "dropped": dropped,
         "excluded": excluded,
-        "enlarged": flagged(ENLARGED),
-        "padded": flagged(PADDED),
+        "enlarged": flagged(Finding.ENLARGED),
+        "padded": flagged(Finding.PADDED),
         "splits": checked["splits"],
         **rejected,
         "problems": list(map(run.destination.reworded, [*plan.problems, *checked["problems"]])),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from packline.core.findings import Finding
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging import fast, jpeg, png
 from packline.imaging.render import render
@@ -38,7 +39,8 @@ def test_geometry(mode, original, scaled, offset, size, enlarged, padded, exact)
     result = render(data, PixelSettings(mode=mode, sizes=(256,), codec="raw", exact=exact))
     (placement,) = result.placements
     assert (placement.scaled, placement.offset, placement.size) == (scaled, offset, size)
-    assert (result.width, result.height, result.enlarged, result.padded) == (*original, enlarged, padded)
+    assert (result.width, result.height) == original
+    assert result.findings == enlarged * Finding.ENLARGED | padded * Finding.PADDED
     expected = Image.new("RGB", size)
     expected.paste("white", (*offset, offset[0] + scaled[0], offset[1] + scaled[1]))
     assert np.array_equal(opened(result.values[0]), expected)

@@ -1,0 +1,14 @@
+"""What decoding an image found or did. An index keeps these bits, so their values never change."""
+
+import enum
+
+
+class Finding(enum.IntFlag):
+    NONE = 0
+    ENLARGED = 1
+    PADDED = 2
+    BLENDED = 4  # see-through pixels were put on a background
+    DARK = 8  # a deep image uses so little of its range that it came out nearly black
+    PROFILE_IGNORED = 16  # it has a colour profile other than sRGB, which was not applied
+    PROFILE_UNUSABLE = 32  # its profile is broken, or is for another kind of colour
+    BANDS_DROPPED = 64  # it has bands that are neither colour nor alpha
