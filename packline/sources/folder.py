@@ -84,7 +84,7 @@ class FolderSource(Prefetching):
             return []
         data = tree.read(path, self._settings.max_bytes)
         try:
-            with as_text(io.BytesIO(data), path) as text:
+            with as_text(io.BytesIO(data), path, self._settings.encoding) as text:
                 caption = text.read().strip()
         except UsageError as error:
             raise Rejected(Reason.MALFORMED, str(error)) from None

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.text import HEAD_BYTES, encoding_of
 
+HEAD_BYTES = 4
 _PIECE_CHARACTERS = 1 << 22
 
 
@@ -20,6 +20,15 @@ class Line:
     length: int
     # With its line ending, and in UTF-8 unless the file is wrong. None for a line over the limit.
     data: bytes | None
+
+
+def encoding_of(head: bytes) -> tuple[str, int]:
+    """The encoding of any line of a file that starts with these bytes, and the length of its BOM."""
+    encoding = json.detect_encoding(head)
+    mark = len("".encode(encoding))
+    if mark and encoding != "utf-8-sig":
+        encoding += "-le" if head.startswith(b"\xff") else "-be"
+    return encoding.removesuffix("-sig"), mark
 
 
 def _encoding(file: IO[bytes]) -> tuple[str, int]:

@@ -82,7 +82,7 @@ def test_own_output_is_skipped(tmp_path):
 
 def test_a_caption_in_another_encoding_rejects_only_its_image(tmp_path):
     found = listed("folder", write(tmp_path, {"a.jpg": JPEG, "a.txt": b"caf\xe9", "b.jpg": JPEG}))
-    assert "Line 1 of a.txt is not UTF-8" in found.bad["a.jpg"]
+    assert "a.txt is not UTF-8" in found.bad["a.jpg"]
     assert list(found.good) == ["b.jpg"]
 
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import ijson
@@ -12,7 +13,7 @@ from packline.core.items import Ignored, Item, Listed, Notice
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.core.schema import Frame
-from packline.core.text import as_utf8
+from packline.core.text import as_text
 from packline.sources.base import HasAnnotations, Prefetching
 from packline.sources.coco.layout import Annotations, CocoLayout, Place
 from packline.sources.coco.objects import SCHEMA as OBJECTS_SCHEMA
@@ -158,10 +159,15 @@ class _Split:
     def _entries(self, section: str, file: Annotations | None = None) -> Iterator[Any]:
         place, name = (file or self._file).place, (file or self._file).name
         try:
-            with self._layout.tree(place.archive).open(place.path) as raw, as_utf8(raw, name) as stream:
+            with (
+                self._layout.tree(place.archive).open(place.path) as raw,
+                as_text(raw, name, self._settings.encoding) as text,
+            ):
+                # ijson reads bytes.
+                stream = SimpleNamespace(read=lambda size: text.read(size).encode())
                 try:
                     yield from ijson.items(stream, f"{section}.item", use_float=True)
-                except (ijson.JSONError, UnicodeDecodeError) as error:
+                except ijson.JSONError as error:
                     said = error.args[0].decode("ascii", "replace") if type(error.args[0]) is bytes else error
                     cause = str(said).partition("\n")[0].rstrip(".")
                     raise DataError(

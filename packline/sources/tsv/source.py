@@ -15,8 +15,16 @@ from packline.core.errors import DataError, Reason, Rejected, UsageError
 from packline.core.items import Item, Listed, Notice
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
-from packline.core.text import HEAD_BYTES, encoding_of
-from packline.sources.lines import Line, bad_line, in_utf8, json_objects, lines, long_line
+from packline.sources.lines import (
+    HEAD_BYTES,
+    Line,
+    bad_line,
+    encoding_of,
+    in_utf8,
+    json_objects,
+    lines,
+    long_line,
+)
 from packline.sources.names import id_from_text, split_from
 from packline.sources.table.csv_file import plain_name
 from packline.sources.tsv.texts import SCHEMA as TEXTS_SCHEMA
