@@ -43,8 +43,21 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Ignored:
-    """Stray files: counted, not packed."""
+    """Clutter: counted, not packed."""
 
+    count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Unread:
+    """Files or members that are neither packed, nor used, nor known for clutter. They count as ignored.
+
+    Those with the same words share a warning: "<why> (<count>, the first is <path>): <advice>."
+    """
+
+    path: str
+    why: str
+    advice: str
     count: int = 1
 
 
@@ -71,7 +84,7 @@ class Declared:
     classes: Mapping[Id, str] = field(default_factory=dict)
 
 
-Listed = Item | Text | Ignored | Notice | ArrayLayout | Declared
+Listed = Item | Text | Ignored | Unread | Notice | ArrayLayout | Declared
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,26 +1,29 @@
-"""Tell an image's format from its first bytes. Only the formats named here are ever decoded."""
+"""What an image is: each format's suffixes and first bytes. Only the formats named here are ever decoded."""
 
 import re
 
 from packline.core.errors import Reason, Rejected
 
-# Pillow's name for the format, its suffix, and how its files begin.
+# Pillow's name for the format, its suffixes with the usual one first, and how its files begin.
 _FORMATS = (
-    ("JPEG", ".jpg", rb"\xff\xd8\xff"),
-    ("PNG", ".png", rb"\x89PNG\r\n\x1a\n"),
-    ("WEBP", ".webp", rb"RIFF....WEBP"),
-    ("PPM", ".ppm", rb"P[1-6]\s"),
-    ("TIFF", ".tif", rb"II[*+]\0|MM\0[*+]"),
-    ("GIF", ".gif", rb"GIF8[79]a"),
-    ("BMP", ".bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
-    ("AVIF", ".avif", rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,8}?avi[fs])"),
-    ("HEIF", ".heic", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),
-    ("JPEG2000", ".jp2", rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
-    ("QOI", ".qoi", rb"qoif"),
-    ("ICO", ".ico", rb"\0\0\x01\0[^\0]\0"),
+    ("JPEG", "jpg jpeg jpe jfif pjpeg mpo", rb"\xff\xd8\xff"),
+    ("PNG", "png apng", rb"\x89PNG\r\n\x1a\n"),
+    ("WEBP", "webp", rb"RIFF....WEBP"),
+    ("PPM", "ppm pgm pbm pnm", rb"P[1-6]\s"),
+    ("TIFF", "tif tiff", rb"II[*+]\0|MM\0[*+]"),
+    ("GIF", "gif", rb"GIF8[79]a"),
+    ("BMP", "bmp", rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    ("AVIF", "avif", rb"....ftyp(?:avi[fs]|m[is]f1(?:....){1,8}?avi[fs])"),
+    ("HEIF", "heic heif hif", rb"....ftyp(?:he[iv][cxms]|m[is]f1)"),
+    ("JPEG2000", "jp2 j2k j2c jpc jpf jpx", rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
+    ("QOI", "qoi", rb"qoif"),
+    ("ICO", "ico", rb"\0\0\x01\0[^\0]\0"),
 )
 _PATTERNS = tuple((name, re.compile(start, re.DOTALL)) for name, _, start in _FORMATS)
-SUFFIXES = {name: suffix for name, suffix, _ in _FORMATS}
+SUFFIXES = {name: f".{suffixes.split()[0]}" for name, suffixes, _ in _FORMATS}
+IMAGE_SUFFIXES = frozenset(suffix for _, suffixes, _ in _FORMATS for suffix in suffixes.split())
+# Enough to tell any of them.
+HEAD_BYTES = 64
 
 _IMPOSTORS = (
     (rb"version https://git-lfs", "a Git LFS pointer, not an image: run `git lfs pull`"),

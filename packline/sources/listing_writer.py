@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Declared, Id, Ignored, Item, Listed, Notice, Text
+from packline.core.items import ArrayLayout, Declared, Id, Ignored, Item, Listed, Notice, Text, Unread
 from packline.core.schema import FRAME, Frame, Schema, note_types
 from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceFacts, insert_text
+from packline.sources.unread import UnreadGroups
 
 _as_json = json.JSONEncoder(check_circular=False).encode
 
@@ -51,6 +52,7 @@ class _Collector:
     def __init__(self, db: sqlite3.Connection, facts: SourceFacts, max_bytes: int) -> None:
         self._db, self._facts, self._max_bytes = db, facts, max_bytes
         self._declared = Schema({})
+        self._unread = UnreadGroups()
         self._known_classes: set[tuple[Id, str]] = set()
         self._undeclared_classes: dict[str, dict[Id, str]] = {}
 
@@ -67,6 +69,7 @@ class _Collector:
                 last, fields = one.fields, self._fields_of(one, split)
             yield self._row(one, split, fields)
         facts.own_splits = dict(sorted(facts.own_splits.items()))
+        facts.notices += self._unread.warnings()
         facts.types |= self._declared.types
         facts.classes += self._undeclared_classes.values()
 
@@ -78,6 +81,9 @@ class _Collector:
                 insert_text(self._db, listed.split or "train", listed)
             case Ignored():
                 facts.ignored += listed.count
+            case Unread():
+                facts.ignored += listed.count
+                self._unread.add(listed)
             case Notice():
                 facts.notices.append(listed.message)
             case Declared():

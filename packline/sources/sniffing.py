@@ -1,38 +1,39 @@
-"""Tell images from strays, by name where the name says and by the first bytes where it doesn't."""
-
-import re
+"""Tell what a file is, by name where the name says and by the first bytes where it doesn't."""
 
 from packline.core.errors import Rejected
+from packline.imaging.signatures import HEAD_BYTES, IMAGE_SUFFIXES, format_of
 from packline.storage.trees.base import File, Tree, suffix_of
 
-_IMAGES = frozenset(
-    {"jpg", "jpeg", "jpe", "jfif", "pjpeg", "mpo", "png", "apng", "webp", "gif", "bmp", "tif", "tiff"}
-    | {"avif", "heic", "heif", "jp2", "ppm", "pgm", "pbm", "pnm"}
+ANNOTATIONS = frozenset(
+    {"txt", "json", "jsonl", "ndjson", "geojson", "csv", "tsv", "xml", "yaml", "yml", "mat", "xls", "xlsx"}
+    | {"caption", "cls", "names", "lst", "pbtxt", "pts"}
 )
-_OTHERS = frozenset(
-    {"txt", "md", "json", "jsonl", "csv", "tsv", "xml", "yaml", "yml", "html", "pdf", "py", "log", "xmp"}
-    | {"zip", "tar", "gz", "npy", "npz", "pkl", "mdb", "mat", "mp4", "mov", "wav"}
-    # Camera raw files begin like TIFFs, but only their thumbnails would decode.
-    | {"arw", "cr2", "dng", "nef", "pef"}
+ARCHIVES = frozenset(
+    {"zip", "tar", "gz", "tgz", "bz2", "xz", "zst", "7z", "rar", "mdb", "tfrecord", "tfrecords", "parquet"}
 )
-_IMAGE_START = re.compile(
-    rb"\xff\xd8\xff|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM....\0\0\0\0"
-    rb"|....ftyp(avi[fs]|hei[cxms]|m[is]f1)",
-    re.DOTALL,
+ARRAYS = frozenset({"npy", "npz", "pkl", "h5", "hdf5", "pt", "pth", "safetensors"})
+# Camera raw files begin like TIFFs, but only their thumbnails would decode.
+RAW_PHOTOS = frozenset({"arw", "cr2", "cr3", "dng", "nef", "pef", "dcm", "exr", "jxl", "psd", "svg"})
+VIDEOS = frozenset({"mp4", "mov", "avi", "mkv", "webm", "wav", "mp3"})
+# Documents, code, checksums, and what photo editors and trainers leave behind.
+CLUTTER = frozenset(
+    {"md", "rst", "html", "pdf", "cff", "bib", "py", "pyc", "ipynb", "sh", "toml", "log", "md5", "sha256"}
+    | {"xmp", "aae", "cache"}
 )
+_OTHERS = ANNOTATIONS | ARCHIVES | ARRAYS | RAW_PHOTOS | VIDEOS | CLUTTER
 
 
 def has_image_suffix(path: str) -> bool:
-    return suffix_of(path) in _IMAGES
+    return suffix_of(path) in IMAGE_SUFFIXES
 
 
 def is_image(tree: Tree, file: File) -> bool:
     """What can't be looked at counts as an image, so that it is rejected by name and not lost."""
     suffix = suffix_of(file.path)
-    if suffix in _IMAGES or suffix in _OTHERS:
-        return suffix in _IMAGES
+    if suffix in IMAGE_SUFFIXES or suffix in _OTHERS:
+        return suffix in IMAGE_SUFFIXES
     try:
         with tree.open(file.path) as stream:
-            return bool(_IMAGE_START.match(stream.read(16)))
+            return format_of(stream.read(HEAD_BYTES)) is not None
     except Rejected:
         return True

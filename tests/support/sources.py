@@ -4,9 +4,10 @@ import json
 import zipfile
 from dataclasses import dataclass
 
-from packline.core.items import Ignored, Item, Notice
+from packline.core.items import Ignored, Item, Notice, Unread
 from packline.core.recipe.model import SourceSettings
 from packline.sources import source_class
+from packline.sources.unread import UnreadGroups
 
 # Sources never decode, so the first bytes of a JPEG stand for one.
 JPEG = b"\xff\xd8\xff\xe0 stands for a photo"
@@ -53,11 +54,14 @@ class Listing:
 
     @property
     def ignored(self):
-        return sum(finding.count for finding in self.of(Ignored))
+        return sum(finding.count for finding in self.of(Ignored | Unread))
 
     @property
     def notices(self):
-        return " ".join(notice.message for notice in self.of(Notice))
+        unread = UnreadGroups()
+        for one in self.of(Unread):
+            unread.add(one)
+        return " ".join([notice.message for notice in self.of(Notice)] + unread.warnings())
 
     def read(self, id):
         """As a worker does, with a location that went through JSON."""
