@@ -71,6 +71,9 @@ class RunReporter(Watcher):
         if self._total and self._stage in _BAR_ENDS:
             self._percent = _BAR_ENDS[self._stage] * min(1, self._done / self._total)
 
+    def note(self, sentence: str) -> None:
+        self._outer.note(sentence)
+
     def list_faults(self, report: Report) -> None:
         self._publish("rejects", "The items that were left out", text.rejects(report))
         self._publish("missing-keys", "The keys that were missing or damaged", text.bad_keys(report))

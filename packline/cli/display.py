@@ -1,15 +1,16 @@
-"""What the terminal shows, all on standard error: one progress bar, then a short summary."""
+"""What the terminal shows, all on standard error: how the source was read, a progress bar, then a short summary."""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from packline.core.own_files import PAGE, SIDECAR
-from packline.core.progress import Watcher, watched_by
+from packline.core.progress import WARNING, Watcher, watched_by
 from packline.core.wording import counted, printable
 from packline.report.model import Report, total_of
+from packline.report.reading import reading_sentence
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -21,11 +22,18 @@ def say(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
-class _Bar(Watcher):
-    def __init__(self) -> None:
+class _Terminal(Watcher):
+    def __init__(self, said: set[str]) -> None:
         self.bar: Progress | None = None
+        self._said = said
+
+    def note(self, sentence: str) -> None:
+        self._said.add(sentence)
+        say(sentence)
 
     def begin(self, stage: str, total: int | None = None) -> None:
+        if not sys.stderr.isatty():
+            return
         if self.bar is None:
             self.bar = _new_bar()
             self.bar.add_task(stage, rate="")
@@ -60,18 +68,19 @@ def _new_bar() -> "Progress":
 
 
 @contextmanager
-def progress_bar() -> Iterator[None]:
-    watcher = _Bar()
+def progress_bar(said: set[str]) -> Iterator[None]:
+    """Notes are shown at once, and added to `said`."""
+    watcher = _Terminal(said)
     try:
-        with watched_by(watcher if sys.stderr.isatty() else Watcher()):
+        with watched_by(watcher):
             yield
     finally:
         if watcher.bar:
             watcher.bar.stop()
 
 
-def show(report: Report) -> None:
-    for line in _lines(report):
+def show(report: Report, said: Collection[str] = ()) -> None:
+    for line in _lines(report, said):
         say(line)
 
 
@@ -102,9 +111,11 @@ def _size(size: int) -> str:
     return f"{size / scale:,.1f} {unit}"
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
+    if "reading" in report and (sentence := reading_sentence(report["reading"])) not in said:
+        yield sentence
     if "kind" in report:
-        strays = f", and ignored {counted(report['ignored'], 'stray file')}" if report["ignored"] else ""
+        strays = f", and ignored {counted(report['ignored'], 'other file')}" if report["ignored"] else ""
         yield f"Found {counted(report['found'], 'item')} in {_short(report['source'])} ({report['kind']}){strays}."
     if "processed" in report:
         counts = {**report, "rejected": report["rejected_total"]}
@@ -125,7 +136,10 @@ def _lines(report: Report) -> Iterator[str]:
         yield f"{_short(report['output'])} ({report['format']})"
         for title, split in report["splits"].items():
             yield from _split_lines(title, split)
-    yield from (f"Warning: {warning}" for warning in report.get("warnings", []))
+    warnings = [WARNING + warning for warning in report.get("warnings", [])]
+    yield from (warning for warning in warnings if warning not in said)
+    if earlier := sum(warning in said for warning in warnings):
+        yield f"{WARNING}See the {counted(earlier, 'warning')} above on how the source was read."
     yield from (f"Problem: {problem}" for problem in report.get("problems", [])[3 : 3 + _MOST_LINES])
     if not report["ok"]:
         yield f"Error: {report['error']}"

@@ -20,8 +20,9 @@ INTERRUPTED = 130
 
 def run(arguments: list[str]) -> int:
     report: Report | None
+    said: set[str] = set()
     try:
-        with _interruptible(), progress_bar(), translate_os_errors():
+        with _interruptible(), progress_bar(said), translate_os_errors():
             report = _call(arguments)
         status = 0 if report is None or report["ok"] else DataError.exit_status
     except PacklineError as error:
@@ -32,7 +33,7 @@ def run(arguments: list[str]) -> int:
         report, status = {"ok": False, "error": "Interrupted."}, INTERRUPTED
     if report is not None:
         if status != INTERRUPTED:
-            show(report)
+            show(report, said)
         if "--json" in arguments:
             print(json.dumps(report, indent=2))
     return status

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+WARNING = "Warning: "
+
 
 class Watcher:
     """This one looks away."""
@@ -15,6 +17,9 @@ class Watcher:
 
     def advance(self, items: int) -> None:
         pass
+
+    def note(self, sentence: str) -> None:
+        """Something to know before the run ends. A warning starts with `WARNING`."""
 
 
 class Timeline(Watcher):
@@ -31,6 +36,9 @@ class Timeline(Watcher):
 
     def advance(self, items: int) -> None:
         self._outer.advance(items)
+
+    def note(self, sentence: str) -> None:
+        self._outer.note(sentence)
 
     def seconds(self) -> float:
         return round(time.monotonic() - self._started, 2)

@@ -2,8 +2,13 @@
 
 from pathlib import Path
 
+from packline.core.progress import WARNING, Watcher
 from packline.core.recipe.model import ResolvedRecipe, ResolvedSource
+from packline.core.schema import in_label_order
+from packline.core.splits import usual_place
 from packline.pipeline.run import Run
+from packline.pipeline.store_plans import schema_of
+from packline.report.reading import MOST_CLASSES, Reading, reading_sentence
 from packline.sources import open_source
 from packline.sources.listing import Listing
 from packline.sources.listing_writer import write_listing
@@ -23,4 +28,26 @@ def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
 def discover_source(run: Run, recipe: ResolvedRecipe) -> Listing:
     run.progress.begin("discover")
     run.scans.begin_early(run.published().values())
-    return list_for_run(run, recipe.source, "source")
+    listing = list_for_run(run, recipe.source, "source")
+    announce(run.progress, recipe.source.kind, listing)
+    return listing
+
+
+def reading_of(kind: str, listing: Listing) -> Reading:
+    facts = listing.facts
+    names = list(dict.fromkeys(name for group in facts.classes for _, name in in_label_order(group)))
+    return {
+        "kind": kind,
+        "splits": {split: facts.own_splits[split] for split in sorted(facts.own_splits, key=usual_place)},
+        "classes": names[:MOST_CLASSES],
+        "class_count": len(names),
+        "fields": schema_of(facts).as_json(),
+    }
+
+
+def announce(watcher: Watcher, kind: str, listing: Listing) -> None:
+    """Say how the source was read and what was not understood, while stopping still costs nothing."""
+    if listing.facts.own_splits:
+        watcher.note(reading_sentence(reading_of(kind, listing)))
+    for warning in dict.fromkeys(listing.facts.notices):
+        watcher.note(WARNING + warning)

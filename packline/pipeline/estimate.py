@@ -6,6 +6,7 @@ from typing import Any
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_request
 from packline.core.splits import usual_place
+from packline.pipeline.discover import reading_of
 from packline.pipeline.resolve import resolve
 from packline.pipeline.sample import previewed
 from packline.report.model import Report
@@ -36,6 +37,7 @@ def dry_run(
             "format": settings.output.format,
             "source": settings.source.path,
             "kind": settings.source.kind,
+            "reading": reading_of(settings.source.kind, preview.listing),
             "found": sum(preview.counts.values()),
             "ignored": preview.listing.facts.ignored,
             "splits": {

@@ -10,6 +10,7 @@ from packline.dataset.stores import IndexedStore
 from packline.imaging.augment.transforms import transforms_of
 from packline.pipeline import guards
 from packline.pipeline.deduplicate import drop_as_before
+from packline.pipeline.discover import reading_of
 from packline.pipeline.rejects import retryable_rejects
 from packline.pipeline.resize import ResizeRequest, any_passes
 from packline.pipeline.resume import stage_stores
@@ -52,6 +53,7 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
         facts={
             "source": recipe.source.path,
             "kind": recipe.source.kind,
+            "reading": reading_of(recipe.source.kind, listing),
             "found": found,
             "ignored": listing.facts.ignored,
         },

@@ -8,9 +8,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packline.core.progress import current_watcher
 from packline.core.recipe.model import ResolvedRecipe
 from packline.formats.sharded import ShardWriter
-from packline.pipeline.discover import list_source
+from packline.pipeline.discover import announce, list_source
 from packline.pipeline.plan import check_transforms
 from packline.pipeline.resize import Resizer, ResizeRequest
 from packline.pipeline.split import split_listing
@@ -54,6 +55,7 @@ def previewed(recipe: ResolvedRecipe) -> Iterator[Preview]:
     ):
         own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
         listing = list_source(recipe.source, Path(scratch, "listing"), own)
+        announce(current_watcher(), recipe.source.kind, listing)
         counts, warnings = split_listing(listing, recipe)
         planned = {
             split: plan_store(recipe, listing, split, items, warnings.append)
