@@ -17,6 +17,7 @@ from packline.cli.options import (
     parse_names,
     parse_settings,
 )
+from packline.formats import WRITTEN_FORMATS
 from packline.report.model import Report
 
 app = App(
@@ -33,7 +34,7 @@ def pack(
     *,
     source: str | None = None,
     output: Annotated[str | None, Parameter(alias="-o")] = None,
-    format: str | None = None,
+    format: Annotated[str | None, Parameter(help=f"One of {', '.join(WRITTEN_FORMATS)}.")] = None,
     size: str | None = None,
     resize: str | None = None,
     exact: bool = False,
@@ -58,7 +59,6 @@ def pack(
         source_or_recipe: A folder, zip, table or store; a YAML recipe; or a shipped recipe's name, such as coco.
         source: The source, where a recipe is given.
         output: The output folder. By default the recipe's, or packed/ and the source's name.
-        format: lmdb, tfrecord, webdataset, infinitygan, folder, diffae, stylegan2, virtex or cn-clip.
         size: The size in pixels, or several with commas between.
         resize: cover, crop, short_edge, long_edge, stretch, pad or none.
         exact: Give Pillow's very pixels and bytes, more slowly.

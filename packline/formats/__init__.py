@@ -1,4 +1,4 @@
-"""What keys and values look like for each consumer. A new format is one module and one line in this table."""
+"""What keys and values look like for each consumer. A new format is one module and one line in a table here."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -9,8 +9,7 @@ from packline.core.wording import unknown
 if TYPE_CHECKING:
     from packline.formats.base import Format, FormatWriter
 
-# A store with no manifest belongs to the first that recognises it.
-FORMATS = {
+WRITTEN_FORMATS = {
     "lmdb": "numbered:LMDB",
     "infinitygan": "numbered:INFINITYGAN",
     "diffae": "numbered:DIFFAE",
@@ -20,8 +19,12 @@ FORMATS = {
     "tfrecord": "tfrecord.format:TFRECORD",
     "webdataset": "webdataset:WEBDATASET",
     "folder": "folder:FOLDER",
+}
+_ONLY_READ = {
     "lsun": "lsun:LSUN",
 }
+# A store with no manifest belongs to the first that recognises it.
+FORMATS = _ONLY_READ | WRITTEN_FORMATS
 
 
 def format_named(name: str) -> "Format":
@@ -40,6 +43,6 @@ def writer_class(name: str) -> "type[FormatWriter]":
 
 def usual_store_names() -> list[str]:
     """What the stores of the usual splits are called, in any format."""
-    writers = filter(None, (format_named(name).writer for name in FORMATS))
+    writers = map(writer_class, WRITTEN_FORMATS)
     names = (one.store_name(split) for one in writers for split in ("train", "valid", "val", "test"))
     return list(dict.fromkeys(names))
