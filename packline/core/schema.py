@@ -1,7 +1,7 @@
 """What a record's fields mean. Geometry goes by these types, never by a field's name."""
 
 import enum
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
@@ -126,6 +126,16 @@ class Schema:
         for one, its_name in ((label, name), *pairs):
             if isinstance(one, int | str) and isinstance(its_name, str):
                 yield one, its_name
+
+    def relabelled(self, fields: Fields, label_for: Callable[[Any, str], Any]) -> Fields:
+        """`label_for` is given each label with its class's name."""
+        label, name, labels, names = (self._names.get(kind, "") for kind in _CLASS_TYPES)
+        changed = dict(fields)
+        if label in fields and isinstance(fields.get(name), str):
+            changed[label] = label_for(fields[label], fields[name])
+        if isinstance(fields.get(labels), list) and isinstance(fields.get(names), list):
+            changed[labels] = list(map(label_for, fields[labels], fields[names]))
+        return changed
 
 
 _CLASS_TYPES = (FieldType.LABEL, FieldType.CLASS, FieldType.OBJECT_LABELS, FieldType.OBJECT_CLASSES)

@@ -39,7 +39,7 @@ CREATE INDEX IF NOT EXISTS by_id ON records (id);
 CREATE TABLE IF NOT EXISTS closing (key TEXT NOT NULL, checksum BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS texts (id TEXT NOT NULL, text TEXT NOT NULL, image_ids TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS shards (name TEXT NOT NULL, records INTEGER, size INTEGER, checksum TEXT);
-CREATE TABLE IF NOT EXISTS pins (id TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS pins (id TEXT PRIMARY KEY ON CONFLICT IGNORE, pin TEXT NOT NULL);
 """
 
 
@@ -151,10 +151,12 @@ class Index:
             IndexRow(*row[:_COLUMNS]) for row in self._query(f"SELECT * FROM records WHERE {where}", *values)
         )
 
+    def _has_table(self, name: str) -> bool:
+        """An index of an earlier version may lack it."""
+        return any(self._query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
     def _table(self, name: str) -> Iterator[Any]:
-        """An index of an earlier version may lack the table."""
-        present = any(self._query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
-        return self._query(f"SELECT * FROM {name} ORDER BY rowid") if present else iter(())
+        return self._query(f"SELECT * FROM {name} ORDER BY rowid") if self._has_table(name) else iter(())
 
     # Rows
 
@@ -227,6 +229,14 @@ class Index:
         """The rank, id and position of the same items."""
         return self._query(f"SELECT rank, id, position FROM records WHERE {_DECODED} ORDER BY rank")
 
+    def files(self) -> Iterator[tuple[str, str, str | None, int | None, str]]:
+        """The id, fingerprint, stamp, size and content hash of each item whose bytes were read."""
+        has_stamps = any(self._query("SELECT 1 FROM pragma_table_info('records') WHERE name = 'stamp'"))
+        return self._query(
+            f"""SELECT id, fingerprint, {"stamp, size" if has_stamps else "NULL, NULL"}, content_hash
+            FROM records WHERE copy = 0 AND content_hash NOT NULL"""
+        )
+
     def keys_between(self, start: int, stop: int) -> list[str]:
         sql = "SELECT group_concat(keys) FROM records WHERE position >= ? AND position < ?"
         (lists,) = next(self._query(sql, start, stop))
@@ -245,6 +255,14 @@ class Index:
 
     def texts(self) -> Iterator[Text]:
         return map(_as_text, self._query("SELECT * FROM texts ORDER BY rowid"))
+
+    def pins(self) -> Iterator[tuple[str, str]]:
+        """The ids of files that have moved, each with what it is still split by."""
+        return self._table("pins")
+
+    def pin_of(self, item_id: str) -> str | None:
+        pins = self._query("SELECT pin FROM pins WHERE id = ?", item_id) if self._has_table("pins") else ()
+        return next((pin for (pin,) in pins), None)
 
     def shards(self) -> Iterator[Shard]:
         return map(Shard._make, self._table("shards"))
@@ -300,6 +318,9 @@ class IndexWriter:
 
     def set_closing(self, entries: Iterable[tuple[str, bytes]]) -> None:
         self._refill("closing", 2, ((json.dumps(key), checksum(value)) for key, value in entries))
+
+    def set_pins(self, pins: Iterable[tuple[str, str]]) -> None:
+        self._refill("pins", 2, pins)
 
     def set_shards(self, shards: Iterable[Shard]) -> None:
         self._refill("shards", len(Shard._fields), shards)

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from packline.core.errors import DataError, Rejected
+from packline.core.items import Id
 from packline.core.wording import counted
+from packline.dataset.classes import classes_in_records
 from packline.dataset.index import checksum
 from packline.dataset.locating import locate
 from packline.dataset.stores import FoundStores, IndexedStore, StoreRef
@@ -40,6 +42,8 @@ class CheckResult:
     lost_images: set[int] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Each label that the records have, with its name. A scan does not look.
+    classes: list[tuple[Id, str]] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -219,5 +223,7 @@ def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: Check
                 checker.tried(compare_shards, found.problems)
         with suppress(DataError):
             found.problems += form.explain([*found.missing, *found.damaged])
+    if isinstance(store, IndexedStore) and depth in (Depth.VERIFY, Depth.DEEP):
+        found.classes = classes_in_records(store)
     found.missing, found.damaged = (list(map(form.key_text, keys)) for keys in (found.missing, found.damaged))
     return found

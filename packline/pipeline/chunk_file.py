@@ -58,8 +58,12 @@ class ChunkWriter:
 
     def __init__(self, rows: Path, values: Path) -> None:
         self._rows, self._values = rows.open("a+b"), values.open("ab")
+        self.cut_back(None)
+
+    def cut_back(self, count: int | None) -> None:
+        """Keep so many of the results that were written whole, or all of them."""
         self._rows.seek(0)
-        lines = [line for line in self._rows if line.endswith(b"\n")]
+        lines = [line for line in self._rows if line.endswith(b"\n")][:count]
         self.results = _parsed(lines)
         self._digest = xxhash.xxh3_128(b"".join(lines))
         self._rows.truncate(sum(map(len, lines)))
@@ -110,7 +114,7 @@ def read_results(where: str, expected: str) -> list[ItemResult]:
     return _parsed(rows.splitlines())
 
 
-def read_values(where: str, results: Sequence[ItemResult]) -> list[list[bytes]]:
+def read_values(where: str, results: Sequence[ItemResult]) -> Iterator[list[bytes]]:
     """The values of each of the chunk's results."""
 
     def next_value(length: int, expected: str) -> bytes:
@@ -120,7 +124,8 @@ def read_values(where: str, results: Sequence[ItemResult]) -> list[list[bytes]]:
         return value
 
     with _open(where + _VALUES) as file:
-        return [[next_value(*value) for value in result.values] for result in results]
+        for result in results:
+            yield [next_value(*value) for value in result.values]
 
 
 def remove_chunk(where: str) -> None:

@@ -16,6 +16,8 @@ _MOST_ITEMS = 10_000
 # A chunk costs Prefect as much as 30 photos cost a worker. So a long run's last chunks are not tiny.
 _LEAST_SHARE = 0.02
 _WANTED_MOST_CHUNKS = 2000
+# Fields are held several times over, in the flow, a worker and the writer, where images only pass through.
+_FIELDS_WEIGHT = 16
 _BYTES_A_PIXEL = {"jpeg": 0.7, "webp": 0.5}
 
 
@@ -53,12 +55,12 @@ def cut(store: StagedStore) -> list[Chunk]:
     least = max(_LEAST_COST, min(_USUAL_MOST_COST / 8, left * _LEAST_SHARE / workers))
     most_output = min(_MOST_OUTPUT_BYTES, _MOST_OUTPUT_IN_FLIGHT / most_in_flight(workers))
     chunks, start, cost, output = [], 0, 0, 0.0
-    for rank, size in listing.query(
-        "SELECT rank, size FROM chosen WHERE store = ? ORDER BY rank", store.name
-    ):
-        more = output_bytes(size, settings)
+    sql = "SELECT rank, copy, size, length(fields) FROM chosen WHERE store = ? ORDER BY rank"
+    for rank, copy, size, fields in listing.query(sql, store.name):
+        more = output_bytes(size, settings) + _FIELDS_WEIGHT * fields
         full = cost >= max(least, min(most, left / (1.5 * workers)))
-        if rank > start and (full or output + more > most_output or rank - start == _MOST_ITEMS):
+        # An item is decoded once, so its copies stay together.
+        if rank > start and not copy and (full or output + more > most_output or rank - start >= _MOST_ITEMS):
             chunks.append(Chunk(start, rank))
             left, start, cost, output = left - cost, rank, 0, 0
         cost, output = cost + each + size, output + more

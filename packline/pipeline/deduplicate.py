@@ -35,7 +35,7 @@ def find_duplicates(run: Run, stores: Iterable[IndexedStore]) -> Duplicates:
 def drop_as_before(staged: Iterable[StagedStore], published: Mapping[str, IndexedStore]) -> None:
     for store in staged:
         if store.drops_duplicates and (old := published.get(store.name)) and old in store.donors:
-            copies = ((str(row.detail), row.id, row.fingerprint) for row in old.open_index().dropped())
+            copies = ((str(row.detail), row.id, row.content_hash) for row in old.open_index().dropped())
             store.listing.drop(store.name, copies)
 
 

@@ -1,5 +1,6 @@
 """Donors: published and abandoned stores, from which a record is copied in place of being decoded again."""
 
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,8 +15,16 @@ from packline.pipeline.rejects import is_retryable
 from packline.sources.listing import PlannedItem
 
 
+def is_same_file(row: IndexRow, item: PlannedItem) -> bool:
+    if row.content_hash and item.content:
+        return row.content_hash == item.content
+    # A row with no hash, such as an adopted one, has nothing else to go by.
+    is_stamped_alike = not row.content_hash or (row.stamp or "") == item.stamp
+    return row.id == item.id and row.fingerprint == item.fingerprint and is_stamped_alike
+
+
 class Donors:
-    """They all have the store's pixel settings, so an equal fingerprint means equal images."""
+    """They all have the store's pixel settings, so the same file means equal images."""
 
     def __init__(
         self,
@@ -39,10 +48,12 @@ class Donors:
         return indexes
 
     def _rows(self, item: PlannedItem) -> Iterator[tuple[int, IndexRow]]:
-        for number, index in self._indexes.items():
+        # Augmentation is seeded by the id.
+        ids = [item.id] if self._augmented or not item.former_id else [item.former_id, item.id]
+        for item_id, (number, index) in itertools.product(ids, self._indexes.items()):
             with suppress(DataError, TypeError, ValueError):
-                for row in index.rows_of(item.id, item.copy):
-                    if row.fingerprint == item.fingerprint and self._fits(row, item):
+                for row in index.rows_of(item_id, item.copy):
+                    if is_same_file(row, item) and self._fits(row, item):
                         yield number, row
 
     def _fits(self, row: IndexRow, item: PlannedItem) -> bool:

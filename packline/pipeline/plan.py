@@ -5,12 +5,17 @@ from typing import Any
 
 from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.splits import held_out_first
+from packline.dataset.classes import classes_of
 from packline.dataset.digests import for_manifest
 from packline.dataset.stores import IndexedStore
 from packline.imaging.augment.transforms import transforms_of
 from packline.pipeline import guards
+from packline.pipeline.classes import number_classes, renumbering
 from packline.pipeline.deduplicate import drop_as_before
 from packline.pipeline.discover import reading_of
+from packline.pipeline.identify import identify_files
+from packline.pipeline.pins import pin_moved_files, restore_pins
+from packline.pipeline.split_rules import splits_made
 from packline.pipeline.rejects import retryable_rejects
 from packline.pipeline.resize import ResizeRequest, any_passes
 from packline.pipeline.resume import stage_stores
@@ -18,7 +23,7 @@ from packline.pipeline.run import Run
 from packline.pipeline.split import split_listing
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
-from packline.pipeline.store_plans import plan_store
+from packline.pipeline.store_plans import holds_the_same, plan_store, store_name
 from packline.sources.listing import Listing
 from packline.workers.crash_marker import CrashMarker
 from packline.workers.pool import Workers
@@ -27,27 +32,38 @@ from packline.workers.pool import Workers
 def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: bool) -> Plan:
     run.progress.begin("split")
     stores = run.published()
-    counts, warnings = split_listing(listing, recipe)
-    counts |= _vanished_splits(stores, recipe, counts)
+    splits = _splits_of_run(listing, recipe, stores)
+    names = {store_name(recipe, split) for split in splits}
+    rivals = [name for name in stores if name not in names and guards.is_rival(stores[name], splits, recipe)]
+    standing = {name: classes_of(stores[name]) for name in stores if name not in (*names, *rivals)}
+    renumbered = number_classes(listing, recipe.source.classes, standing)
+    restore_pins(listing, recipe.split, stores)
+    planned, warnings = _planned(listing, recipe, splits)
     check_transforms(run.workers, recipe)
-    planned = [
-        plan_store(recipe, listing, split, counts[split], warnings.append)
-        for split in sorted(counts, key=held_out_first)
-    ]
-    warnings += guards.check_pack(run.destination, recipe, planned, stores, overwrite)
-    current = {
-        one.name: stores[one.name].open_index().count_rejects()
-        for one in planned
-        if one.name in stores and _is_current(run, one, stores[one.name])
-    }
+
+    current = _current(run, planned, stores)
+    if len(current) < len(planned):
+        if identify_files(run, recipe.source, listing, stores.values()):
+            pin_moved_files(listing, recipe.split, stores)
+            planned, warnings = _planned(listing, recipe, splits)
+            current = _current(run, planned, stores)
+        current |= {
+            one.name
+            for one in planned
+            if (store := stores.get(one.name)) and store.entry.listing != one.entry.listing
+            if holds_the_same(store, one) and _is_whole(run, one, store)
+        }
+    warnings += renumbered + guards.check_pack(run.destination, recipe, planned, stores, current, overwrite)
+    warnings += renumbering(listing, (stores[name] for name in stores if name in {*names, *rivals} - current))
     staged = stage_stores(run, [one for one in planned if one.name not in current])
     drop_as_before(staged, stores)
-    found = sum(counts.values())
+    found = sum(one.items // recipe.copies_in(one.entry.split) for one in planned)
     return Plan(
         names=[one.name for one in planned],
         planned=planned,
         staged=staged,
-        current=current,
+        current={name: stores[name].open_index().count_rejects() for name in current},
+        retired=rivals if overwrite else [],
         reject_limit=_reject_limit(recipe, found),
         overwrite=overwrite,
         facts={
@@ -83,26 +99,43 @@ def _build_transforms(marker: CrashMarker, transforms: Sequence[Any]) -> None:
     transforms_of(transforms)
 
 
-def _vanished_splits(
-    stores: Mapping[str, IndexedStore], recipe: Recipe, counts: Mapping[str, int]
-) -> dict[str, int]:
-    """Splits that this very recipe once found in the source. They are now empty, not out of the run."""
-    now = for_manifest(recipe)
-    return {
-        store.split: 0
+def _splits_of_run(listing: Listing, recipe: Recipe, stores: Mapping[str, IndexedStore]) -> list[str]:
+    """Also splits that this very recipe once found in the source. They are now empty, not out of the run."""
+    made, now = splits_made(recipe.split, listing.facts.own_splits), for_manifest(recipe)
+    earlier = [
+        store.split
         for store in stores.values()
-        if store.split not in counts and not recipe.output.single
-        if for_manifest(Recipe.model_validate(store.entry.recipe)) == now
+        if not recipe.output.single and for_manifest(Recipe.model_validate(store.entry.recipe)) == now
+    ]
+    chosen = [split for split in made if split in (recipe.split.only or made)]
+    return sorted({*chosen, *earlier}, key=held_out_first)
+
+
+def _planned(
+    listing: Listing, recipe: ResolvedRecipe, splits: Sequence[str]
+) -> tuple[list[PlannedStore], list[str]]:
+    """The stores, and warnings."""
+    counts, warnings = split_listing(listing, recipe)
+    return [plan_store(recipe, listing, one, counts.get(one, 0), warnings.append) for one in splits], warnings
+
+
+def _current(run: Run, planned: Sequence[PlannedStore], stores: Mapping[str, IndexedStore]) -> set[str]:
+    """The stores that are whole, and whose files have not been so much as touched."""
+    return {
+        one.name
+        for one in planned
+        if (store := stores.get(one.name)) and store.entry.listing == one.entry.listing
+        if _is_whole(run, one, store)
     }
 
 
-def _is_current(run: Run, planned: PlannedStore, store: IndexedStore) -> bool:
-    """Whether the published store is just what building the planned one would give."""
-    if store.entry.inputs != planned.entry.inputs or not run.scans.has_every_key(store):
+def _is_whole(run: Run, planned: PlannedStore, store: IndexedStore) -> bool:
+    """Whether a store of the right items has every key, and no reject that would pass now."""
+    if not run.scans.has_every_key(store):
         return False
     rejects = [
         (item, row.reason)
         for row in retryable_rejects(store.open_index())
-        if (item := planned.listing.item_at(planned.name, row.rank))
+        if (item := planned.listing.item_at(planned.name, row.rank - row.copy))
     ]
     return not rejects or not run.workers.run(any_passes, ResizeRequest.of(planned), rejects)

@@ -14,6 +14,7 @@ from packline.core.schema import FRAME, FieldType, Schema
 from packline.core.splits import split_named
 from packline.core.wording import counted, unknown
 from packline.dataset.checks import check_store
+from packline.dataset.classes import Classes, class_problems
 from packline.dataset.digests import for_manifest
 from packline.dataset.index import IndexRow, content_hash
 from packline.dataset.key_checks import Depth
@@ -21,6 +22,7 @@ from packline.dataset.locating import find_published
 from packline.dataset.manifest import FORMAT_VERSION
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import IndexedStore
+from packline.pipeline.classes import number_classes
 from packline.pipeline.discover import list_for_run
 from packline.pipeline.resolve import resolve_source
 from packline.pipeline.resume import stage_stores
@@ -71,9 +73,12 @@ def plan_repair(run: Run, names: Sequence[str], indices: Collection[int], source
     from_index, from_recipe, rejects = [], [], 0
     warnings: list[str] = []
     problems: list[str] = []
+    classes: dict[str, Classes] = {}
+    restored: list[str] = []
     for store in stores:
         named = {index for index in indices if index < store.entry.records}
         result = check_store(run.workers, store, Depth.VERIFY)
+        classes[store.name] = result.classes
         if not named and result.ok:
             continue
         recipe = _recipe_of(store, run.output, source)
@@ -84,6 +89,9 @@ def plan_repair(run: Run, names: Sequence[str], indices: Collection[int], source
             else:
                 from_recipe.append(planned := _from_recipe(run, store, recipe, warnings.append))
                 rejects += (planned.items - store.entry.records) // recipe.copies_in(store.split)
+            restored += [f"{store.name}: {key}" for key in (*result.missing, *result.damaged)]
+            restored += [f"{store.name}: record {index}" for index in sorted(named - result.lost_images)]
+            restored += [] if store.has_whole_index() else [f"{store.name}: its index"]
         except _Unrepairable as problem:
             problems.append(str(problem))
     whole = {store.name: [store] for store in stores if store.has_whole_index()}
@@ -97,7 +105,8 @@ def plan_repair(run: Run, names: Sequence[str], indices: Collection[int], source
         ],
         reject_limit=RejectLimit(rejects, "so the store cannot be remade as it was"),
         warnings=list(dict.fromkeys(warnings)),
-        problems=problems,
+        problems=problems or class_problems(classes),
+        facts={"restored": {"total": len(restored), "examples": restored[:10]}},
     )
 
 
@@ -127,6 +136,7 @@ def _from_recipe(
     """With the index lost, only a source that is just as it was can vouch for the records."""
     try:
         recipe, listing = _listed(run, store, recipe)
+        number_classes(listing, recipe.source.classes, {store.name: store.entry.classes})
         items = split_listing(listing, recipe)[0].get(store.split, 0)
     except (UsageError, DataError) as error:
         raise _source_gone(store, error) from None
@@ -158,6 +168,7 @@ def _from_index(
         for row in index.rows():
             insert_unlisted(db, store.name, matcher.chosen(db, row))
     listing.set_texts(store.split, index.texts())
+    listing.set_pins(index.pins())
     if matcher.lost:
         some = ", ".join(matcher.lost[:10]) + (", and more" if len(matcher.lost) > 10 else "")
         raise _Unrepairable(
@@ -222,6 +233,7 @@ class _Matcher:
             row.as_listed,
             row.reason,
             row.detail,
+            row.content_hash,
         )
 
     def _vouch(self, row: IndexRow, location: str, fingerprint: str | None) -> None:

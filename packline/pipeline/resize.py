@@ -22,7 +22,7 @@ from packline.formats.containers.lmdb import expect_reads_in_order
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.chunk_file import ItemResult, writing_chunk
 from packline.pipeline.donors import Donors
-from packline.pipeline.read_ahead import ReadAhead
+from packline.pipeline.item_reader import ItemReader
 from packline.pipeline.rejects import UNREAD, is_retryable
 from packline.pipeline.staging import PlannedStore
 from packline.sources import open_source
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     from packline.imaging.augment.copies import Copier
     from packline.imaging.render import Rendered
 
-# A disk is asked for this many items at a time, and for the next batch while one is decoded.
-_PREFETCHED = 16
 
 
 class Resized(TypedDict):
@@ -65,12 +63,6 @@ class ResizeRequest:
         return cls(recipe=store.recipe, entry=entry, arrays=store.listing.facts.array_layout is not None)
 
 
-@functools.lru_cache(maxsize=4)
-def _source(settings: ResolvedSource, token: str) -> Source:
-    """Kept between a store's chunks, since opening a large zip takes a second."""
-    return open_source(settings)
-
-
 class EncodedItem(NamedTuple):
     origin: SourceInfo
     images: Sequence[bytes]
@@ -90,10 +82,9 @@ class Resizer:
             augmented=bool(self._augment),
             has_boxes=bool(self._schema.boxes),
         )
-        self._source = Once(functools.partial(_source, request.recipe.source, request.entry.token))
-        self.is_remote = is_url(request.recipe.source.path)
-        # The rank of the last item's first copy, and all its copies.
-        self._last: tuple[int, list[EncodedItem]] = (-1, [])
+        self.reader = ItemReader(marker, request.recipe.source, request.entry.token)
+        # The rank of the last decoded item's first copy, and what makes its copies.
+        self._last: tuple[int, Callable[[int], EncodedItem]] | None = None
 
     def _may_reuse(self, item: PlannedItem) -> bool:
         # A garbled donor may be what killed the last worker, so the second try does without.
@@ -103,13 +94,12 @@ class Resizer:
         is_settled = item.reason or item.copy or item.rank in self._marker.failed
         return not is_settled and not (self._may_reuse(item) and self._donors.list_item(item))
 
-    def outcome(
-        self, item: PlannedItem, read: Callable[[PlannedItem], bytes]
-    ) -> tuple[ItemResult, Sequence[bytes]]:
+    def outcome(self, item: PlannedItem) -> tuple[ItemResult, Sequence[bytes]]:
         listed = item.rank, item.copy, item.id, item.fingerprint, item.stamp, item.size
         if item.reason:
             origin = self._donors.origin_of(item) if item.reason == DROPPED else SourceInfo()
             return ItemResult(*listed, item.fields, item.reason, item.detail, None, origin), ()
+        data = None
         try:
             if item.rank in self._marker.failed:
                 raise _lost_to(self._marker.failed[item.rank], self._marker.seconds)
@@ -119,9 +109,17 @@ class Resizer:
                 donated = self._donors.take(item)
             if donated and (row := donated[0]).reason:
                 return ItemResult(*listed, item.fields, row.reason, row.detail, None, row.origin), ()
-            made = self._reused(item, *donated) if donated else self._decoded(item, read)
+            if donated:
+                made = self._reused(item, *donated)
+            else:
+                if not self._last or self._last[0] != item.rank - item.copy:
+                    data = self.reader.read(item)
+                    self._last = item.rank - item.copy, self.decode(item, data)
+                made = self._last[1](item.copy)
         except Rejected as error:
-            return ItemResult(*listed, item.fields, error.reason.value, json.dumps(error.detail)), ()
+            # By its hash, a bad file that was only touched is known to be bad still.
+            origin = SourceInfo(None if data is None else content_hash(data))
+            return ItemResult(*listed, item.fields, error.reason.value, json.dumps(error.detail), None, origin), ()
         as_listed = None if made.fields == item.fields else item.fields
         result = ItemResult(*listed, made.fields, None, None, as_listed, made.origin, not donated)
         if isinstance(self.writer, ShardWriter):
@@ -140,11 +138,6 @@ class Resizer:
             row.fields if self._schema.boxes in fields else json.dumps(fields | {"copy": item.copy}),
         )
 
-    def _decoded(self, item: PlannedItem, read: Callable[[PlannedItem], bytes]) -> EncodedItem:
-        if self._last[0] != item.rank - item.copy:
-            self._last = item.rank - item.copy, self.make(item, self.fetch(item, read))
-        return self._last[1][item.copy]
-
     def _placed(self, fields: str, origin: SourceInfo) -> str:
         if not self._schema.boxes:
             return fields
@@ -158,22 +151,6 @@ class Resizer:
             self._settings,
         )
         return json.dumps(joined(each, self._schema, self._settings))
-
-    def prefetch(self, item: PlannedItem) -> None:
-        """Have a disk fetch the item while others are decoded."""
-        if isinstance(source := self._source(), Prefetching) and (location := json.loads(item.location)):
-            source.prefetch(location)
-
-    def read(self, item: PlannedItem) -> bytes:
-        location = json.loads(item.location)
-        if location is None:
-            raise Rejected(Reason.MISSING, "the source no longer has it as it was")
-        return self._source().read(location, item.fingerprint)
-
-    def fetch(self, item: PlannedItem, read: Callable[[PlannedItem], bytes]) -> bytes:
-        # A slow network is not the image's fault.
-        self._marker.begin(item.rank, timed=not self.is_remote)
-        return read(item)
 
     @functools.cached_property
     def _render(self) -> "Callable[[bytes, PixelSettings], Rendered]":
@@ -190,23 +167,33 @@ class Resizer:
         assert self._augment
         return Copier(self._augment, self._schema, self._settings)
 
-    def make(self, item: PlannedItem, data: bytes) -> list[EncodedItem]:
-        """One for each of the item's copies."""
+    def decode(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
+        """Returns what makes each of the item's copies, so that they need not all be in memory."""
+        if self._augment:
+            return self._decode_for_copies(item, data)
         if self._request.arrays:
             self._marker.begin(item.rank)
-            return [EncodedItem(SourceInfo(content_hash(data)), [self.writer.from_arrays(data)], item.fields)]
-        if self._augment:
-            copier = self._copier
+            made = EncodedItem(SourceInfo(content_hash(data)), [self.writer.from_arrays(data)], item.fields)
+        else:
+            render = self._render
             self._marker.begin(item.rank)
-            rendered, copies = copier.make(data, item.id, json.loads(item.fields))
-            return [
-                EncodedItem(_origin(data, rendered), values, json.dumps(fields)) for values, fields in copies
-            ]
-        render = self._render
+            rendered = render(data, self._settings)
+            origin = _origin(data, rendered)
+            made = EncodedItem(origin, rendered.values, self._placed(item.fields, origin))
+        return lambda copy: made
+
+    def _decode_for_copies(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
+        copier = self._copier
         self._marker.begin(item.rank)
-        rendered = render(data, self._settings)
+        rendered, make_copy = copier.decode(data, item.id, json.loads(item.fields))
         origin = _origin(data, rendered)
-        return [EncodedItem(origin, rendered.values, self._placed(item.fields, origin))]
+
+        def encoded(copy: int) -> EncodedItem:
+            self._marker.begin(item.rank - item.copy + copy)
+            values, fields = make_copy(copy)
+            return EncodedItem(origin, values, json.dumps(fields))
+
+        return encoded
 
 
 def _origin(data: bytes, rendered: "Rendered") -> SourceInfo:
@@ -227,19 +214,20 @@ def resize_chunk(
 ) -> Resized:
     expect_reads_in_order()  # of donors, and of a source that is a store
     resizer = Resizer(marker, request)
-    with writing_chunk(where, nonce) as chunk:
+    with writing_chunk(where, nonce) as chunk, closing(resizer.reader):
         rest = items[len(chunk.results) :]
-        coming = filter(resizer.will_read, rest) if resizer.is_remote else ()
-        with closing(ReadAhead(resizer.read, coming)) as ahead:
-            for number, item in enumerate(rest):
-                if not (resizer.is_remote or number % _PREFETCHED):
-                    for later in filter(
-                        resizer.will_read, rest[number + _PREFETCHED : number + 2 * _PREFETCHED]
-                    ):
-                        resizer.prefetch(later)
-                outcome = resizer.outcome(item, ahead.take)
-                marker.end()
-                chunk.add(*outcome)
+        resizer.reader.expect(filter(resizer.will_read, rest))
+        for item in rest:
+            if item.copy and (before := chunk.results[-1]).reason:
+                chunk.add(before._replace(rank=item.rank, copy=item.copy), ())
+                continue
+            result, values = resizer.outcome(item)
+            marker.end()
+            if item.copy and result.reason:  # if one copy cannot be made, none is
+                chunk.cut_back(len(chunk.results) - item.copy)
+                for copy in range(item.copy):
+                    chunk.add(result._replace(rank=item.rank - item.copy + copy, copy=copy), ())
+            chunk.add(result, values)
     own = [result for result in chunk.results if not result.copy]
     return Resized(
         checksum=chunk.checksum(),
@@ -253,13 +241,15 @@ def any_passes(
     marker: CrashMarker, request: ResizeRequest, rejects: Sequence[tuple[PlannedItem, str | None]]
 ) -> bool:
     """Whether any of these items, each with the reason it was rejected for, would fare otherwise now."""
-    resizer = Resizer(marker, request)
+    resizer, copies = Resizer(marker, request), request.recipe.copies_in(request.entry.split)
     for item, reason in rejects:
-        if item.rank not in marker.failed:
+        if marker.failed.keys().isdisjoint(range(item.rank, item.rank + copies)):
             try:
-                data = resizer.fetch(item, resizer.read)
+                data = resizer.reader.read(item)
                 if reason not in UNREAD:
-                    resizer.make(item, data)
+                    make_copy = resizer.decode(item, data)
+                    for copy in range(copies):
+                        make_copy(copy)
             except Rejected as error:
                 if is_retryable(error.reason, item.fingerprint):
                     continue

@@ -12,6 +12,7 @@ from packline.core.progress import current_watcher
 from packline.core.recipe.model import ResolvedRecipe
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.discover import announce, list_source
+from packline.pipeline.classes import number_classes
 from packline.pipeline.plan import check_transforms
 from packline.pipeline.resize import Resizer, ResizeRequest
 from packline.pipeline.split import split_listing
@@ -56,7 +57,9 @@ def previewed(recipe: ResolvedRecipe) -> Iterator[Preview]:
         own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
         listing = list_source(recipe.source, Path(scratch, "listing"), own)
         announce(current_watcher(), recipe.source.kind, listing)
+        renumbered = number_classes(listing, recipe.source.classes, {})
         counts, warnings = split_listing(listing, recipe)
+        warnings += renumbered
         planned = {
             split: plan_store(recipe, listing, split, items, warnings.append)
             for split, items in counts.items()
@@ -79,18 +82,19 @@ def _sample(worker: Workers, store: PlannedStore, items: int) -> Sample:
 def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequence[PlannedItem]]) -> Sample:
     sample = Sample()
     for copies in items[:1]:  # the first also loads the codecs
-        Resizer(marker, request).outcome(copies[0], Resizer(marker, request).read)
+        Resizer(marker, request).outcome(copies[0])
     resizer = Resizer(marker, request)
     for copies in items:
         started = time.perf_counter()
-        outcomes = [resizer.outcome(copy, resizer.read) for copy in copies]
-        sample.seconds.append(time.perf_counter() - started)
-        sample.bytes.append(0)
-        for result, values in outcomes:
+        size = 0
+        for result, values in map(resizer.outcome, copies):
             if values and not isinstance(resizer.writer, ShardWriter):
                 values = [value for _, value in resizer.writer.entries(0, result.as_record(values))]
-            sample.bytes[-1] += sum(map(len, values))
-        result = outcomes[0][0]
+            size += sum(map(len, values))
+            if result.reason:
+                break
+        sample.seconds.append(time.perf_counter() - started)
+        sample.bytes.append(size)
         sample.rejected += result.reason is not None
         if result.origin.width:
             sample.short_edges.append(min(result.origin.width, result.origin.height))

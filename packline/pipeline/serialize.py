@@ -19,7 +19,7 @@ from packline.dataset.stores import IndexedStore
 from packline.formats.base import FormatWriter
 from packline.formats.containers.shards import ShardPlace, split_key
 from packline.formats.sharded import ShardWriter
-from packline.pipeline.chunk_file import ItemResult, read_results, read_values
+from packline.pipeline.chunk_file import ChunkLost, ItemResult, read_results, read_values
 from packline.pipeline.staging import StagingBroken
 from packline.pipeline.texts import keep_texts
 from packline.sources.listing import Listing
@@ -58,6 +58,8 @@ def _writing(marker: CrashMarker, target: IndexedStore) -> Iterator[IndexWriter]
         if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             raise
         raise StagingBroken(f"The staged index of {target.name} is damaged ({error}).") from None
+    except ChunkLost:
+        raise
     except DataError as error:
         raise StagingBroken(str(error)) from None
 
@@ -67,7 +69,6 @@ def add_chunk(
 ) -> Serialized:
     """Cut the store back to where the chunk starts, add the chunk, and sync."""
     writer, results, after = target.writer(), read_results(where, expected), before.copy()
-    values = [] if isinstance(writer, ShardWriter) else read_values(where, results)
     with _writing(marker, target) as index:
         if (records := index.cut_back(results[0].rank)) != before["position"]:
             raise DataError(
@@ -76,7 +77,7 @@ def add_chunk(
         if isinstance(writer, ShardWriter):
             index.add(_placed(writer, results, after))
         else:
-            index.add(_written(writer, results, values, after))
+            index.add(_written(writer, results, read_values(where, results), after))
     return {**after, "nonce": secrets.token_hex(8)}
 
 
@@ -154,6 +155,7 @@ def seal(marker: CrashMarker, target: IndexedStore, listing: Listing, items: int
             entries = writer.closing_entries(records, keep_texts(index, listing, target.split))
             index.set_closing(entry for entry in entries if container.add([entry]))
             container.commit()
+        index.set_pins(listing.pins(target.name))
         if isinstance(writer, ShardWriter):
             index.set_shards(_shards(index, target.path, records))
         has_strays = len(target.open().container) > index.count_keys()

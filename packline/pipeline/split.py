@@ -9,7 +9,7 @@ from packline.core.errors import DataError, UsageError
 from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.wording import unknown
 from packline.formats import writer_class
-from packline.pipeline.split_rules import rule_for
+from packline.pipeline.split_rules import Pin, rule_for, splits_made
 from packline.pipeline.store_plans import store_name
 from packline.sources.listing import Listing, insert_chosen
 
@@ -44,7 +44,8 @@ def choose(
     """Fill the listing's `chosen` table, and return how many items each split got."""
     settings, by_name = recipe.split, recipe.output.index == "filename"
     with listing.connect() as db:
-        rule, splits = rule_for(settings, db, listing.facts.own_splits, warnings)
+        rule = rule_for(settings, db, listing.facts, warnings)
+        splits = splits_made(settings, listing.facts.own_splits)
         for name in settings.only:
             if name not in splits:
                 raise UsageError(unknown("split", name, splits))
@@ -54,8 +55,8 @@ def choose(
 
         def chosen(items: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
             seen, limit = dict.fromkeys(listing.facts.own_splits, 0), settings.limit
-            for item, own_split, item_id in items:
-                split = rule(own_split, seen[own_split], item_id, item)
+            for item, own_split, item_id, pin in items:
+                split = rule(own_split, seen[own_split], Pin(*json.loads(pin)).id if pin else item_id, item)
                 seen[own_split] += 1
                 if split in counts and (count := counts[split]) != limit:
                     if by_name:
@@ -67,7 +68,7 @@ def choose(
         db.create_function("number_in", 1, _number_in, deterministic=True)
         db.execute("DELETE FROM places")
         order = "number_in(id), rowid" if by_name else "rowid"
-        insert_chosen(db, chosen(db.execute(f"SELECT rowid, split, id FROM items ORDER BY {order}")))
+        insert_chosen(db, chosen(db.execute(f"SELECT rowid, split, id, pin FROM items ORDER BY {order}")))
     return counts
 
 

@@ -2,25 +2,40 @@
 
 import json
 import sqlite3
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import xxhash
 
 from packline.core.errors import UsageError
 from packline.core.recipe.model import SplitSettings
+from packline.core.schema import FieldType
 from packline.core.wording import counted
+from packline.sources.listing import SourceFacts
 
-# From an item's own split, its place in that, its id and its row in the listing, to its split or None.
+# From an item's own split, its place in that, the id that it is split by and its row in the listing, to its split or None.
 Rule = Callable[[str, int, str, int], str | None]
 
 _HASHES = 2**64
 
 
-def rule_for(
-    settings: SplitSettings, db: sqlite3.Connection, own: dict[str, int], notices: list[str]
-) -> tuple[Rule, list[str]]:
-    """The rule, and the splits that it makes. `own` counts the items in each of the source's own splits."""
+class Pin(NamedTuple):
+    """What a file that has moved was first split by."""
+
+    id: str
+    # The field of `split.stratify`, if there was one.
+    stratum: dict[str, Any]
+
+
+def splits_made(settings: SplitSettings, own: Mapping[str, int]) -> list[str]:
+    """The source's own splits and those taken out of train, less any that are asked to have no items."""
+    sizes = {"train": settings.train, "valid": settings.valid, "test": settings.test}
+    taken = [name for name in ("valid", "test") if sizes[name] and name not in own]
+    return [name for name in (*own, *taken) if sizes.get(name) != 0]
+
+
+def rule_for(settings: SplitSettings, db: sqlite3.Connection, facts: SourceFacts, notices: list[str]) -> Rule:
+    own = facts.own_splits
     asked = {
         name: size for name, size in (("valid", settings.valid), ("test", settings.test)) if size is not None
     }
@@ -37,27 +52,25 @@ def rule_for(
         caps["train"] = settings.train
     for name, cap in caps.items():
         _check_enough(cap, own.get(name, 0), name)
-    splits = [name for name in (*own, *taken) if caps.get(name) != 0]
     room = own | caps
 
     if not taken:
-        return lambda split, place, item_id, row: split if place < room[split] else None, splits
+        return lambda split, place, item_id, row: split if place < room[split] else None
     if any(isinstance(size, float) for size in taken.values()):
-        divide = _by_shares(settings, db, taken.get("valid", 0), taken.get("test", 0))
+        divide = _by_shares(settings, db, stratum_field(settings, facts), taken.get("valid", 0), taken.get("test", 0))
     else:
         valid, test = int(taken.get("valid", 0)), int(taken.get("test", 0))
         least = 1 if settings.train is None else settings.train
         _check_enough(least + valid + test, own["train"], " and ".join(["train", *taken]))
         train = own["train"] - valid - test if settings.train is None else settings.train
         divide = _by_counts(train, valid, test)
-        splits = [name for name in splits if name != "train" or train]
 
     def rule(split: str, place: int, item_id: str, row: int) -> str | None:
         if split == "train":
             return divide(place, item_id, row)
         return split if place < room[split] else None
 
-    return rule, splits
+    return rule
 
 
 _Divide = Callable[[int, str, int], str | None]
@@ -72,7 +85,7 @@ def _by_counts(train: int, valid: int, test: int) -> _Divide:
     return divide
 
 
-def _by_shares(settings: SplitSettings, db: sqlite3.Connection, valid: float, test: float) -> _Divide:
+def _by_shares(settings: SplitSettings, db: sqlite3.Connection, stratum: str | None, valid: float, test: float) -> _Divide:
     seed = settings.seed % _HASHES
 
     def hashed(text: str) -> int:
@@ -89,8 +102,8 @@ def _by_shares(settings: SplitSettings, db: sqlite3.Connection, valid: float, te
 
     # A unit is what has to stay together: a group, or else one item.
     db.execute("CREATE TEMP TABLE units (item INTEGER PRIMARY KEY, unit BLOB, stratum TEXT)")
-    items = db.execute("SELECT rowid, id, fields, reason FROM items WHERE split = 'train'")
-    units = ((row, *_unit_and_stratum(settings, *item)) for row, *item in items)
+    items = db.execute("SELECT rowid, id, fields, reason, pin FROM items WHERE split = 'train'")
+    units = ((row, *_unit_and_stratum(settings.group, stratum, *item)) for row, *item in items)
     db.executemany(
         "INSERT INTO units VALUES (?, ?, ?)", ((row, hashed(unit).to_bytes(8), of) for row, unit, of in units)
     )
@@ -116,14 +129,26 @@ def _by_shares(settings: SplitSettings, db: sqlite3.Connection, valid: float, te
     return divide
 
 
-def _unit_and_stratum(
-    settings: SplitSettings, item_id: str, fields: str, reason: str | None
-) -> tuple[str, str]:
+def stratum_field(settings: SplitSettings, facts: SourceFacts) -> str | None:
+    """A class's name gives the same strata as its label, and stays the same when classes are numbered anew."""
+    by_class = settings.stratify == "label" and not settings.group and facts.types.get("class") is FieldType.CLASS
+    return "class" if by_class else settings.stratify
+
+
+def values_of(item_id: str, fields: str) -> dict[str, Any]:
+    """What `split.group` and `split.stratify` can name."""
     values: dict[str, Any] = json.loads(fields)
-    name = json.loads(item_id)
-    path = values.get("file_name", name)
+    path = values.get("file_name", json.loads(item_id))
     if isinstance(path, str) and "/" in path:
         values.setdefault("folder", path.rpartition("/")[0])
+    return values
+
+
+def _unit_and_stratum(
+    group: str | None, stratum: str | None, item_id: str, fields: str, reason: str | None, pin: str | None
+) -> tuple[str, str]:
+    first = Pin(*json.loads(pin)) if pin else Pin(item_id, {})
+    values, name = values_of(item_id, fields) | first.stratum, json.loads(item_id)
 
     def value_of(key: str, field: str) -> str:
         if values.get(field) not in (None, ""):
@@ -135,10 +160,7 @@ def _unit_and_stratum(
             f"split.{key} goes by {field}, and {name} has none (it has {has}): name another field."
         )
 
-    return (
-        value_of("group", settings.group) if settings.group else item_id,
-        value_of("stratify", settings.stratify) if settings.stratify else "",
-    )
+    return value_of("group", group) if group else first.id, value_of("stratify", stratum) if stratum else ""
 
 
 def _check_enough(wanted: int, present: int, purpose: str) -> None:

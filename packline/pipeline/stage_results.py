@@ -27,6 +27,8 @@ class Plan:
     staged: Sequence[StagedStore]
     # Those that stay as they are, having been found to have every key; each with its count of rejects.
     current: Mapping[str, int] = field(default_factory=dict)
+    # Stores of another format, whose place the new ones take.
+    retired: Sequence[str] = ()
     reject_limit: RejectLimit
     overwrite: bool = False
     # What the report says of the source.

@@ -10,7 +10,9 @@ from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.schema import FRAME, FieldType, Schema, in_label_order
 from packline.dataset.digests import digest_of, for_manifest, pixel_digest
 from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
+from packline.dataset.stores import IndexedStore
 from packline.formats import writer_class
+from packline.pipeline.donors import is_same_file
 from packline.pipeline.staging import PlannedStore
 from packline.sources.listing import Listing, SourceFacts
 
@@ -103,11 +105,11 @@ def with_digests(store: PlannedStore) -> PlannedStore:
                 (items, stamps), db.execute(sql, (store.name, start, rows)).fetchone(), strict=True
             ):
                 digest.update(piece.encode())
-    inputs = inputs_digest(store, items)
+    inputs = _inputs_digest(store, items)
     return store.with_entry(inputs=inputs, listing=digest_of([inputs, stamps.hexdigest()]))
 
 
-def inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
+def _inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
     """Changes whenever anything changes that could change the store. `items` has been fed a line for each."""
     entry = store.entry
     for text in store.listing.query(
@@ -116,3 +118,15 @@ def inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
         items.update("\0".join(text).encode() + b"\n")
     limits = [store.recipe.image.max_pixels, store.recipe.split.duplicates]
     return digest_of([items.hexdigest(), entry.format, entry.options, entry.pixels, *limits])
+
+
+def holds_the_same(store: IndexedStore, planned: PlannedStore) -> bool:
+    """Whether the store was made with these settings from these very files, whatever their times are now."""
+    if not store.has_whole_index() or (index := store.open_index()).count_rows() != planned.items:
+        return False
+    items = xxhash.xxh3_128()
+    for row, item in zip(index.rows(), planned.listing.chosen(planned.name), strict=True):
+        if not is_same_file(row, item):
+            return False
+        items.update(f"{item.id}\x1f{row.fingerprint}\x1f{item.fields}\n".encode())
+    return _inputs_digest(planned, items) == store.entry.inputs

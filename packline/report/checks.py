@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from packline.dataset.classes import class_problems
 from packline.dataset.key_checks import CheckResult
-from packline.dataset.stores import FoundStores
+from packline.dataset.stores import FoundStores, IndexedStore
 from packline.report.model import Report, capped, verdict
 
 PENDING = "Publishing is under way or was interrupted: the next pack finishes it."
@@ -13,12 +14,14 @@ PENDING = "Publishing is under way or was interrupted: the next pack finishes it
 def report_of_checks(found: FoundStores, results: Iterable[CheckResult]) -> Report:
     splits: dict[str, dict[str, Any]] = {}
     problems = [PENDING] if found.is_pending else []
-    warnings = []
-    for title, result in zip(found.titles(), results, strict=True):
+    warnings, classes = [], {}
+    for title, store, result in zip(found.titles(), found.stores, results, strict=True):
+        classes[title] = [*(store.entry.classes if isinstance(store, IndexedStore) else ()), *result.classes]
         lists = {**capped("missing", result.missing), **capped("damaged", result.damaged)}
         splits[title] = {"records": result.records, **lists}
         problems += result.problems
         warnings += result.warnings
+    problems += class_problems(classes)
     if not found.stores and not problems:
         problems.append("Nothing is published there yet: run the pack again to finish it.")
     report = {

@@ -20,13 +20,14 @@ LISTED_BAD = "!"
 TABLES = f"""
 {LARGE_PAGES}
 CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, stamp TEXT, size INTEGER,
-                    fields TEXT, reason TEXT, detail TEXT);
+                    fields TEXT, reason TEXT, detail TEXT, content TEXT, former_id TEXT, pin TEXT);
 CREATE TABLE texts (split TEXT, id TEXT, text TEXT, image_ids TEXT);
 CREATE TABLE places (store TEXT, rank INTEGER, copy INTEGER, item INTEGER, dropped_for TEXT,
                      PRIMARY KEY (store, rank)) WITHOUT ROWID;
 CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, stamp, size, fields,
     CASE WHEN dropped_for IS NULL THEN reason ELSE '{DROPPED}' END AS reason,
-    coalesce(dropped_for, detail) AS detail FROM places CROSS JOIN items ON items.rowid = item;
+    coalesce(dropped_for, detail) AS detail, content, former_id, pin
+    FROM places CROSS JOIN items ON items.rowid = item;
 """
 # Makes the way from an id to its places quick. Few runs need it.
 BY_ITEM = "CREATE INDEX IF NOT EXISTS main.by_item ON places (item)"
@@ -45,6 +46,9 @@ class PlannedItem(NamedTuple):
     fields: str
     reason: str | None
     detail: str | None
+    # The hash of its bytes, where an earlier record may have them; and that record's id, if the file has moved.
+    content: str | None = None
+    former_id: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -90,7 +94,7 @@ class Listing:
         return map(PlannedItem._make, self.query(f"{sql} ORDER BY rank", store, start, stop))
 
     def drop(self, store: str, copies: Iterable[tuple[str, str, str | None]]) -> None:
-        """Leave out just these. Each is the kept copy's id, its own, and any fingerprint that it must have."""
+        """Leave out just these. Each is the kept copy's id, its own, and any content hash that it must have."""
         with self.connect() as db:
             db.execute(BY_ITEM)
             db.execute(
@@ -98,12 +102,19 @@ class Listing:
             )
             db.executemany(
                 """UPDATE places SET dropped_for = ?2 WHERE +store = ?1 AND item IN (SELECT rowid FROM items
-                WHERE id = ?3 AND reason IS NULL AND fingerprint = coalesce(?4, fingerprint))""",
+                WHERE id = ?3 AND reason IS NULL AND content IS coalesce(?4, content))""",
                 ((store, *copy) for copy in copies),
             )
 
     def item_at(self, store: str, rank: int) -> PlannedItem | None:
         return next(self.chosen(store, rank, rank + 1), None)
+
+    def pins(self, store: str) -> Iterator[tuple[str, str]]:
+        return self.query("SELECT id, pin FROM chosen WHERE store = ? AND pin NOT NULL AND copy = 0", store)
+
+    def set_pins(self, pins: Iterable[tuple[str, str]]) -> None:
+        with self.connect() as db:
+            db.executemany("UPDATE items SET pin = ?2 WHERE id = ?1", pins)
 
     def set_texts(self, split: str, texts: Iterable[Text]) -> None:
         with self.connect() as db:
@@ -124,5 +135,5 @@ def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> No
 
 def insert_unlisted(db: sqlite3.Connection, store: str, item: PlannedItem) -> None:
     """Choose an item that did not come from the source. It has no split."""
-    row = db.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", item[2:]).lastrowid
+    row = db.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", item[2:]).lastrowid
     insert_chosen(db, [(store, item.rank, item.copy, row)])

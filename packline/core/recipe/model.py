@@ -235,6 +235,7 @@ class Recipe(Section):
 
 class ResolvedSource(SourceSettings):
     path: str
+    classes: tuple[str, ...] | None = None
 
 
 class ResolvedResize(ResizeSettings):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Callable
 
 import numpy as np
 import xxhash
@@ -27,28 +28,25 @@ class Copier:
 
         cv2.setNumThreads(0)  # each worker has one core
 
-    def make(
+    def decode(
         self, data: bytes, item_id: str, fields: Fields
-    ) -> tuple[render.Rendered, list[tuple[list[bytes], Fields]]]:
-        """Decode once. Each copy has its values and fields, and if one cannot be made, none is."""
+    ) -> tuple[render.Rendered, Callable[[int], tuple[list[bytes], Fields]]]:
+        """Decode once. The function gives a copy's values and fields, by its number."""
         settings = self._settings
         rendered = render.render(data, dataclasses.replace(settings, codec="raw"))
         codec = render.codec_for(identify(data), settings)
         each = placed(fields, self._schema, (rendered.width, rendered.height), rendered.orientation, settings)
-        copies = []
-        for copy in range(self._augment.copies):
+
+        def make_copy(copy: int) -> tuple[list[bytes], Fields]:
             seed = xxhash.xxh3_64_intdigest(json.dumps([self._augment.seed, item_id, copy]).encode())
             made = [
                 self._changed(value, own, seed, codec)
                 for value, own in zip(rendered.values, each, strict=True)
             ]
-            copies.append(
-                (
-                    [value for value, _ in made],
-                    joined([own for _, own in made], self._schema, settings) | {"copy": copy},
-                )
-            )
-        return rendered, copies
+            moved = joined([own for _, own in made], self._schema, settings)
+            return [value for value, _ in made], moved | {"copy": copy}
+
+        return rendered, make_copy
 
     def _changed(self, raw: bytes, fields: Fields, seed: int, codec: str) -> tuple[bytes, Fields]:
         image = decode_stored(raw, alpha=not raw.startswith(b"P6"))

@@ -1,0 +1,48 @@
+"""One list of classes serves a whole output. This finds what a store has, and where stores disagree."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from packline.core.items import Id
+from packline.core.schema import Schema
+from packline.dataset.stores import IndexedStore
+
+# Each class as its label and its name. Two labels may share a name.
+Classes = Iterable[Sequence[Any]]
+
+_SCHEMA_SAMPLE = 1000
+
+
+def classes_in_records(store: IndexedStore) -> list[tuple[Id, str]]:
+    index = store.open_index()
+    sample = (fields for fields, _ in itertools.islice(index.packed_fields(), _SCHEMA_SAMPLE))
+    schema = Schema(store.entry.schema) if store.entry.schema else Schema.guessed(sample)
+    records = index.packed_fields() if schema.has_classes else ()
+    return list({pair: None for fields, _ in records for pair in schema.classes_in(fields)})
+
+
+def classes_of(store: IndexedStore) -> Classes:
+    """A manifest of version 1 lists none."""
+    return store.entry.classes if store.entry.schema or not store.has_whole_index() else classes_in_records(store)
+
+
+def disagreements(lists: Mapping[str, Classes]) -> Iterator[str]:
+    """Half a sentence for each class that a list numbers otherwise than an earlier one. Keys name the lists."""
+    by_label: dict[Id, tuple[str, str]] = {}
+    by_name: dict[str, tuple[Id, str]] = {}
+    for where, classes in lists.items():
+        for label, name in classes:
+            its_name, there = by_label.setdefault(label, (name, where))
+            its_label, elsewhere = by_name.setdefault(name, (label, where))
+            if elsewhere != where and there == where and its_label != label:
+                yield f"{name} is {its_label} in {elsewhere} and {label} in {where}"
+            elif its_name != name:
+                yield f"label {label} is {its_name} in {there} and {name} in {where}"
+
+
+def class_problems(lists: Mapping[str, Classes]) -> list[str]:
+    return [
+        f"The labels disagree: {clash}. Pack all splits again, which gives them one list of classes."
+        for clash in itertools.islice(disagreements(lists), 1)
+    ]

@@ -1,0 +1,94 @@
+"""Give the listed classes the labels that they have in the rest of the output, or in `source.classes`."""
+
+import functools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+from packline.core.errors import UsageError
+from packline.core.items import Id
+from packline.core.schema import Schema, in_label_order
+from packline.core.wording import printable
+from packline.dataset.classes import Classes, classes_of, disagreements
+from packline.dataset.stores import IndexedStore
+from packline.sources.listing import Listing
+
+
+def number_classes(listing: Listing, fixed: Sequence[str] | None, standing: Mapping[str, Classes]) -> list[str]:
+    """`standing` has the classes of the stores that the run leaves alone. Returns warnings."""
+    facts, schema = listing.facts, Schema(listing.facts.types)
+    if not schema.has_classes:
+        if fixed and facts.own_splits:
+            raise UsageError("The source names no classes, so source.classes has none to number: leave it out.")
+        return []
+    own = [in_label_order(group) for group in facts.classes]
+    if fixed:
+        classes: dict[Id, str] = dict(enumerate(fixed))
+        for clash in disagreements({"source.classes": classes.items(), **standing}):
+            raise UsageError(f"The splits would disagree ({printable(clash)}): pack all of them.")
+    else:
+        classes = _joined([*standing.values(), *own])
+    changed = [name for group in own for label, name in group if classes.get(label) != name]
+    if changed:
+        _relabel(listing, schema, classes, changed)
+    facts.classes = [classes]
+    if fixed or not changed:
+        return []
+    return [
+        f"The splits number their classes differently, so {changed[0]} gets the label "
+        f"{_labels(classes)[changed[0]]}, which holds in all of them. Set source.classes to fix the labels."
+    ]
+
+
+def _labels(classes: Mapping[Id, str]) -> dict[str, Id]:
+    return {name: label for label, name in reversed(classes.items())}
+
+
+def _joined(lists: Iterable[Classes]) -> dict[Id, str]:
+    """Earlier lists keep their labels. Of a list that disagrees with them, the new names get the next ones."""
+    joined: dict[Id, str] = {}
+    for classes in lists:
+        if not any(disagreements({"earlier": joined.items(), "this": classes})):
+            joined |= {label: name for label, name in classes}
+            continue
+        known = set(joined.values())
+        new = dict.fromkeys(name for _, name in classes if name not in known)
+        joined |= enumerate(new, 1 + max((label for label in joined if isinstance(label, int)), default=-1))
+    return joined
+
+
+def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], changed: Sequence[str]) -> None:
+    labels, names, lacking = _labels(classes), set(changed), []
+
+    def label_for(label: Id, name: str) -> Id:
+        if name not in names or classes.get(label) == name:
+            return label
+        if name not in labels and not lacking:
+            lacking.append(name)
+        return labels.get(name, label)
+
+    @functools.lru_cache(maxsize=1)  # the items of a class often share their fields
+    def relabelled(fields: str) -> str:
+        return json.dumps(schema.relabelled(json.loads(fields), label_for))
+
+    with listing.connect() as db:
+        db.create_function("relabelled", 1, relabelled)
+        db.execute("UPDATE items SET fields = relabelled(fields) WHERE reason IS NULL")
+    if lacking:
+        raise UsageError(
+            f"The source has the class '{printable(lacking[0])}', and source.classes does not: add it at the end."
+        )
+
+
+def renumbering(listing: Listing, replaced: Iterable[IndexedStore]) -> list[str]:
+    """A warning, if a class of one of these stores gets another label."""
+    now = {label: name for group in listing.facts.classes for label, name in group.items()}
+    labels = _labels(now)
+    for store in replaced if now else ():
+        moved = [(label, name) for label, name in classes_of(store) if name in labels and now.get(label) != name]
+        if moved:
+            label, name = moved[0]
+            return [
+                f"The classes are numbered anew: {name} was {label} and is now {labels[name]}. A model that was "
+                "trained on the old labels needs them: list the classes in their old order in source.classes."
+            ]
+    return []
