@@ -1,5 +1,7 @@
 """The repair flow."""
 
+from typing import Any
+from packline.pipeline.resolve import repair_settings
 from prefect import flow
 
 from packline.core.recipe.model import RunSettings
@@ -12,9 +14,11 @@ from packline.tasks.publish import publish
 from packline.tasks.scan import scan
 
 
-def repair_output(output: str, indices: list[int], splits: list[str], source: str | None) -> Report:
-    destination, names = destination_to_repair(output, splits, source)
-    with opened(destination, RunSettings()) as run:
+def repair_output(
+    output: str, indices: list[int], splits: list[str], source: str | None, settings: RunSettings
+) -> Report:
+    destination, names = destination_to_repair(output, splits, source, settings)
+    with opened(destination, settings) as run:
         plan = diagnose(run, names, indices, source)
         built = build(run, plan)  # resize, serialize, verify
         published = publish(run, built)
@@ -25,7 +29,8 @@ def repair_output(output: str, indices: list[int], splits: list[str], source: st
 @flow(name="repair")
 @failing_with_reason
 def repair(
-    output: str, indices: list[int] | None = None, splits: list[str] | None = None, source: str | None = None
+    output: str, indices: list[int] | None = None, splits: list[str] | None = None, source: str | None = None, recipe: str = "",
+    overrides: dict[str, Any] = {},  # noqa: B006  (only read)
 ) -> Report:
     """Remake the records that are missing, damaged or named, from the source.
 
@@ -34,5 +39,7 @@ def repair(
         indices: Records to remake in each split even if they are whole.
         splits: The splits to repair. All, if empty.
         source: Where the source is now, if it has moved.
+        recipe: A recipe whose run section applies. The rest comes from the output itself.
+        overrides: Keys of the run section and their values, such as {"run.workers": 4}.
     """
-    return repair_output(output, indices or [], splits or [], source)
+    return repair_output(output, indices or [], splits or [], source, repair_settings(recipe, overrides))

@@ -155,6 +155,10 @@ def repair(
     indices: str | None = None,
     splits: str | None = None,
     source: str | None = None,
+    recipe: str | None = None,
+    workers: str | None = None,
+    cluster: str | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     json: Json = False,
 ) -> Report:
     """Remake the records that are missing, damaged or named, from the source.
@@ -164,10 +168,16 @@ def repair(
         indices: Records to remake in each split even if they are whole, with commas between.
         splits: Repair only these splits, with commas between.
         source: Where the source is now, if it has moved.
+        recipe: A recipe whose run section applies. The rest comes from the output itself.
+        workers: Worker processes. By default one for each usable core.
+        cluster: The address of a Dask scheduler, whose workers then do the work.
+        settings: Any key of the run section, as in run.image_seconds=600. May be repeated.
     """
     from packline.launch import launch_repair
 
-    return launch_repair(output, parse_indices(indices), parse_names(splits), source)
+    flags = {"run.workers": workers, "run.cluster": cluster}
+    overrides = {key: value for key, value in flags.items() if value is not None} | parse_settings(settings)
+    return launch_repair(output, parse_indices(indices), parse_names(splits), source, recipe, overrides)
 
 
 @app.command(sort_key=4)

@@ -134,6 +134,12 @@ class BucketDestination(Destination):
         self.write_manifest(manifest)
         return []
 
+    def retire(self, store: IndexedStore) -> list[str]:
+        manifest = self.output.manifest()
+        self._write_claim(store.entry.prefix or store.name, manifest.stores.pop(store.name))
+        self.write_manifest(manifest)
+        return []
+
     def _upload(self, token: str, url: str) -> str:
         """Return the digest of what arrived. Shards that are in the bucket already are copied within it."""
         store, shards = self.output.stage(token).store, f"{self.shared_stage(token, on_cluster=True)}/store"

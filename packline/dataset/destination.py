@@ -47,6 +47,10 @@ class Destination(ABC):
         """Return warnings."""
 
     @abstractmethod
+    def retire(self, store: IndexedStore) -> list[str]:
+        """Take out a store whose place one of another format has taken. Return warnings."""
+
+    @abstractmethod
     def write_manifest(self, manifest: Manifest) -> None: ...
 
     @abstractmethod

@@ -46,6 +46,9 @@ class DiskDestination(Destination):
     def publish(self, staged: Mapping[str, StoreEntry]) -> list[str]:
         return publishing.publish(self.output, staged)
 
+    def retire(self, store: IndexedStore) -> list[str]:
+        return publishing.retire(self.output, store)
+
     def write_manifest(self, manifest: Manifest) -> None:
         manifest.write(self.output.home)
 

@@ -211,8 +211,9 @@ class Index:
 
     # Columns
 
-    def packed_ids(self) -> Iterator[str]:
-        return (item_id for (item_id,) in self._query("SELECT id FROM records WHERE position NOT NULL"))
+    def packed_files(self) -> Iterator[tuple[str, str | None]]:
+        """The id and content hash of each record."""
+        return self._query("SELECT id, content_hash FROM records WHERE position NOT NULL")
 
     def packed_fields(self) -> Iterator[tuple[dict[str, Any], int]]:
         """The fields of the items that became records, each with the number of neighbours that share them."""

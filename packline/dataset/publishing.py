@@ -1,5 +1,7 @@
 """Give verified stores their final names. A kill at any point leaves each store old and whole, or new and whole."""
 
+import secrets
+from contextlib import suppress
 import dataclasses
 import os
 from collections.abc import Mapping
@@ -32,6 +34,18 @@ def publish(output: OutputFolder, staged: Mapping[str, StoreEntry]) -> list[str]
     for name, entry in manifest.pending.items():
         _swap_in(output.stage(entry.token), output.store(name))
     _commit(output, manifest)
+    return warnings
+
+
+def retire(output: OutputFolder, store: IndexedStore) -> list[str]:
+    """It goes into a staging folder with no info, which is swept away once nobody reads it."""
+    warnings, waste = _carry_over(output, store, None), output.stage(secrets.token_hex(8))
+    waste.path.mkdir(parents=True)
+    with suppress(FileNotFoundError):
+        store.path.rename(waste.store)
+    manifest = output.manifest()
+    del manifest.stores[store.name]
+    manifest.write(output.home)
     return warnings
 
 
@@ -109,7 +123,7 @@ def _keep_others_files(
     return [f"{final} appeared during the run and is not packline's, so it was moved to {target}."]
 
 
-def _carry_over(output: OutputFolder, old: IndexedStore, new: IndexedStore) -> list[str]:
+def _carry_over(output: OutputFolder, old: IndexedStore, new: IndexedStore | None) -> list[str]:
     """Keep what someone else put in the old store's folder: in place, unless a reader would take it for data."""
     form, warnings = old.writer(), []
     for folder, inner, files in os.walk(old.path):
@@ -118,10 +132,10 @@ def _carry_over(output: OutputFolder, old: IndexedStore, new: IndexedStore) -> l
         for name in (file if not within.parts else f"{within}/{file}" for file in [*files, *links]):
             if form.owns(name):
                 continue
-            if new.path.is_dir() and not new.writer().would_read(name):
+            if new and new.path.is_dir() and not new.writer().would_read(name):
                 link_or_copy(old.path / name, new.path / name)
             else:
-                target = output.home / DISPLACED / f"{old.name}-{new.path.parent.name}" / name
+                target = output.home / DISPLACED / f"{old.name}-{(new or old).entry.token}" / name
                 link_or_copy(old.path / name, target)
                 warnings.append(f"{old.path / name} is no part of the store, and was moved to {target}.")
     return warnings[:10]

@@ -1,5 +1,6 @@
 """Which destination a call means."""
 
+from packline.core.recipe.model import RunSettings
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ def destination_of(recipe: ResolvedRecipe) -> Destination:
 
 
 def destination_to_repair(
-    path: str, splits: Sequence[str], source: str | None
+    path: str, splits: Sequence[str], source: str | None, settings: RunSettings
 ) -> tuple[Destination, list[str]]:
     """The destination, and the names of its stores that the splits mean."""
     local_source = None if source and is_url(source) else source
@@ -36,4 +37,4 @@ def destination_to_repair(
     with tempfile.TemporaryDirectory() as folder:
         if fetch_manifest(url, Path(folder)) is None:
             raise UsageError(f"{url} has no manifest of packline's, so its source is unknown: pack it anew.")
-        return BucketDestination(url, None), find_repairable(folder, splits, local_source)[1]
+        return BucketDestination(url, settings.work_dir), find_repairable(folder, splits, local_source)[1]

@@ -1,5 +1,6 @@
 """The discover stage: list the source into SQLite, so that a long list takes no memory."""
 
+from packline.core.own_files import MANIFEST, PAGE, REPORT
 from pathlib import Path
 
 from packline.core.progress import WARNING, Watcher
@@ -21,8 +22,11 @@ def list_source(source: ResolvedSource, path: Path, own: Skip = frozenset()) -> 
 
 
 def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
-    own: list[Path | str] = [run.output.path.resolve(), run.output.home.resolve(), run.destination.name]
-    return list_source(source, run.output.listings / f"{name}.sqlite", frozenset(own))
+    output = run.output
+    # An output in the source's own folder cannot be skipped whole.
+    parts = [*map(output.store, run.published()), *(output.home / one for one in ("index", MANIFEST, REPORT, PAGE))]
+    own: list[Path | str] = [output.path, output.home, *parts, run.destination.name]
+    return list_source(source, output.listings / f"{name}.sqlite", frozenset(own))
 
 
 def discover_source(run: Run, recipe: ResolvedRecipe) -> Listing:

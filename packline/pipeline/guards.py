@@ -1,5 +1,10 @@
 """Refuse a pack that would harm what is already in the output."""
 
+from collections.abc import Collection
+from packline.dataset.locating import locate
+from packline.pipeline.record_fates import Fate, fate_of
+from packline.storage.paths import lies_within
+from packline.storage.urls import is_url
 import json
 import shutil
 from collections.abc import Mapping, Sequence
@@ -19,8 +24,6 @@ from packline.pipeline.store_plans import store_name
 from packline.sources.listing import BY_ITEM, Listing
 from packline.storage.disk import bytes_under
 
-# Callers write `+store`, which keeps SQLite from walking all of a store's places for each record.
-_PLACES_OF_PACKED = "SELECT 1 FROM items CROSS JOIN places ON item = items.rowid WHERE id = packed.id"
 
 
 def check_pack(
@@ -28,13 +31,15 @@ def check_pack(
     recipe: ResolvedRecipe,
     planned: Sequence[PlannedStore],
     stores: Mapping[str, IndexedStore],
+    current: Collection[str],
     overwrite: bool,
 ) -> list[str]:
-    """Raise UsageError, or return warnings."""
+    """Raise UsageError, or return warnings. The stores in `current` would hold what they hold."""
     for one in planned:
         if one.name not in stores and destination.is_occupied(one.name):
             raise name_taken(destination.output.store(one.name))
-        rivals = [store for store in stores.values() if is_rival(store, one.entry.split, recipe)]
+        rivals = [store for store in stores.values() if is_rival(store, [one.entry.split], recipe)]
+        _check_source_survives(destination, recipe, [one.name, *(store.name for store in rivals)])
         if not overwrite:
             for store in [stores[one.name]] if one.name in stores else rivals:
                 check_content(store, recipe)
@@ -42,22 +47,36 @@ def check_pack(
     listing, by_name, warnings = planned[0].listing, {one.name: one for one in planned}, []
     for name, store in stores.items():
         new = by_name.get(name)
-        if new and store.entry.inputs == new.entry.inputs:
-            continue  # it would hold the same items
-        whole_index = store.has_whole_index()
         is_sibling = name == store_name(recipe, store.split) and store.format == recipe.output.format
-        moved = whole_index and (new or is_sibling) and moved_items(listing, store)
-        if moved and not new and (overwrite or store.entry.recipe["source"]["path"] != recipe.source.path):
+        if name in current or not (new or is_sibling):
+            continue
+        fate = fate_of(store, listing) if store.has_whole_index() else Fate(new.items if new else 0, None)
+        if fate.moved and not new and (overwrite or store.entry.recipe["source"]["path"] != recipe.source.path):
             warnings.append(
-                f"{moved} have ids that are now in another split too. That store is left as it was."
+                f"{fate.moved} have ids that are now in another split too. That store is left as it was."
             )
-        elif moved and not overwrite:
+        elif fate.moved and not overwrite:
             raise UsageError(
-                f"{moved} would change split: use --overwrite, or split by a plain fraction, which moves nothing."
+                f"{fate.moved} would change split: use --overwrite, or split by a plain fraction, which moves nothing."
             )
         if new and not overwrite:
-            check_loss(store, kept_records(listing, store) if whole_index else new.items)
+            check_loss(store, fate.kept)
     return warnings
+
+
+def _check_source_survives(destination: Destination, recipe: ResolvedRecipe, names: Sequence[str]) -> None:
+    source, output = recipe.source, destination.output
+    if is_url(source.path):
+        replaced = [f"{destination.name}/{name}" for name in (*names, ".work")]
+    else:
+        replaced = [*(str(output.store(name)) for name in names), str(output.work)]
+    read = [source.path]
+    if source.kind == "store" and not is_url(source.path):  # its stores may be links
+        read += [str(store.path) for store in locate(source.path).stores]
+    if any(lies_within(path, place) for path in read for place in replaced):
+        raise UsageError(
+            f"The new store would replace its own source, {source.path}: choose another folder for the output."
+        )
 
 
 def changed_settings(entry: StoreEntry, recipe: Recipe) -> list[str]:
@@ -73,42 +92,16 @@ def check_content(store: IndexedStore, recipe: Recipe) -> None:
         )
 
 
-def is_rival(store: IndexedStore, split: str, recipe: Recipe) -> bool:
-    """Whether the store holds that split in a format which the recipe's would stand in for."""
+def is_rival(store: IndexedStore, splits: Collection[str], recipe: Recipe) -> bool:
+    """Whether the store holds one of these splits in a format which the recipe's would stand in for."""
     rules = writer_class(recipe.output.format).rules
-    return store.split == split and not store.is_companion and not rules.companion
+    return store.split in splits and not store.is_companion and not rules.companion
 
 
-def _joined(listing: Listing, store: IndexedStore, sql: str, *values: str) -> tuple[int, str | None]:
-    with listing.connect() as db:
-        db.execute("CREATE TEMP TABLE packed (id TEXT)")
-        db.executemany("INSERT INTO packed VALUES (?)", zip(store.open_index().packed_ids()))
-        db.execute(BY_ITEM)
-        count, example = db.execute(sql, values).fetchone()
-    return count, example and json.loads(example)
 
 
-def moved_items(listing: Listing, store: IndexedStore) -> str | None:
-    """Half a sentence, if records of the store would now be in another split.
-
-    An id that the source itself gives to items in two splits names two things, and has not moved.
-    """
-    count, example = _joined(
-        listing,
-        store,
-        f"""SELECT count(*), min(id) FROM packed
-        WHERE EXISTS ({_PLACES_OF_PACKED} AND +store != ?1)
-        AND (SELECT count(DISTINCT split) FROM items WHERE id = packed.id) = 1
-        AND NOT EXISTS ({_PLACES_OF_PACKED} AND +store = ?1)""",
-        store.name,
-    )
-    return f"{counted(count, 'record')} of {store.path}, such as {example}," if count else None
 
 
-def kept_records(listing: Listing, store: IndexedStore) -> int:
-    sql = f"""SELECT count(*), NULL FROM packed
-        WHERE EXISTS ({_PLACES_OF_PACKED} AND +store = ? AND reason IS NULL)"""
-    return _joined(listing, store, sql, store.name)[0]
 
 
 def check_loss(store: IndexedStore, kept: int) -> None:

@@ -3,6 +3,7 @@
 A file is hashed only if it may be one that an earlier record was made from, and its stamp does not prove it.
 """
 
+from packline.sources.listing import BY_FORMER_ID
 import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -59,7 +60,7 @@ def identify_files(
         db.execute(_IN_DOUBT)
         _hash_those_in_doubt(run, source, db)
         db.execute(_MOVES)
-        db.execute("CREATE INDEX by_former_id ON items (former_id) WHERE former_id NOT NULL")
+        db.execute(BY_FORMER_ID)
         return bool(db.execute("SELECT 1 FROM items WHERE former_id NOT NULL").fetchone())
 
 

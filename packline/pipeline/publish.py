@@ -25,6 +25,8 @@ def publish_stores(run: Run, built: Built) -> Published:
         for store in built.stores.values():
             PageWriter(run, built).summary_of(store.target)
     warnings = run.destination.publish(staged) if staged else []
+    for name in plan.retired:
+        warnings += run.destination.retire(stores[name])
     _describe_current(run, [one for one in plan.planned if one.name not in staged])
     sweep(run.output, set(plan.names))
     run.destination.tidy()

@@ -1,5 +1,11 @@
 """Complete a recipe: full paths, the source's kind, and the format's defaults. Refuse what cannot work."""
 
+from packline.core.recipe.model import RunSettings
+from packline.core.recipe.loading import load_recipe
+from packline.storage.paths import real_path
+from packline.core.text import as_text
+from collections import Counter
+from packline.core.wording import printable
 import os
 import socket
 from collections.abc import Mapping
@@ -28,6 +34,7 @@ from packline.storage.urls import is_url
 
 _LOSSY = ("jpeg", "webp")
 _WEBP_QUALITY = 90
+_LARGEST_CLASS_FILE = 16 << 20
 
 
 def resolve(recipe: Recipe) -> ResolvedRecipe:
@@ -43,16 +50,26 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
         )
     path = _output_path(recipe.output, Path(source.path))
     output = ResolvedOutput.model_construct(**{**dict(recipe.output), **codec, "path": path, "roots": {}})
-    if source.path == output.path and source_class(source.kind).fills_folder:
+    if real_path(source.path) == real_path(output.path) and source_class(source.kind).fills_folder:
         raise UsageError(f"{output.path} is the source: choose another folder for the output.")
     if output.single and is_url(output.path):
         raise UsageError(
             f"{output.path} would need a folder beside it for its manifest: leave out output.single."
         )
-    run = recipe.run.model_copy(update={"work_dir": recipe.run.work_dir and full_path(recipe.run.work_dir)})
     return ResolvedRecipe.model_construct(
-        **{**dict(recipe), "source": source, "resize": resize, "output": output, "run": run}
+        **{**dict(recipe), "source": source, "resize": resize, "output": output, "run": _run(recipe.run)}
     )
+
+
+def repair_settings(recipe: str | None, overrides: Mapping[str, Any]) -> RunSettings:
+    for key in overrides:
+        if key.partition(".")[0] != "run":
+            raise UsageError(f"A repair remakes records as they were, so it takes run keys only: leave out {key}.")
+    return _run(load_recipe(recipe, overrides).run)
+
+
+def _run(run: RunSettings) -> RunSettings:
+    return run.model_copy(update={"work_dir": run.work_dir and full_path(run.work_dir)})
 
 
 def resolve_source(source: SourceSettings) -> ResolvedSource:
@@ -64,7 +81,25 @@ def resolve_source(source: SourceSettings) -> ResolvedSource:
     if not location.exists(path):
         raise UsageError(f"There is no source at {path}: check the path, or give another source.")
     kind = detect_kind(path if is_url(path) else Path(path)) if source.kind == "auto" else source.kind
-    return ResolvedSource.model_construct(**{**dict(source), "path": path, "kind": kind})
+    return ResolvedSource.model_construct(**{**dict(source), "path": path, "kind": kind, "classes": _classes(source)})
+
+
+def _classes(source: SourceSettings) -> tuple[str, ...] | None:
+    names = source.classes
+    if isinstance(names, str):
+        path = Path(full_path(names))
+        if not path.is_file():
+            raise UsageError(f"source.classes is a list of names or a text file, and there is no file {path}.")
+        if path.stat().st_size > _LARGEST_CLASS_FILE:
+            raise UsageError(f"{path} has over {_LARGEST_CLASS_FILE:,} bytes: source.classes wants a name a line.")
+        with as_text(path.open("rb"), str(path), source.encoding) as lines:
+            names = tuple(filter(None, map(str.strip, lines)))
+    if names is not None and not names:
+        raise UsageError("source.classes names no class: list them, or leave the key out.")
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise UsageError(f"source.classes has '{printable(name)}' twice: keep one.")
+    return names
 
 
 def root_for_host(roots: Mapping[str, Any]) -> str | None:

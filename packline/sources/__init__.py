@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from packline.core.recipe.model import ResolvedSource
     from packline.sources.base import Source
 
-# `kind: auto` takes the first that recognises the path.
+# `kind: auto` takes the first that recognises the path. Those that may be packed into their own folder
+# come before `store`, or they would then be taken for one.
 SOURCES = {
     "coco": "coco.source:CocoSource",
     "tsv": "tsv.source:TsvSource",
     "lsun": "lsun:LsunSource",
-    "store": "store:StoreSource",
     "table": "table.source:TableSource",
+    "store": "store:StoreSource",
     "arrays": "arrays.source:ArraysSource",
     "folder": "folder:FolderSource",
 }

@@ -31,6 +31,7 @@ CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, stamp
 """
 # Makes the way from an id to its places quick. Few runs need it.
 BY_ITEM = "CREATE INDEX IF NOT EXISTS main.by_item ON places (item)"
+BY_FORMER_ID = "CREATE INDEX IF NOT EXISTS main.by_former_id ON items (former_id) WHERE former_id NOT NULL"
 
 
 class PlannedItem(NamedTuple):

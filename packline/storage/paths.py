@@ -27,3 +27,12 @@ def full_path(path: str) -> str:
     if "\\" in expanded and not os.path.lexists(expanded):
         expanded = expanded.replace("\\", "/")
     return os.path.abspath(expanded)
+
+
+def real_path(path: str) -> str:
+    return path if is_url(path) else os.path.realpath(path)
+
+
+def lies_within(path: str, folder: str) -> bool:
+    """Also where they are the same, by any links."""
+    return f"{real_path(path)}/".startswith(f"{real_path(folder)}/")

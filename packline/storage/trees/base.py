@@ -12,7 +12,7 @@ from packline.core.items import Id, Ignored, Item
 from packline.storage.remote_path import RemotePath
 
 Location = Path | RemotePath
-# packline's own output: resolved paths, and URLs.
+# packline's own output: paths, and URLs.
 Skip = frozenset[Path | str]
 
 T = TypeVar("T")
