@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-quick campaigns lint chromium bench
+.PHONY: install demo test test-quick test-lowest campaigns lint chromium bench
 
 # Every worker process imports these, and starts far more slowly without bytecode.
 install: $(INSTALLED)
@@ -23,6 +23,20 @@ test: lint chromium
 # About two minutes. tests/conftest.py chooses the tests.
 test-quick: install
 	$(PYTEST) -m quick
+
+# The main job, in a fresh environment with the oldest versions that pyproject.toml allows. It needs Python 3.11.
+# make test-lowest [LOWEST_EXTRAS=dask,s3] [LOWEST_TESTS=tests/storage]
+LOWEST := .venv-lowest
+LOWEST_EXTRAS := dask,s3,heic
+LOWEST_TESTS := tests/test_main_job.py
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra $(LOWEST_EXTRAS) \
+		--output-file $(LOWEST)/versions.txt pyproject.toml
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/versions.txt \
+		--editable '.[$(LOWEST_EXTRAS),dev]'
+	$(LOWEST)/bin/pytest $(LOWEST_TESTS)
 
 # The suite runs a small share of these. make campaigns [SEED=1]
 campaigns: install

@@ -24,6 +24,8 @@ _FILTERS = {"lanczos": "lanczos3", "bicubic": "catmull_rom", "bilinear": "biline
 # within the PSNR bounds. Small files were mostly shrunk once already, so they are sharper and need more.
 _HEADROOM_LARGE, _HEADROOM_SMALL = 2.9, 4.0
 _LARGE_PIXELS = 2_000_000
+# An older Pillow crashes when it hands a borrowed buffer on through Arrow.
+_SHARES_BUFFERS = int(Image.__version__.partition(".")[0]) >= 13
 
 
 @functools.cache
@@ -50,6 +52,8 @@ def decode_shrink(placements: Sequence[Placement]) -> int:
 def as_image(rgbx: Pixels) -> Image.Image:
     """Pillow holds RGB in four bytes a pixel, so it can take these over without a copy."""
     size = rgbx.shape[1], rgbx.shape[0]
+    if not _SHARES_BUFFERS:
+        return Image.frombytes("RGB", size, rgbx, "raw", "RGBX")
     return Image.fromarrow(Image.frombuffer("RGBX", size, rgbx, "raw", "RGBX", 0, 1), "RGB", size)
 
 

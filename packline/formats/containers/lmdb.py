@@ -14,6 +14,8 @@ from packline.formats.containers.base import Container, Entry
 
 _MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _FIRST_MAP_BYTES = 64 << 20
+# py-lmdb 3 can also write a file format that no older binding opens, and does where the environment says so.
+_PORTABLE_FORMAT = {"lib_version": 0} if int(lmdb.__version__.partition(".")[0]) >= 3 else {}
 
 
 _in_order = False
@@ -157,8 +159,7 @@ class LmdbWriter:
         self._waiting_bytes = 0
 
     def _write(self, map_size: int) -> bool:
-        # lib_version=0 is the file format that older bindings open.
-        options = {"subdir": False, "lock": False, "mode": 0o666, "lib_version": 0}
+        options = {"subdir": False, "lock": False, "mode": 0o666, **_PORTABLE_FORMAT}
         try:
             with (
                 lmdb.open(bytes(self._file), map_size=map_size, **options) as env,  # type: ignore[arg-type]
