@@ -2,15 +2,27 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from packline.core.own_files import PAGE, REPORT, own_file
 from packline.core.wording import counted, printable
 from packline.report.model import Report, total_of
 
 MOST_ROWS = 100
 _MOST_NOTES = 10
 _LONGEST_CELL, _LONGEST_NOTE = 300, 2000
-_COUNTS = ("found", "processed", "reused", "rejected_total", "ignored", "dropped", "enlarged", "padded")
+_COUNTS = (
+    "found",
+    "processed",
+    "reused",
+    "rejected_total",
+    "unread",
+    "ignored",
+    "dropped",
+    "excluded",
+    "enlarged",
+    "padded",
+)
 # A secret key may hold slashes, but without a colon before it, an @ after a slash is part of a file name.
 # A URL that was taken for a path has lost one of its two slashes.
 _USER = re.compile(r"(://?)([^\s/]*:\S*|[^\s/]*)@")
@@ -63,12 +75,31 @@ def summary_line(report: Report) -> str:
     return shown(f"Summary: {'; '.join(parts)}.")
 
 
-def summary(report: Report) -> str:
-    """`report` may be as little as `ok` and `error`."""
+def restored_line(report: Report, plain: Callable[[str], str] = shown) -> str | None:
+    if not (total := report.get("restored", {}).get("total")):
+        return None
+    examples = report["restored"]["examples"][:_MOST_NOTES]
+    lead = ", such as" if total > len(examples) else ":"
+    return f"Restored {counted(total, 'record')}{lead} {', '.join(map(plain, examples))}."
+
+
+def rejects_line(report: Report, plain: Callable[[str], str] = shown) -> str:
+    file = report.get("rejected_file") or own_file(report["output"], REPORT)
+    line = f"Rejected {counted(total_of(report, 'rejected'), 'item')}, all listed in {plain(file)}."
+    if unread := report.get("unread"):
+        line += f" There may be more: the run stopped with {counted(unread, 'item')} never looked at."
+    return line
+
+
+def summary(report: Report, notes: Sequence[str] = ()) -> str:
+    """`report` may be as little as `ok` and `error`. `notes` were said on the way, as how the source was read."""
     parts = ["**Verified.**" if report["ok"] else f"**Failed.** {code(report['error'])}"]
     parts += [
         f"{name.title()}: {code(report[name])}" for name in ("source", "output", "format") if report.get(name)
     ]
+    parts += map(code, notes[:_MOST_NOTES])
+    if restored := restored_line(report, _cell):
+        parts.append(restored)
     if counts := _counts(report):
         parts.append(_table([name.title() for name in counts], [[f"{n:,}" for n in counts.values()]]))
     if splits := list(report.get("splits", {}).items())[:MOST_ROWS]:
@@ -81,8 +112,10 @@ def summary(report: Report) -> str:
         )
         parts.append(_table(["Split", "Records", "Missing", "Damaged"], rows))
     for kind in ("problem", "warning"):
-        notes = [note for note in report.get(f"{kind}s", []) if note not in report.get("error", "")]
-        parts += [f"{kind.title()}: {code(note)}" for note in notes[:_MOST_NOTES]]
+        others = [one for one in report.get(f"{kind}s", []) if one not in report.get("error", "")]
+        parts += [f"{kind.title()}: {code(one)}" for one in others[:_MOST_NOTES]]
+    if "found" in report:  # a pack or a repair that came as far as its report
+        parts.append(f"The whole report is {code(own_file(report['output'], PAGE))}.")
     if "seconds" in report:
         parts.append(f"It took {report['seconds']:,.1f} s.")
     return "\n\n".join(parts)
@@ -95,10 +128,9 @@ def rejects(report: Report) -> str | None:
         [_cell(reject[column]) for column in ("source", "reason", "detail")]
         for reject in report["rejected"][:MOST_ROWS]
     ]
-    lead = f"Rejected {counted(total_of(report, 'rejected'), 'item')}."
+    lead = rejects_line(report, code)
     if len(rows) < total_of(report, "rejected"):
-        file = report.get("rejected_file", "report.json")
-        lead += f" These are the first {len(rows)}: all are in {code(file)}."
+        lead += f" These are the first {len(rows)}."
     return f"{lead}\n\n{_table(['Item', 'Reason', 'Detail'], rows)}"
 
 
@@ -111,7 +143,8 @@ def _key_lists(report: Report) -> Iterator[str]:
         for kind in ("missing", "damaged"):
             if keys := split.get(kind, [])[:MOST_ROWS]:
                 total = total_of(split, kind)
-                cut = f" These are the first {len(keys)}: `packline verify --json` gives all."
+                file = split.get(f"{kind}_file")
+                cut = f" These are the first {len(keys)}{f': all are in {code(file)}' if file else ''}."
                 yield (
                     f"{code(title)} has {counted(total, f'{kind} key')}.{cut if len(keys) < total else ''}\n\n"
                     + ", ".join(code(key, _LONGEST_CELL) for key in keys)

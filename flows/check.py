@@ -13,13 +13,14 @@ from packline.tasks.scan import audit
 @recorded_as_text
 @flow(name="check")
 @failing_with_reason
-def check(output: str = "packed/coco", deep: bool = False, repair: bool = False) -> Report:
+def check(output: str = "packed/coco", deep: bool = False, repair: bool = False, source: str = "") -> Report:
     """Verify every record of an output, and repair it if asked.
 
     Args:
         output: A folder that packline wrote, or a store that anyone wrote.
         deep: Decode every record, besides checking its checksum.
         repair: Remake what is missing or damaged, from the source.
+        source: For a repair, where the source is now, if it has moved.
     """
     output, reporter = full_path(output), current_reporter()
     reporter.is_about(output)
@@ -29,4 +30,4 @@ def check(output: str = "packed/coco", deep: bool = False, repair: bool = False)
     if not repair:
         raise failure(report)
     reporter.list_faults(report)
-    return repair_output(output, [], [], None)
+    return repair_output(output, [], [], source or None)

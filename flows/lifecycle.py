@@ -1,34 +1,35 @@
 """What the flows share: taking the output, reporting to the UI, and ending with a reason."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ParamSpec
 
 from prefect import Flow
 from prefect.context import FlowRunContext
 from prefect.runtime import deployment
 from prefect.states import Failed
+from prefect.transactions import CommitMode, get_transaction, transaction
 
 from packline.core.errors import PacklineError
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.model import RunSettings
 from packline.dataset.destination import Destination
 from packline.flows.artifact_text import shown
+from packline.flows.pasted_paths import with_paths_trimmed
 from packline.flows.run_artifacts import current_reporter, reporting
 from packline.pipeline.run import Run, open_run
 from packline.report.model import Report
+from packline.server.flow_call import hand_over
+from packline.server.prefect_internals import change_recorded_parameters
 
 P = ParamSpec("P")
 
 
 def recorded_as_text(flow: Flow[P, Any]) -> Flow[P, Any]:
-    """Prefect sends a call's parameters to the server, which takes only UTF-8 and should see no password.
-
-    This changes that record alone: the flow gets its parameters as they were given.
-    """
-    serialize = flow.serialize_parameters
-    flow.serialize_parameters = lambda parameters: _as_text(serialize(parameters))  # type: ignore[method-assign]
+    """Prefect sends a call's parameters to the server, which takes only UTF-8 and should see no password."""
+    change_recorded_parameters(flow, _as_text)
     return flow
 
 
@@ -45,17 +46,24 @@ def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
 
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> Any:
+        parameters = with_paths_trimmed(inspect.signature(body).bind(*args, **kwargs).arguments)
         with reporting() as reporter:
             try:
-                with translate_os_errors():
-                    report = body(*args, **kwargs)
+                with _caching_at_once(), translate_os_errors():
+                    report = body(**parameters)  # type: ignore[call-arg]
             except PacklineError as error:
-                reporter.conclude(getattr(error, "report", None) or {"ok": False, "error": str(error)})
-                return Failed(message=shown(error), data=error)
+                hand_over(error)
+                return Failed(message=reporter.fail(error), data=error)
+            hand_over(report)
             reporter.conclude(report)
             return report
 
     return run
+
+
+def _caching_at_once() -> AbstractContextManager[Any]:
+    """Inside a user's task, Prefect would hold every result until that task ends, and a kill would lose all."""
+    return transaction(commit_mode=CommitMode.EAGER) if get_transaction() else nullcontext()
 
 
 def _is_deployed() -> bool:

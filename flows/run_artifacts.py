@@ -5,19 +5,23 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import cast
+from typing import Any, cast
 from uuid import UUID
 
 from prefect import get_client, get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
 from packline.core.errors import PacklineError
-from packline.core.progress import Watcher, current_watcher, watched_by
+from packline.core.progress import WARNING, Watcher, current_watcher, watched_by
 from packline.core.wording import counted
 from packline.flows import artifact_text as text
+from packline.flows.advice import in_form_words
 from packline.report.model import Report
 from packline.server.connection import on_private_server
+from packline.server.patience import renew_patience
 from packline.server.settings import changed_settings
 
 _UPDATE_SECONDS = 3
@@ -34,6 +38,10 @@ class RunReporter(Watcher):
         self._log = get_run_logger()
         self._has_readers = not on_private_server()
         self._output: str | None = None
+        self._form = _form_of_run()
+        self._notes: list[str] = []
+        self._warnings: dict[str, str] = {}  # as given, and as shown
+        self._artifacts: dict[str, UUID] = {}
         self._stage, self._done, self._percent = "start", 0, 0.0
         self._total: int | None = None
         self._bar: UUID | None = None
@@ -43,6 +51,14 @@ class RunReporter(Watcher):
         self._sender = threading.Thread(
             target=contextvars.copy_context().run, args=(self._send_until_ended,), daemon=True
         )
+
+    def forget_earlier_tries(self) -> None:
+        """A retry is the same run, and would show every artifact twice."""
+        if flow_run.run_count > 1:
+            ours = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[flow_run.id]))
+            with self._optional(), get_client(sync_client=True) as client:
+                for artifact in client.read_artifacts(artifact_filter=ours):
+                    client.delete_artifact(artifact.id)
 
     def is_about(self, output: str) -> None:
         if self._output is not None:
@@ -73,20 +89,51 @@ class RunReporter(Watcher):
 
     def note(self, sentence: str) -> None:
         self._outer.note(sentence)
+        if sentence.startswith(WARNING):
+            self._warn(sentence.removeprefix(WARNING), {})
+        else:
+            self._notes.append(sentence)
+            self._log.info("%s", text.shown(sentence))
+
+    def _warn(self, warning: str, report: Report) -> None:
+        """The report repeats the warnings that were given on the way."""
+        if warning not in self._warnings:
+            self._warnings[warning] = self._reworded(warning, report)
+            if len(self._warnings) <= _MOST_WARNINGS:
+                self._log.warning("%s", text.shown(self._warnings[warning]))
+
+    def _reworded(self, message: str, report: Report) -> str:
+        return message if self._form is None else in_form_words(message, self._form, report)
 
     def list_faults(self, report: Report) -> None:
         self._publish("rejects", "The items that were left out", text.rejects(report))
         self._publish("missing-keys", "The keys that were missing or damaged", text.bad_keys(report))
 
+    def fail(self, error: PacklineError) -> str:
+        """Returns the run's message."""
+        report = {"ok": False, "error": str(error), **(getattr(error, "report", None) or {})}
+        problems = [self._reworded(problem, report) for problem in report.get("problems", [])]
+        message = self._reworded(report["error"], report)
+        self.conclude(report | {"error": message, "problems": problems})
+        return text.shown(message)
+
     def conclude(self, report: Report) -> None:
+        self._ended.set()
         if report["ok"]:
             self._stage, self._total, self._percent = "done", None, 100
-        for warning in report.get("warnings", [])[:_MOST_WARNINGS]:
-            self._log.warning("%s", text.shown(warning))
+        for warning in report.get("warnings", []):
+            self._warn(warning, report)
+        if restored := text.restored_line(report):
+            self._log.info("%s", restored)
+        if report.get("unread") and report.get("rejected"):
+            self._log.warning("%s", text.rejects_line(report))
         if "splits" in report:
             self._log.info("%s", text.summary_line(report))
+        if not report["ok"]:
+            self._log.error("%s", text.shown(report["error"]))
         self.list_faults(report)
-        self._publish("summary", "How the run ended", text.summary({"output": self._output, **report}))
+        whole = {"output": self._output, **report, "warnings": list(self._warnings.values())}
+        self._publish("summary", "How the run ended", text.summary(whole, self._notes))
 
     def end(self) -> None:
         self._ended.set()
@@ -104,6 +151,7 @@ class RunReporter(Watcher):
 
     def _send_until_ended(self) -> None:
         while not self._ended.wait(_UPDATE_SECONDS):
+            renew_patience()
             self._send_progress()
 
     def _send_progress(self, lead: str = "") -> None:
@@ -121,22 +169,34 @@ class RunReporter(Watcher):
     def _publish(self, kind: str, description: str, markdown: str | None) -> None:
         if markdown and self._has_readers:
             with self._optional():
-                create_markdown_artifact(markdown, self._key(kind), description)
+                earlier = self._artifacts.get(kind)
+                self._artifacts[kind] = cast(
+                    UUID, create_markdown_artifact(markdown, self._key(kind), description)
+                )
+                if earlier:
+                    with get_client(sync_client=True) as client:
+                        client.delete_artifact(earlier)
 
     def _key(self, kind: str) -> str:
         return f"{kind}-{text.key_of(self._output)}" if self._output else kind
 
     @contextmanager
     def _optional(self) -> Iterator[None]:
-        """The stores matter more than the story: one try, and a failure is only noted."""
+        """The stores matter more than the UI: few tries, and a failure is only noted."""
         try:
-            with changed_settings({"client.max_retries": 0}):
+            with changed_settings({"client.max_retries": 2}):
                 yield
         except Exception as error:
             self._log.debug("The server did not take an update (%s).", type(error).__name__)
 
 
-_reporter: contextvars.ContextVar[RunReporter] = contextvars.ContextVar("story")
+def _form_of_run() -> dict[str, Any] | None:
+    """The parameters, for a deployment's run: whoever starts one has its form, and no command line."""
+    context = FlowRunContext.get()
+    return context.parameters if context and context.flow_run and context.flow_run.deployment_id else None
+
+
+_reporter: contextvars.ContextVar[RunReporter] = contextvars.ContextVar("reporter")
 
 
 def current_reporter() -> RunReporter:
@@ -148,6 +208,7 @@ def reporting() -> Iterator[RunReporter]:
     logging.getLogger("prefect.task_runs").addFilter(_is_worth_logging)
     logging.getLogger("prefect.flow_runs").addFilter(_is_not_a_repeat)
     reporter = RunReporter(current_watcher())
+    reporter.forget_earlier_tries()
     token = _reporter.set(reporter)
     try:
         with watched_by(reporter):

@@ -8,10 +8,10 @@ from typing import Any
 
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_request
+from packline.flows.pasted_paths import with_paths_trimmed
 from packline.pipeline.resolve import resolve
 from packline.report.model import Report
-from packline.server.connection import connected
-from packline.server.prefect_internals import result_of
+from packline.server.flow_call import call_flow
 from packline.server.quiet import quiet_environment
 from packline.workers.cores import usable_cores
 from packline.workers.pool import head_start
@@ -37,31 +37,34 @@ def launch_pack(
     overrides: Mapping[str, Any],
     overwrite: bool,
 ) -> Report:
-    paths = ["" if path is None else os.fspath(path) for path in (recipe, source, output)]
+    paths = {"recipe": recipe, "source": source, "output": output}
+    given = {name: "" if path is None else os.fspath(path) for name, path in paths.items()}
+    request = with_paths_trimmed({**given, "overrides": overrides})
     with translate_os_errors():
-        run = resolve(load_request(paths[0], paths[1], paths[2], overrides)).run
-    plain_overrides = json.loads(json.dumps(dict(overrides), default=os.fspath))
+        run = resolve(load_request(**request)).run
+    request["overrides"] = json.loads(json.dumps(request["overrides"], default=os.fspath))
     workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
     early = 0 if "prefect" in sys.modules else workers + 1
-    with quiet_environment(), head_start(early, _WORKERS_MODULES), connected():
+
+    def start() -> Any:
         from packline.flows.pack import pack
 
-        return _report_of(pack(paths[0], paths[1], paths[2], plain_overrides, overwrite, return_state=True))
+        return pack(**request, overwrite=overwrite, return_state=True)
+
+    with quiet_environment(), head_start(early, _WORKERS_MODULES):
+        return call_flow(start)
 
 
 def launch_repair(output: str, indices: Sequence[int], splits: Sequence[str], source: str | None) -> Report:
     from packline.pipeline.destinations import destination_to_repair
 
+    paths = with_paths_trimmed({"output": output, "source": source})
     with translate_os_errors():
-        destination_to_repair(output, splits, source)
-    with connected():
+        destination_to_repair(paths["output"], splits, paths["source"])
+
+    def start() -> Any:
         from packline.flows.repair import repair
 
-        return _report_of(repair(output, list(indices), list(splits), source, return_state=True))
+        return repair(**paths, indices=list(indices), splits=list(splits), return_state=True)
 
-
-def _report_of(state: Any) -> Report:
-    outcome: Report | BaseException = result_of(state)
-    if isinstance(outcome, BaseException):
-        raise outcome
-    return outcome
+    return call_flow(start)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from packline.core.own_files import PAGE, SIDECAR
+from packline.core.own_files import PAGE, own_file
 from packline.core.progress import WARNING, Watcher, watched_by
 from packline.core.wording import counted, printable
 from packline.report.model import Report, total_of
@@ -89,11 +89,6 @@ def _short(path: str) -> str:
     return path if relative.startswith("..") else relative
 
 
-def _page_of(output: str) -> str:
-    beside = f"{output}{SIDECAR}/{PAGE}"
-    return beside if os.path.exists(beside) else f"{output}/{PAGE}"
-
-
 def _duration(seconds: int) -> str:
     return (
         f"{seconds} s"
@@ -145,7 +140,7 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
         yield f"Error: {report['error']}"
     elif "processed" in report:
         title = next(iter(report["splits"]))
-        yield f"See your data in {_short(_page_of(report['output']))}"
+        yield f"See your data in {_short(own_file(report['output'], PAGE))}"
         yield f"Verified. Read it with: data = packline.open({_short(report['output'])!r}, split={title!r})"
     elif estimate := report.get("estimate"):
         rejects = f", with about {counted(estimate['rejects'], 'reject')}" if estimate["rejects"] else ""

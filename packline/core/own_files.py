@@ -1,5 +1,6 @@
 """The names of the files that packline writes beside its stores, and how each of them begins."""
 
+import os
 import re
 from pathlib import Path
 
@@ -10,6 +11,12 @@ SIDECAR = ".packline"
 MANIFEST_START = re.compile(rb'\s*\{\s*"packline"\s*:')
 REPORT_START = re.compile(rb'\s*\{\s*"ok"\s*:\s*(true|false)\s*,\s*"output"\s*:')
 PAGE_START = re.compile(rb'.{0,256}<meta name="generator" content="packline">', re.DOTALL)
+
+
+def own_file(output: str, name: str) -> str:
+    """Where a finished run has left one of these files. `output` is a path or a URL."""
+    beside = f"{output}{SIDECAR}/{name}"
+    return beside if os.path.exists(beside) else f"{output}/{name}"
 
 
 def begins_with(path: Path, start: re.Pattern[bytes]) -> bool:

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 from packline.core.errors import UsageError
+from packline.server.patience import Patience
 
 _ANSWER_SECONDS = 8
 
@@ -52,8 +53,8 @@ def check_answers(url: str) -> None:
     server = f"The Prefect server at {without_credentials(url)}"
     try:
         with (
-            changed_settings({"client.max_retries": 0}),
-            get_client({"timeout": _ANSWER_SECONDS}, sync_client=True) as client,
+            changed_settings({"client.max_retries": 2}),
+            get_client(Patience(_ANSWER_SECONDS).httpx_settings(_ANSWER_SECONDS), sync_client=True) as client,
         ):
             # Unlike the health check, this needs the credentials that a run will need.
             client.read_flows(limit=1)
@@ -61,6 +62,8 @@ def check_answers(url: str) -> None:
         status = error.response.status_code
         if status in (401, 403):
             fix = "check PREFECT_API_KEY or PREFECT_API_AUTH_STRING"
+        elif status == 429:
+            fix = "it is busy, so try later"
         elif status < 500:
             fix = "check the address, which for your own server ends in /api"
         else:

@@ -1,19 +1,22 @@
 """Gives a flow a Prefect server to talk to: the user's, or else a private one."""
 
 import contextlib
+import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from packline.core.errors import PacklineError, UsageError
-from packline.server import private_server
+from packline.server import full_server, private_server
 from packline.server.configured import (
     check_answers,
     configured_url,
     probably_configured,
     without_credentials,
 )
+from packline.server.patience import Patience, current_patience
 from packline.server.prefect_internals import flush_logs_and_events
 from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import ServerProcess, listen, server_process
@@ -22,7 +25,26 @@ _NO_TELEMETRY = {
     "cloud.enable_orchestration_telemetry": False,
     "telemetry.enable_resource_metrics": False,
 }
+# With Prefect's pauses between tries, a run ends at most about 25 seconds after its work.
+_PATIENCE_SECONDS, _REQUEST_SECONDS = 10, 20
 _private: ContextVar[bool] = ContextVar("private", default=False)
+
+
+class ServerFailed(UsageError):
+    """The fault is the Prefect server's, and not the flow's."""
+
+
+class ConfiguredServerLost(ServerFailed):
+    def __init__(self, server: str) -> None:
+        super().__init__(server)
+        self.server = server
+
+    def __str__(self) -> str:
+        return f"{self.server} stopped answering: when it is back, run the same command again to go on."
+
+
+class TrimmedServerBroken(ServerFailed):
+    """It is made of Prefect's private parts, which any release may change."""
 
 
 def on_private_server() -> bool:
@@ -31,15 +53,17 @@ def on_private_server() -> bool:
 
 
 @contextlib.contextmanager
-def connected() -> Iterator[None]:
+def connected(*, trimmed: bool = True) -> Iterator[None]:
     """Inside this, a flow can be called and Prefect prints nothing.
 
     Import the flow inside it too: a private server starts up while that import runs.
+    It is the trimmed one, or else Prefect's whole server.
     """
     with quiet_environment(), contextlib.ExitStack() as private:
+        start = _private_server if trimmed else _whole_private_server
         server = None
         if "prefect" not in sys.modules and not probably_configured():
-            server = private.enter_context(_private_server())
+            server = private.enter_context(start())
         url = configured_url()
 
         from prefect.context import FlowRunContext, TaskRunContext
@@ -52,7 +76,7 @@ def connected() -> Iterator[None]:
             with _using_configured(url):
                 yield
         else:
-            with _using_private(server or private.enter_context(_private_server())):
+            with _using_private(server or private.enter_context(start()), trimmed):
                 yield
 
 
@@ -61,22 +85,43 @@ def _private_server() -> contextlib.AbstractContextManager[ServerProcess]:
 
 
 @contextlib.contextmanager
-def _using_configured(url: str) -> Iterator[None]:
-    import httpx
+def _whole_private_server() -> Iterator[ServerProcess]:
+    with (
+        tempfile.TemporaryDirectory(prefix="packline-") as home,
+        server_process(full_server.__name__, listen(), private_server.whole_environment(home)) as server,
+    ):
+        yield server
 
-    with _client_settings({}):
-        check_answers(url)
-        try:
-            yield
-        except httpx.TransportError as error:
-            raise UsageError(
-                f"The Prefect server at {without_credentials(url)} stopped answering: "
-                "when it is back, run the same command to go on."
-            ) from error
+
+def _is_from_server(error: Exception) -> bool:
+    import httpx
+    from prefect.exceptions import ObjectNotFound
+
+    return isinstance(error, httpx.HTTPError | ObjectNotFound)
 
 
 @contextlib.contextmanager
-def _using_private(server: ServerProcess) -> Iterator[None]:
+def _using_configured(url: str) -> Iterator[None]:
+    from prefect.context import SyncClientContext
+
+    with _client_settings({}):
+        check_answers(url)
+        patience = Patience(_PATIENCE_SECONDS)
+        token = current_patience.set(patience)
+        try:
+            with SyncClientContext(patience.httpx_settings(_REQUEST_SECONDS)):
+                yield
+        except Exception as error:
+            if not _is_from_server(error):
+                raise
+            flush_logs_and_events(stalled_seconds=0)
+            raise ConfiguredServerLost(f"The Prefect server at {without_credentials(url)}") from error
+        finally:
+            current_patience.reset(token)
+
+
+@contextlib.contextmanager
+def _using_private(server: ServerProcess, trimmed: bool) -> Iterator[None]:
     settings: dict[str, Any] = {
         "api.url": server.api_url,
         "api.key": None,
@@ -93,11 +138,26 @@ def _using_private(server: ServerProcess) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if not isinstance(error, PacklineError):
-                server.check_alive()
-            raise
+            if isinstance(error, PacklineError) or not (
+                _is_from_server(error) or server.child.process.poll()
+            ):
+                raise
+            raise _private_failure(server, error, trimmed) from error
         finally:
             _private.reset(token)
+
+
+def _private_failure(server: ServerProcess, error: Exception, trimmed: bool) -> ServerFailed:
+    reason = f"The Prefect server failed: {(str(error) or type(error).__name__).splitlines()[0]}"
+    # A server that fails closes its port a moment before it ends.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        server.child.process.wait(2)
+    try:
+        server.check_alive()
+    except UsageError as ended:
+        reason = str(ended)
+    was_killed = (server.child.process.returncode or 0) < 0
+    return (TrimmedServerBroken if trimmed and not was_killed else ServerFailed)(f"{reason.rstrip('.')}.")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import importlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from prefect.filesystems import LocalFileSystem
 
 LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
+EPHEMERAL_VARIABLE = "PREFECT__SERVER_EPHEMERAL"
 _ROUTERS = ("flow_runs", "flows", "artifacts", "task_runs", "logs", "concurrency_limits_v2", "admin")
 # A queue shrinks even when its server is gone, as items run out of retries, but slower than this.
 _STALLED_ITEMS, _STALLED_SECONDS = 30, 3
@@ -48,7 +49,30 @@ def whole_app() -> "FastAPI":
     """Prefect's server: the API, the scheduler and the UI."""
     from prefect.server.api.server import create_app
 
+    with contextlib.suppress(ImportError, AttributeError):
+        _lock_before_reading()
     return create_app()
+
+
+def _lock_before_reading() -> None:
+    """Make each of SQLite's transactions wait for the write lock at its start.
+
+    Most of Prefect's read first and lock later. If another has committed in between, as the runner's poll
+    does every second, SQLite fails at once whatever its timeout, and the request gets a 503.
+    """
+    from prefect.server.database.configurations import SQLITE_BEGIN_MODE, AioSqliteConfiguration
+
+    begin = AioSqliteConfiguration.begin_transaction
+
+    @contextlib.asynccontextmanager
+    async def begin_locked(self: Any, session: Any, with_for_update: bool = False) -> AsyncIterator[Any]:
+        async with begin(self, session, with_for_update=True) as transaction:
+            await session.connection()
+            # Or a reader that is opened meanwhile would wait for this very lock.
+            SQLITE_BEGIN_MODE.set("DEFERRED")
+            yield transaction
+
+    AioSqliteConfiguration.begin_transaction = begin_locked  # type: ignore[method-assign]
 
 
 async def trimmed_app() -> "FastAPI":
@@ -88,28 +112,31 @@ async def create_tables() -> None:
         await connection.run_sync(database.Base.metadata.create_all)
 
 
-def flush_logs_and_events() -> None:
+def flush_logs_and_events(stalled_seconds: float = _STALLED_SECONDS) -> None:
     """Send what Prefect has queued, and drop it once the server stops taking any.
 
     Left alone, Prefect does this at interpreter exit, and retries each item for as long as it likes.
-    It has no public way to give up. Should these names change, it is left alone.
+    It has no public way to give up. Should these names change, the queue is only closed.
     """
-    with contextlib.suppress(Exception):
-        _drain_workers()
+    try:
+        _drain_workers(stalled_seconds)
+    except Exception:
+        with contextlib.suppress(Exception):
+            importlib.import_module("prefect.events.worker").EventsWorker.drain_all(timeout=stalled_seconds)
 
 
-def _drain_workers() -> None:
+def _drain_workers(stalled_seconds: float) -> None:
     from prefect._internal.concurrency.services import _active_services
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
     for worker in list(_active_services):
-        if not isinstance(worker, EventsWorker | APILogWorker) or not worker._handed_out:
+        if not isinstance(worker, EventsWorker | APILogWorker) or not worker._started:
             continue
         drained = worker._drain()
         while True:
             waiting = worker._queue.qsize()
-            concurrent.futures.wait([drained], _STALLED_SECONDS)
+            concurrent.futures.wait([drained], stalled_seconds)
             if drained.done() or waiting - worker._queue.qsize() < _STALLED_ITEMS:
                 break
         if not drained.done() and worker._loop is not None:

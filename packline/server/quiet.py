@@ -6,9 +6,12 @@ import os
 import threading
 import urllib.request
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 from packline.server.prefect_internals import LOGGERS
 from packline.server.server_process import LOOPBACK
+
+_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
 def _shared(
@@ -57,15 +60,39 @@ def quiet_environment() -> Iterator[None]:
                 os.environ[name] = value
 
 
-@_shared
+@contextlib.contextmanager
 def quiet_console() -> Iterator[None]:
     """Stop Prefect's logs short of the console. The handlers that send them to a server sit lower down."""
+    token = _quiet.set(True)
+    try:
+        with _diverted_logs():
+            yield
+    finally:
+        _quiet.reset(token)
+
+
+class _OtherRunsOnly(logging.Handler):
+    """Passes on the lines of the user's own flows and tasks, which may be running in other threads."""
+
+    def __init__(self, logger: logging.Logger) -> None:
+        super().__init__()
+        self._onward = logging.Logger(logger.name)
+        self._onward.handlers, self._onward.propagate = logger.handlers, logger.propagate
+        self._onward.parent = logger.parent
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if hasattr(record, "flow_run_id") and not _quiet.get():
+            self._onward.callHandlers(record)
+
+
+@_shared
+def _diverted_logs() -> Iterator[None]:
     import prefect.main  # noqa: F401  (sets logging up, which would undo what follows)
 
     loggers = [logging.getLogger(name) for name in LOGGERS]
     before = [(logger.handlers, logger.propagate) for logger in loggers]
     for logger in loggers:
-        logger.handlers, logger.propagate = [logging.NullHandler()], False
+        logger.handlers, logger.propagate = [_OtherRunsOnly(logger)], False
     # While this is on, Prefect writes a failed upload of logs straight to standard error.
     raising, logging.raiseExceptions = logging.raiseExceptions, False
     try:

@@ -96,6 +96,9 @@ def _own_server(listener: socket.socket) -> contextlib.AbstractContextManager[Se
         "PREFECT_SERVER_UI_API_URL": "/api",  # relative, so that the UI works through a tunnel
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": origin,  # Prefect's default lets any web page start runs
+        # With these, `prefect deployment run --watch` shows the run's log.
+        "PREFECT_SERVER_LOGS_STREAM_OUT_ENABLED": "true",
+        "PREFECT_SERVER_LOGS_STREAM_PUBLISHING_ENABLED": "true",
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5",  # or a new schedule goes unnoticed for a minute
     }

@@ -1,5 +1,6 @@
 """The names, logs and artifacts that runs leave on a server."""
 
+import logging
 import os
 import sys
 from html.parser import HTMLParser
@@ -73,7 +74,9 @@ def test_a_pack_tells_its_stages_and_rejects_whether_it_fails_or_not(recording_s
         f"Source: {str(source).replace(ODD, ODD_SPELLED)} (folder)",
         f"Output: {str(output).replace(ODD, ODD_SPELLED)}",
     ]
-    assert [line.removeprefix("Stage ").partition(":")[0] for line in logs[3:-1]] == [*stages, "Summary"]
+    said = [line.removeprefix("Stage ").partition(":")[0] for line in logs[3:-1]]
+    assert said == [stages[0], "Read as folder", *stages[1:], "Summary"]
+    assert "Read as folder: 6 train" in logs[4] and logs[4] in api.artifacts(packed)["summary"]["data"]
     assert f"/{{y}} {ODD_SPELLED} (" in api.run(packed)["name"]
     assert api.artifacts(packed)["progress"]["data"] == 100
     assert api.artifacts(packed)["rejects"]["key"] == artifacts["rejects"]["key"]
@@ -89,10 +92,17 @@ def test_an_audit_lists_the_missing_keys_and_a_repair_shares_its_history(recordi
     assert state.is_failed() and state.message == f"train has 1 missing key, such as {key}."
     assert key in api.artifacts(audit)["missing"]["data"]
 
-    state, mended = run("check", output=output, repair=True)
+    (tmp_path / "photos").rename(tmp_path / "moved")
+    state, gone = run("check", output=output, repair=True)
+    assert state.is_failed() and api.final_logs(gone) and key in api.artifacts(gone)["missing"]["data"]
+    assert api.logs(gone, level={"ge_": logging.ERROR}) == [state.message]
+
+    state, mended = run("check", output=output, repair=True, source=f" {tmp_path}/moved\n")
     artifacts = api.artifacts(mended)
     assert state.is_completed() and key in artifacts["missing"]["data"]
     assert "Verified" in artifacts["summary"]["data"]
+
+    assert f" {output}/report.html " in artifacts["summary"]["data"]
 
     _, repair = run("repair", output=output, indices=[0])
     assert api.artifacts(repair)["summary"]["key"] == artifacts["summary"]["key"]
@@ -133,6 +143,11 @@ def test_what_only_looks_like_a_secret_is_shown(text):
 def test_artifacts_stay_small_however_long_the_lists():
     reject = {"source": "x" * 4000, "reason": "empty", "detail": "y" * 4000}
     split = {"records": 1, "missing": ["k"] * 1000, "missing_total": 10**6}
-    report = {"rejected": [reject] * 1000, "rejected_total": 10**6, "splits": {"train": split}}
+    report = {
+        "output": "/o",
+        "rejected": [reject] * 1000,
+        "rejected_total": 10**6,
+        "splits": {"train": split},
+    }
     for markdown in (artifact_text.rejects(report), artifact_text.bad_keys(report)):
         assert len(markdown) < 100_000 and "1,000,000" in markdown and "the first 100" in markdown

@@ -56,7 +56,10 @@ def answering(status):
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_error(status)
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(status)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
 
         do_POST = do_CONNECT = do_GET
 
@@ -129,7 +132,8 @@ def test_a_flow_runs_when_prefects_private_names_are_gone(server, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("status", "fix"), [(None, "start it"), (401, "PREFECT_API_KEY"), (404, "ends in /api"), (503, "its log")]
+    ("status", "fix"),
+    [(None, "start it"), (401, "PREFECT_API_KEY"), (404, "ends in /api"), (429, "busy"), (503, "its log")],
 )
 def test_a_server_that_does_not_answer_is_named_without_its_password(status, fix):
     from prefect.settings import temporary_settings

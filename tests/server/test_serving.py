@@ -1,21 +1,29 @@
 import fcntl
 import hashlib
 import json
+import logging
 import re
+import shutil
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import yaml
 from playwright.sync_api import expect
+from prefect.workers.process import ProcessWorker
 
+from packline import deployments
 from packline.cli.demo_data import write_coco
 from packline.core.errors import UsageError
 from packline.core.recipe.loading import shipped_recipes
 from packline.deployments.plan import Planned, plan_deployments
 from tests.support.browser import browsing
+from tests.support.commands import succeeds
 from tests.support.data import lmdb_entries, photo, pixels_of, write_photos
+from tests.support.local_cluster import local_cluster
 from tests.support.processes import all_end, descendants, prefect_free_env, wait_for
 from tests.support.served import BIN, Serve
 from tests.support.spying import WAITS, Spy
@@ -168,6 +176,93 @@ def test_a_failed_run_gives_its_reason_with_no_traceback_or_password(serve):
     assert all_end(descendants(serve.process.pid) - idle)
     told = [state["message"], serve.final_logs(run["id"]), serve.artifacts(run["id"])["summary"]]
     assert not re.search("hunter2|Traceback", str(told))
+
+
+def test_500_writes_succeed_with_no_second_try(serve):
+    deployment = serve.deployment("check/check")["id"]
+    path = f"/deployments/{deployment}"
+
+    def write(number):
+        """Each of these reads before it writes."""
+        (schedule,) = serve.call(
+            "POST", f"{path}/schedules", [{"schedule": {"cron": "0 4 29 2 *"}, "active": False}]
+        )
+        serve.call("PATCH", f"{path}/schedules/{schedule['id']}", {"schedule": {"cron": "0 5 29 2 *"}})
+        serve.call("DELETE", f"{path}/schedules/{schedule['id']}")
+        serve.call("PATCH", path, {"description": f"Number {number}"})
+        serve.call("POST", f"{path}/create_flow_run", {"state": {"type": "COMPLETED"}, "tags": ["written"]})
+
+    # Two writers meet each other far more often than one meets the runner's poll.
+    with ThreadPoolExecutor(2) as writers:
+        list(writers.map(write, range(100)))
+    assert serve.call("POST", "/flow_runs/count", {"flow_runs": {"tags": {"all_": ["written"]}}}) == 100
+    assert serve.deployment("check/check")["schedules"] == []
+
+
+def test_a_run_from_the_form_is_advised_in_its_words_and_a_retry_shows_its_artifacts_once(serve, tmp_path):
+    source = write_photos(tmp_path / "use --overwrite", 2)
+    (source / "a --size 8.jpg").write_bytes(b"junk")
+    run = serve.start(
+        "pack/pack-photos",
+        source=f" {source}\n",
+        output=f"{tmp_path}/out \n",
+        overrides={"run.max_rejects": 0},
+    )
+    message = serve.ended(run)["message"]
+    assert "raise run.max_rejects in overrides" in message and "a --size 8.jpg" in message
+    assert "--max-rejects" not in str([serve.final_logs(run), serve.artifacts(run)])
+    assert serve.logs(run, level={"ge_": logging.ERROR}) == [message]
+    assert f" {tmp_path}/out/report.html " in serve.artifacts(run)["summary"]["data"]
+
+    (source / "a --size 8.jpg").unlink()
+    serve.set_state(run, type="SCHEDULED", name="AwaitingRetry")
+    assert serve.ended(run)["type"] == "COMPLETED"
+    assert serve.artifacts(run).keys() == {"progress", "summary"}
+
+
+def test_watch_shows_why_a_run_with_no_parameters_failed(serve):
+    command = [BIN / "prefect", "deployment", "run", "pack/pack-coco", "--watch"]
+    env = serve.env | {"PREFECT_API_URL": serve.url, "COLUMNS": "1000"}
+    watched = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert watched.returncode == 1 and "There is no source at" in watched.stdout
+
+
+def test_a_work_pool_packs_on_a_dask_cluster_into_a_bucket(serve, s3, tmp_path):
+    write_coco(tmp_path / "coco")
+    shutil.copy(Path(deployments.__file__).with_name("prefect.yaml"), tmp_path)
+    env = prefect_free_env(serve.folder / "home", PREFECT_API_URL=serve.url, DO_NOT_TRACK="1")
+
+    def prefect(command):
+        subprocess.run([BIN / "prefect", "--no-prompt", *command.split()], env=env, cwd=tmp_path, check=True)
+
+    # `prefect work-pool create` would have the server ask the internet for the types of worker.
+    template = ProcessWorker.get_default_base_job_template()
+    serve.call("POST", "/work_pools/", {"name": "packline", "type": "process", "base_job_template": template})
+    try:
+        prefect("deploy --all --prefect-file prefect.yaml")
+        with pytest.MonkeyPatch.context() as patch:
+            on_cluster = Spy(tmp_path, patch)
+            with local_cluster(tmp_path, 1) as cluster:
+                overrides = {
+                    "resize.size": 32,
+                    "run.cluster": cluster.address,
+                    "run.work_dir": f"{tmp_path}/work",
+                }
+                paths = {"source": f"{tmp_path}/coco", "output": f"{s3.url}/coco"}
+                run = serve.start("pack/pool-coco", **paths, overrides=overrides)
+                prefect("worker start --pool packline --run-once")
+        assert serve.ended(run)["type"] == "COMPLETED", serve.logs(run)
+        assert serve.run(run)["work_pool_name"] == "packline"
+        # Only the cluster's processes are watched by this spy.
+        assert len(on_cluster.take_decodes()) == 32
+        splits = succeeds("verify", f"{s3.url}/coco", "--deep")["splits"]
+        assert sum(split["records"] for split in splits.values()) == 32
+        assert f"{s3.url}/coco/report.html" in serve.artifacts(run)["summary"]["data"] and s3.get(
+            "coco/report.html"
+        )
+    finally:
+        for name in ("pack/pool-coco", "check/pool-check"):
+            serve.call("DELETE", f"/deployments/{serve.deployment(name)['id']}")
 
 
 def test_serve_offers_every_recipe_stops_cleanly_and_keeps_schedules_over_a_restart(serve):

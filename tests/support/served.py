@@ -20,14 +20,9 @@ class Api:
         self.url = url
 
     def call(self, method, path, body=None):
-        def answer():
-            response = httpx.request(
-                method, self.url + path, json=body, trust_env=False, timeout=60, verify=_NO_TLS
-            )
-            # The server's way to say that SQLite was locked. Prefect's own client asks again too.
-            return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
-
-        response = wait_for(answer).raise_for_status()
+        response = httpx.request(
+            method, self.url + path, json=body, trust_env=False, timeout=60, verify=_NO_TLS
+        ).raise_for_status()
         return response.json() if response.content else None
 
     def deployment(self, name):
@@ -51,8 +46,8 @@ class Api:
         """The run's final state."""
         return wait_for(lambda: (state := self.run(run_id)["state"])["type"] in _FINAL and state)
 
-    def logs(self, run_id):
-        body = {"logs": {"flow_run_id": {"any_": [run_id]}}}
+    def logs(self, run_id, **filters):
+        body = {"logs": {"flow_run_id": {"any_": [run_id]}, **filters}}
         return [log["message"] for log in self.call("POST", "/logs/filter", body)]
 
     def final_logs(self, run_id):
@@ -60,9 +55,11 @@ class Api:
         return self.logs(run_id)
 
     def artifacts(self, run_id):
-        """By the first word of their keys."""
+        """By the first word of their keys. No run has two of a kind."""
         found = self.call("POST", "/artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run_id]}}})
-        return {artifact["key"].partition("-")[0]: artifact for artifact in found}
+        by_kind = {artifact["key"].partition("-")[0]: artifact for artifact in found}
+        assert len(by_kind) == len(found)
+        return by_kind
 
 
 class Serve(Api):

@@ -17,18 +17,12 @@ def running_server(home: Path):
     It has no UI and no scheduler. Task runs reach it as events, a moment after they happen.
     """
     home.mkdir(parents=True, exist_ok=True)
-    env = private_server.environment() | {
-        "PREFECT_HOME": str(home),
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.resolve()}/prefect.db",
+    env = private_server.whole_environment(str(home.resolve())) | {
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
-        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "PREFECT_SERVER_UI_ENABLED": "false",
         # Prefect rounds this down to whole seconds, and at 0 it keeps a core busy.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
         "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
-        "PREFECT__SERVER_EPHEMERAL": "1",
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }
     with server_process("tests.support.server", listen(), env) as server:
