@@ -1,6 +1,7 @@
 """Workers on an existing Dask cluster. Only the calls travel through it: pixels go by shared storage."""
 
 import functools
+import pickle
 import secrets
 import threading
 import time
@@ -68,8 +69,8 @@ class Cluster(Workers):
     ) -> Callable[[], T]:
         assert not kwargs
         with self._failures_explained():
-            call = dask_worker.packed_call(function, args)
-            future = self._client.submit(dask_worker.run, self._run_id, self._step_seconds, call, pure=False)
+            call = dask_worker.packed_call(self._run_id, self._step_seconds, function, args)
+            future = self._client.submit(pickle.loads, call, key=f"packline-{secrets.token_hex(16)}")
         return functools.partial(self._result_of, future)
 
     def _result_of(self, future: Any) -> Any:

@@ -22,9 +22,22 @@ _timers: dict[str, threading.Timer] = {}
 _ended: set[str] = set()
 
 
-def packed_call(function: Callable[..., Any], args: tuple[Any, ...]) -> bytes:
-    """As bytes, so that Dask does not search a long list of items for tasks."""
-    return pickle.dumps((function, args))
+class _RunWhenLoaded:
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return run, self._arguments
+
+
+def packed_call(
+    run_id: str, step_seconds: float, function: Callable[..., Any], args: tuple[Any, ...]
+) -> bytes:
+    """Bytes on which `pickle.loads` makes the call.
+
+    The scheduler loads each task's function and searches its arguments. This way it needs no packline.
+    """
+    return pickle.dumps(_RunWhenLoaded(run_id, step_seconds, pickle.dumps((function, args))))
 
 
 def run(run_id: str, step_seconds: float, call: bytes) -> tuple[Any, Exception | None]:

@@ -11,10 +11,16 @@ import distributed
 
 from packline.workers.child_processes import spawn
 
-_COMMAND = (
-    "from packline.workers.child_processes import die_with_parent; die_with_parent(); "
-    "from dask.__main__ import main; main()"
-)
+# The scheduler cannot import packline, as where someone else runs it.
+_COMMAND = """
+import sys
+from packline.workers.child_processes import die_with_parent
+die_with_parent()
+if sys.argv[1] == "scheduler":
+    sys.modules.update({name: None for name in sys.modules if name.partition(".")[0] == "packline"})
+from dask.__main__ import main
+main()
+"""
 
 
 class LocalCluster:
