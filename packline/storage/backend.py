@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from packline.core.errors import UsageError
+import xxhash
+
+from packline.core.errors import TransientError, UsageError
 
 # An object above this size travels in parts of this size, so that a failed request loses little.
 PART_BYTES = 16 << 20
@@ -13,6 +15,8 @@ PART_BYTES = 16 << 20
 
 @dataclass(frozen=True, slots=True)
 class Object:
+    """`etag` changes with the content. Where the storage gives no version, it is a digest of the bytes."""
+
     name: str
     size: int
     etag: str
@@ -49,7 +53,7 @@ class Storage(Protocol):
         """None for a larger object, which is not fetched."""
 
     def read(self, url: str, span: range | None = None, etag: str | None = None) -> bytes:
-        """A span is cut at the object's end. On S3, an `etag` that is out of date raises TransientError."""
+        """A span is cut at the object's end. An `etag` that is seen to be out of date raises TransientError."""
 
     def write(self, url: str, data: bytes) -> None: ...
 
@@ -66,6 +70,9 @@ class Storage(Protocol):
 
     def remove_if(self, url: str, etag: str) -> None: ...
 
+    def enforces_conditions(self, url: str, data: bytes) -> bool:
+        """Whether the server itself settles a race of two `write_if`s. The object must hold `data`, and keeps it."""
+
 
 def storage_for(url: str) -> Storage:
     scheme = url.partition("://")[0]
@@ -73,9 +80,35 @@ def storage_for(url: str) -> Storage:
         from packline.storage.s3 import S3
 
         return S3()
+    if scheme in ("http", "https"):
+        from packline.storage.web import WebStorage
+
+        return WebStorage()
     from packline.storage.fsspec_backend import FsspecStorage
 
     return FsspecStorage(scheme)
+
+
+def changed(url: str) -> TransientError:
+    return TransientError(f"{url} changed while it was read: run the same command again.")
+
+
+def content_version(pieces: Iterable[bytes]) -> tuple[int, str]:
+    """An object's size, and a stand-in for its ETag."""
+    size, digest = 0, xxhash.xxh3_128()
+    for piece in pieces:
+        size += len(piece)
+        digest.update(piece)
+    return size, digest.hexdigest()
+
+
+def walked(storage: Storage, url: str) -> Iterator[Object]:
+    """`under`, for storage that lists a level at a time."""
+    for one in storage.level(url):
+        if one.name.endswith("/"):
+            for inner in walked(storage, f"{url}/{one.name[:-1]}"):
+                yield Object(one.name + inner.name, inner.size, inner.etag)
+        yield one
 
 
 def spans(size: int, step: int) -> list[range]:

@@ -11,19 +11,17 @@ import fsspec
 import xxhash
 
 from packline.core.errors import PacklineError, UsageError
-from packline.storage.backend import Denied, Object, Version
+from packline.storage.backend import PART_BYTES, Denied, Object, Version, content_version, walked
 from packline.storage.retries import RetryableError, retried
 
 T = TypeVar("T")
 
 # What file systems call the thing that changes with an object's content, best first.
-_VERSION_FIELDS = ("etag", "ETag", "md5Hash", "generation", "mtime", "last_modified", "modify", "created")
+_VERSION_FIELDS = (
+    *("etag", "ETag", "md5Hash", "generation", "blob_id", "sha"),
+    *("mtime", "last_modified", "LastModified", "modificationTime", "modified", "modify", "created"),
+)
 _LASTING = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ENAMETOOLONG, errno.EEXIST}
-
-
-def _described(name: str, info: dict[str, Any]) -> Object:
-    version = next((info[field] for field in _VERSION_FIELDS if info.get(field)), "")
-    return Object(name, info.get("size") or 0, str(version).strip('"'))
 
 
 class FsspecStorage:
@@ -70,28 +68,43 @@ class FsspecStorage:
             info = self._call(url, lambda files, path: files.info(path))
         except FileNotFoundError:
             return None
-        return _described("", info) if info["type"] == "file" else None
+        return self._described(url, "", info) if info["type"] == "file" else None
+
+    def _described(self, url: str, name: str, info: dict[str, Any]) -> Object:
+        def measured(files: Any, path: str) -> Object:
+            with files.open(path, "rb") as file:
+                return Object(name, *content_version(iter(lambda: file.read(PART_BYTES), b"")))
+
+        version = next((info[field] for field in _VERSION_FIELDS if info.get(field)), "")
+        if not version and info["type"] != "directory":
+            # Whoever reads it is told what is wrong.
+            with suppress(FileNotFoundError, Denied):
+                return self._call(url, measured)
+        return Object(name, info.get("size") or 0, str(version).strip('"'))
 
     def under(self, url: str) -> Iterator[Object]:
-        for one in self.level(url):
-            if one.name.endswith("/"):
-                for inner in self.under(f"{url}/{one.name[:-1]}"):
-                    yield Object(one.name + inner.name, inner.size, inner.etag)
-            yield one
+        return walked(self, url)
 
     def level(self, url: str, start: str = "") -> Iterator[Object]:
-        def listed(files: Any, path: str) -> Iterator[Object]:
-            for info in files.ls(path, detail=True):
-                # A file lists as itself.
-                name = info["name"].rstrip("/").rpartition("/")[2]
-                if info["name"].strip("/") != path.strip("/") and name.startswith(start):
-                    yield _described(f"{name}/" if info["type"] == "directory" else name, info)
-
-        with suppress(FileNotFoundError):
-            yield from self._call(url, lambda *place: sorted(listed(*place), key=lambda one: one.name))
+        for name, info in sorted(self._entries(url).items()):
+            if name.startswith(start):
+                yield self._described(f"{url}/{name}", name, info)
 
     def holds_anything(self, url: str) -> bool:
-        return next(self.level(url), None) is not None
+        return bool(self._entries(url))
+
+    def _entries(self, url: str) -> dict[str, dict[str, Any]]:
+        def listed(files: Any, path: str) -> Iterator[tuple[str, dict[str, Any]]]:
+            for info in files.ls(path, detail=True):
+                # A file lists as itself.
+                if info["name"].strip("/") != path.strip("/"):
+                    name = info["name"].rstrip("/").rpartition("/")[2]
+                    yield f"{name}/" if info["type"] == "directory" else name, info
+
+        try:
+            return self._call(url, lambda *place: dict(listed(*place)))
+        except FileNotFoundError:
+            return {}
 
     def read_within(self, url: str, max_bytes: int) -> bytes | None:
         found = self.stat(url)
@@ -142,3 +155,6 @@ class FsspecStorage:
     def remove_if(self, url: str, etag: str) -> None:
         if (present := self.version(url)) and present.etag == etag:
             self.remove([url])
+
+    def enforces_conditions(self, url: str, data: bytes) -> bool:
+        return False

@@ -16,11 +16,14 @@ _LOOK_SECONDS = 1.0
 
 
 @contextmanager
-def leased(url: str, owner: str, on_wait: Callable[[], None] | None) -> Iterator[Callable[[], None]]:
+def leased(
+    url: str, owner: str, on_wait: Callable[[], None] | None, warn: Callable[[str], None] = lambda _: None
+) -> Iterator[Callable[[], None]]:
     """Hold the lease, and yield a function that renews it now or raises UsageError if it was lost.
 
     The caller vouches that no earlier holder with the same `owner` still runs. While a rival renews
-    the lease this raises UsageError, or with `on_wait` calls that once and waits.
+    the lease this raises UsageError, or with `on_wait` calls that once and waits. `warn` is told at
+    the start if the storage cannot make the lease strict.
     """
     lease = _Lease(url, owner)
     lease.take(on_wait)
@@ -32,8 +35,10 @@ def leased(url: str, owner: str, on_wait: Callable[[], None] | None) -> Iterator
             with suppress(PacklineError, OSError):
                 lease.confirm()
 
-    threading.Thread(target=keep, name="packline-lease", daemon=True).start()
     try:
+        if weakness := lease.weakness():
+            warn(weakness)
+        threading.Thread(target=keep, name="packline-lease", daemon=True).start()
         yield lease.confirm
     finally:
         ended.set()
@@ -83,6 +88,17 @@ class _Lease:
                 return
             time.sleep(_LOOK_SECONDS)
 
+    def weakness(self) -> str | None:
+        """Try each kind of write that the run will need, so that none fails only after the work."""
+        self.confirm()
+        own = self._own_version()
+        if own and self._storage.enforces_conditions(self._url, own.data):
+            return None
+        return (
+            f"The storage at {self._subject} has no conditional writes, so its lock is best effort: "
+            "do not start two runs on this output at the same moment."
+        )
+
     def confirm(self) -> None:
         with self._lock:
             if self._etag is None or not self._replace(self._etag):
@@ -114,9 +130,7 @@ class _Lease:
                 written = own.etag
                 break
             if own.etag == etag:
-                raise UsageError(
-                    f"The storage at {self._subject} refuses conditional writes, which the lock needs."
-                )
+                raise UsageError(f"The storage at {self._subject} refuses to rewrite the lock.")
             etag = own.etag
         self._etag = written
         return written is not None

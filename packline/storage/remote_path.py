@@ -12,8 +12,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import IO, cast
 
-from packline.core.errors import TransientError
-from packline.storage.backend import Denied, Object, storage_for
+from packline.storage.backend import Denied, Object, changed, storage_for
 
 _FIRST_WINDOW = 64 << 10
 _LARGEST_WINDOW = 8 << 20
@@ -134,7 +133,7 @@ class RemoteFile(io.BufferedIOBase):
         except Denied:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), self._url) from None
         if len(window) != len(span):
-            raise TransientError(f"{self._url} changed while it was read: run the same command again.")
+            raise changed(self._url)
         self._at.window, self._at.start = window, span.start
 
     def read(self, size: int | None = -1) -> bytes:

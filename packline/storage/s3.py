@@ -1,7 +1,5 @@
 """S3, and the servers that speak its protocol."""
 
-import base64
-import hashlib
 import itertools
 import os
 import secrets
@@ -11,11 +9,11 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
-from packline.core.errors import PacklineError, TransientError
-from packline.core.threads import concurrently
-from packline.storage.backend import PART_BYTES, Denied, Object, Version, spans
+from packline.core.errors import PacklineError
+from packline.core.threads import concurrently, for_each
+from packline.storage.backend import PART_BYTES, Denied, Object, Version, changed, spans
 from packline.storage.retries import retried
-from packline.storage.s3_client import ConditionFailed, bucket_and_key, refusal, request
+from packline.storage.s3_client import Refused, bucket_and_key, content_md5, refusal, request
 
 _MOST_PARTS = 10_000
 _PARTS_AT_ONCE = 8
@@ -29,12 +27,11 @@ def _on_object(url: str, operation: str, **parameters: Any) -> dict[str, Any]:
 
 
 def _body(data: bytes) -> dict[str, Any]:
-    digest = hashlib.md5(data, usedforsecurity=False).digest()
-    return {"Body": data, "ContentMD5": base64.b64encode(digest).decode()}
+    return {"Body": data, "ContentMD5": content_md5(data)}
 
 
 def _etag(answer: dict[str, Any]) -> str:
-    return str(answer.get("ETag", "")).strip('"')
+    return str(answer.get("ETag", "")).removeprefix("W/").strip('"')
 
 
 def _byte_range(span: range) -> str:
@@ -56,6 +53,10 @@ def _listed(url: str, start: str = "", **parameters: Any) -> Iterator[Object]:
 
 
 class S3:
+    def __init__(self) -> None:
+        # The ways to write an ETag in a condition that the server has not yet refused, best first.
+        self._etag_forms = ['"{}"', "{}"]
+
     def stat(self, url: str) -> Object | None:
         if not (key := bucket_and_key(url)[1]):
             return None
@@ -90,14 +91,16 @@ class S3:
         if span is not None and not span:
             return b""
         parameters = {"Range": _byte_range(span)} if span else {}
-        if etag:
-            parameters["IfMatch"] = f'"{etag}"'
         try:
-            return bytes(_on_object(url, "get_object", **parameters)["Body"])
+            answer = _on_object(url, "get_object", **parameters)
         except EOFError:
+            if etag:
+                raise changed(url) from None
             return b""
-        except ConditionFailed:
-            raise TransientError(f"{url} changed while it was read: run the same command again.") from None
+        # Compared here, because servers disagree about If-Match.
+        if etag and _etag(answer) not in ("", etag):
+            raise changed(url)
+        return bytes(answer["Body"])
 
     def write(self, url: str, data: bytes) -> None:
         _on_object(url, "put_object", **_body(data))
@@ -145,15 +148,41 @@ class S3:
         return Version(answer["Body"], _etag(answer), age)
 
     def write_if(self, url: str, data: bytes, etag: str | None) -> str | None:
-        condition = {"IfMatch": f'"{etag}"'} if etag else {"IfNoneMatch": "*"}
-        try:
-            return _etag(_on_object(url, "put_object", **condition, **_body(data)))
-        except (ConditionFailed, FileNotFoundError):
-            return None
+        answer = self._if_at(url, etag, "put_object", **_body(data))
+        return None if answer is None else _etag(answer)
 
     def remove_if(self, url: str, etag: str) -> None:
-        with suppress(ConditionFailed, FileNotFoundError):
-            _on_object(url, "delete_object", IfMatch=f'"{etag}"')
+        self._if_at(url, etag, "delete_object")
+
+    def enforces_conditions(self, url: str, data: bytes) -> bool:
+        if not self._etag_forms:
+            return False
+        try:
+            _on_object(url, "put_object", IfNoneMatch="*", **_body(data))
+        except Refused as refused:
+            return refused.is_condition
+        return False
+
+    def _if_at(self, url: str, etag: str | None, operation: str, **parameters: Any) -> dict[str, Any] | None:
+        """Send the request only while the object is at that version, in the best way that the server takes."""
+
+        def holds() -> bool:
+            present = self.version(url)
+            return (present.etag if present else None) == etag
+
+        # Looking first is all the protection there is where conditions are refused or ignored.
+        if not holds():
+            return None
+        while self._etag_forms:
+            condition = {"IfMatch": self._etag_forms[0].format(etag)} if etag else {"IfNoneMatch": "*"}
+            try:
+                return _on_object(url, operation, **condition, **parameters)
+            except (Refused, FileNotFoundError):
+                if not holds():
+                    return None
+            # The condition was true, so it is its form that was refused.
+            del self._etag_forms[0]
+        return _on_object(url, operation, **parameters)
 
 
 def _remove_batch(urls: list[str]) -> None:
@@ -167,7 +196,16 @@ def _remove_batch(urls: list[str]) -> None:
             if failure["Code"] != "NoSuchKey":
                 raise refusal(f"s3://{bucket_and_key(urls[0])[0]}/{failure['Key']}", failure["Code"], 0)
 
-    retried(urls[0], attempt)
+    try:
+        retried(urls[0], attempt)
+    except Refused:
+        # Not every server deletes in batches.
+        for_each(_remove_one, urls)
+
+
+def _remove_one(url: str) -> None:
+    with suppress(FileNotFoundError):
+        _on_object(url, "delete_object")
 
 
 def _in_parts(url: str, size: int, part_bytes: int, send: Callable[[range, dict[str, Any]], str]) -> None:

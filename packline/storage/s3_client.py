@@ -4,7 +4,9 @@ This uses botocore, which s3fs brings, because s3fs itself gathers whole listing
 No message quotes the server's or botocore's own words: they can hold a key.
 """
 
+import base64
 import errno
+import hashlib
 import logging
 import math
 import os
@@ -18,6 +20,7 @@ from packline.storage.backend import Denied
 from packline.storage.retries import RetryableError, retried
 
 faults = import_extra("botocore.exceptions", "s3")
+UNSIGNED = import_extra("botocore", "s3").UNSIGNED
 
 _GREETING_SECONDS = 4
 _RETRYABLE = {
@@ -41,8 +44,15 @@ _BAD_CREDENTIALS = {
 _SET_CREDENTIALS = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 
 
-class ConditionFailed(Exception):
-    """The object is not the version that the request named."""
+class Refused(UsageError):
+    """The server does not take this request as it is, though it may take another form of it."""
+
+    # The request named a version, and the object is at another.
+    is_condition = False
+
+
+def content_md5(data: bytes) -> str:
+    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
 
 
 def bucket_and_key(url: str) -> tuple[str, str]:
@@ -63,7 +73,10 @@ def request(url: str, operation: str, max_bytes: float = math.inf, **parameters:
             return answer
         except faults.ClientError as error:
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-            raise refusal(url, error.response.get("Error", {}).get("Code") or str(status), status) from None
+            problem = refusal(url, error.response.get("Error", {}).get("Code") or str(status), status)
+            if isinstance(problem, Denied) and client.meta.config.signature_version is UNSIGNED:
+                problem = _not_public(url, operation)
+            raise problem from None
         except Exception as error:
             if (sorted_out := _unanswered(url, error)) is None:
                 raise
@@ -81,8 +94,6 @@ def refusal(url: str, code: str, status: int) -> Exception:
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
     if status == 416:
         return EOFError()
-    if status == 412:
-        return ConditionFailed()
     if code in _BAD_CREDENTIALS:
         _clients.forget()
         return UsageError(f"The AWS credentials were refused for {url} ({code}): renew or correct them.")
@@ -91,10 +102,23 @@ def refusal(url: str, code: str, status: int) -> Exception:
     if code == "InvalidObjectState":
         return Denied(f"{url} is archived: restore it first.")
     if status == 403 or code == "AccessDenied":
-        return Denied(f"Access to {url} is denied: check the AWS credentials and the bucket's policy.")
-    return UsageError(
-        f"The request for {url} was refused ({code}): check the URL, the region and the endpoint."
+        return Denied(
+            f"Access to {url} is denied: check the AWS credentials and the bucket's policy. "
+            "To pay for a requester-pays bucket, set AWS_REQUEST_PAYER=requester."
+        )
+    advice = (
+        "this server lacks that part of S3" if status == 501 else "check the URL, the region and the endpoint"
     )
+    refused = Refused(f"The request for {url} was refused ({code}): {advice}.")
+    refused.is_condition = status == 412
+    return refused
+
+
+def _not_public(url: str, operation: str) -> UsageError:
+    _clients.forget()
+    # Only a look may be shrugged off. A worker that lacks credentials must not blame the images.
+    kind = Denied if operation in ("head_object", "list_objects_v2") else UsageError
+    return kind(f"There are no AWS credentials, and {url} is not open to the public: {_SET_CREDENTIALS}.")
 
 
 def _unanswered(url: str, error: Exception) -> Exception | None:
@@ -158,6 +182,13 @@ def _connect(url: str) -> Any:
     if (logger := logging.getLogger("botocore")).level == logging.NOTSET:
         logger.setLevel(max(logging.INFO, logger.getEffectiveLevel()))
     session = Session()
+    # botocore knows only AWS_DEFAULT_REGION. AWS's other tools put this one first.
+    if region := os.environ.get("AWS_REGION"):
+        session.set_config_variable("region", region)
+    session.register("before-sign.s3.DeleteObjects", _add_md5)
+    if os.environ.get("AWS_REQUEST_PAYER", "").lower() == "requester":
+        session.register("before-sign.s3", _accept_charges)
+    signing = {} if session.get_credentials() else {"signature_version": UNSIGNED}
 
     def client(connect_seconds: float, read_seconds: float) -> Any:
         config = Config(
@@ -168,6 +199,7 @@ def _connect(url: str) -> Any:
             # Many S3 look-alikes lack the newer checksums. Uploads carry an MD5, which all of them check.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
+            **signing,
         )
         try:
             return session.create_client("s3", config=config)
@@ -178,6 +210,15 @@ def _connect(url: str) -> Any:
 
     _greet(client(_GREETING_SECONDS, _GREETING_SECONDS), url)
     return client(10, 60)
+
+
+def _add_md5(request: Any, **_: Any) -> None:
+    """botocore sends a CRC instead, which older servers do not know."""
+    request.headers["Content-MD5"] = content_md5(request.body)
+
+
+def _accept_charges(request: Any, **_: Any) -> None:
+    request.headers["x-amz-request-payer"] = "requester"
 
 
 def _greet(impatient: Any, url: str) -> None:

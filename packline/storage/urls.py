@@ -7,6 +7,8 @@ from pathlib import Path
 from packline.core.errors import UsageError
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+# In these, what stands before an @ is a container or a bucket.
+_CONTAINER_AT_ACCOUNT = re.compile(r"(abfss?|wasbs?|az|oci)://[\w$.-]+@[\w.-]+(/|$)", re.IGNORECASE)
 
 
 def is_url(text: object) -> bool:
@@ -18,7 +20,8 @@ def checked_url(text: str) -> str:
     scheme, _, rest = text.partition("://")
     host = rest.partition("/")[0]
     # A password may hold slashes, so that its @ comes after what looks like the host.
-    if "@" in host or ("@" in rest and re.search(r":(?!\d+$)", host)):
+    has_user = "@" in host or ("@" in rest and re.search(r":(?!\d+$)", host))
+    if has_user and not _CONTAINER_AT_ACCOUNT.match(text):
         raise UsageError(
             f"The {scheme}:// URL holds a user name or password: leave them out, "
             "and give credentials in the environment or the usual settings files."

@@ -10,7 +10,7 @@ from packline.storage import objects, s3_client
 from packline.storage import s3 as s3_storage
 from packline.storage.backend import PART_BYTES
 from packline.storage.urls import cache_folder, checked_url, is_url
-from tests.support.s3 import FAULTS, KEY_ID, SECRET
+from tests.support.s3 import FAULTS, KEY_ID, SECRET, is_private
 
 FILES = {"a.bin": b"one", "deep/er/b c+%20é#[1].bin": b"two", "deep/empty": b""}
 
@@ -45,7 +45,17 @@ def test_urls_are_told_from_paths(monkeypatch, tmp_path):
     assert cache_folder() == tmp_path / "packline"
 
 
-@pytest.mark.parametrize("text", ["s3://me:hush@b/k", "s3://me:hush/hush@b/k", "s3://b/k?sig=hush", "s3://"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "abfss://me:hush@b/k",
+        "https://hush@b/k",
+        "s3://me:hush@b/k",
+        "s3://me:hush/hush@b/k",
+        "s3://b/k?sig=hush",
+        "s3://",
+    ],
+)
 def test_a_url_with_a_secret_is_refused_without_repeating_it(text):
     with pytest.raises(UsageError) as caught:
         checked_url(text)
@@ -185,6 +195,7 @@ def test_wrong_settings_are_named(s3, monkeypatch, tmp_path):
         objects.exists("nonesuch://bucket/a")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    s3.imitate(is_private)
     with pytest.raises(UsageError, match="no AWS credentials"):
         objects.exists(s3.url)
 

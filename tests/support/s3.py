@@ -1,5 +1,7 @@
 """moto's S3 server on loopback, behind a proxy that counts requests and can fail them."""
 
+import base64
+import hashlib
 import http.client
 import os
 import random
@@ -22,6 +24,10 @@ _ERRORS = {
     "internal_error": (500, "InternalError"),
     "denied": (403, "AccessDenied"),
     "bad_key": (403, "InvalidAccessKeyId"),
+    "no_md5": (400, "MissingContentMD5"),
+    "not_implemented": (501, "NotImplemented"),
+    "precondition": (412, "PreconditionFailed"),
+    "wrong_region": (400, "AuthorizationHeaderMalformed"),
 }
 
 # S3 alone, which spares each request moto's search for a service. One request at a time, because
@@ -36,6 +42,59 @@ threading.Thread(target=server.serve_forever, daemon=True).start()
 print(server.server_port, flush=True)
 sys.stdin.read()
 """
+
+
+_CONDITIONS = ("If-Match", "If-None-Match")
+
+
+# Other servers' ways. Each is given a request and its body, and may change its headers or return a fault.
+def wants_md5_to_delete(request, body):
+    md5 = base64.b64encode(hashlib.md5(body).digest()).decode()
+    return "no_md5" if request.path.endswith("?delete") and request.headers["Content-MD5"] != md5 else None
+
+
+def deletes_no_batches(request, _):
+    return "not_implemented" if request.path.endswith("?delete") else None
+
+
+def wants_bare_etags(request, _):
+    return "precondition" if '"' in request.headers.get("If-Match", "") else None
+
+
+def refuses_conditions(request, _):
+    return "not_implemented" if any(name in request.headers for name in _CONDITIONS) else None
+
+
+def refuses_if_match(request, _):
+    return "not_implemented" if "If-Match" in request.headers else None
+
+
+def refuses_conditional_deletes(request, body):
+    return refuses_conditions(request, body) if request.command == "DELETE" else None
+
+
+def ignores_conditions(request, _):
+    for name in _CONDITIONS:
+        del request.headers[name]
+
+
+def is_public(request, _):
+    if "Authorization" not in request.headers and request.command in ("GET", "HEAD"):
+        request.headers["Authorization"] = "public"
+    return is_private(request, _)
+
+
+def is_private(request, _):
+    return None if "Authorization" in request.headers else "denied"
+
+
+def charges_the_requester(request, _):
+    is_signed = "x-amz-request-payer" in request.headers["Authorization"]
+    return None if is_signed and request.headers["x-amz-request-payer"] == "requester" else "denied"
+
+
+def is_in_paris(request, _):
+    return None if "/eu-west-3/" in request.headers["Authorization"] else "wrong_region"
 
 
 def aws_environment(endpoint):
@@ -63,7 +122,7 @@ class _Relay(BaseHTTPRequestHandler):
 
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        fault = self.server.fault_for(self.command, self.path)
+        fault = self.server.fault_for(self.command, self.path) or self.server.way(self, body)
         if fault == "reset_before":
             return self.reset()
         if fault in _ERRORS:
@@ -123,6 +182,7 @@ class Proxy(ThreadingHTTPServer):
 
     def start_afresh(self):
         self.requests, self.failures, self.bytes_served, self.rules = [], 0, 0, []
+        self.way = lambda request, body: None
         self.fail_one_in(0)
 
     def fail_one_in(self, n, seed=0):
@@ -205,6 +265,9 @@ class Bucket:
     def fail(self, fault, *words, times=-1):
         """Fail the requests whose method and path hold all the words: one of FAULTS, "denied" or "bad_key"."""
         self._proxy.rules.append({"fault": fault, "words": words, "times": times})
+
+    def imitate(self, way):
+        self._proxy.way = way
 
     def put(self, key, data):
         self.client.put_object(Bucket=self.name, Key=key, Body=data)
