@@ -19,7 +19,7 @@ import httpx
 
 from packline.core.errors import UsageError
 from packline.core.threads import concurrently
-from packline.storage.backend import Denied, Object, changed, content_version, walked
+from packline.storage.backend import PART_BYTES, Denied, Object, changed, content_version, walked
 from packline.storage.retries import RetryableError, retried
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class WebStorage:
             if answer.url.path.endswith("/"):
                 return None
             size, digest = answer.headers.get("content-length"), _first(answer, _DIGESTS)
-            if size is None or _is_compressed(answer) or not (_validator(answer) or digest):
+            if size is None or _is_compressed(answer) or not (digest or _is_versioned(answer, int(size))):
                 return _request("GET", url, measured)
             return Object("", int(size), f"{_validator(answer)}|{digest}")
 
@@ -165,6 +165,11 @@ def _first(answer: httpx.Response, headers: Iterable[str]) -> str:
 
 def _validator(answer: httpx.Response) -> str:
     return _first(answer, ("etag", "last-modified"))
+
+
+def _is_versioned(answer: httpx.Response, size: int) -> bool:
+    """Photos often share a size and a time, so a time alone stands only for a file that is dear to download."""
+    return "etag" in answer.headers or ("last-modified" in answer.headers and size > PART_BYTES)
 
 
 def _is_compressed(answer: httpx.Response) -> bool:

@@ -65,12 +65,22 @@ def test_a_listing_changes_with_a_file_and_only_then(site, version):
     site.version = version
     os.utime(write(site.folder, {"top/a": b"one"}) / "top/a", (0, 0))
     (first,), (again,) = (list(objects.list_objects(f"{site.url}/top")) for _ in range(2))
-    write(site.folder, {"top/a": b"two"})
+    os.utime(write(site.folder, {"top/a": b"two"}) / "top/a", (0, 0))
     (after,) = objects.list_objects(f"{site.url}/top")
     assert first == again != after and (after.name, after.size) == ("a", 3)
     assert RemotePath(f"{site.url}/top/a").open().read() == b"two"
     downloads = [request for request in site.requests if request[:2] == ("GET", "/top/a")]
-    assert len(downloads) == (1 if version else 5)
+    assert len(downloads) == (5 if version in ("Last-Modified", None) else 1)
+
+
+def test_a_large_file_is_known_by_its_time_and_not_downloaded(site, monkeypatch):
+    monkeypatch.setattr(web, "PART_BYTES", 2)
+    site.version, url = "Last-Modified", f"{site.url}/a"
+    os.utime(write(site.folder, {"a": b"one"}) / "a", (0, 0))
+    before = RemotePath(url).described
+    write(site.folder, {"a": b"two"})
+    assert RemotePath(url).described != before
+    assert {method for method, *_ in site.requests} == {"HEAD"}
 
 
 def test_names_are_those_on_the_servers_disk(site):
