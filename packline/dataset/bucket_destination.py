@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packline.core.errors import TransientError
 from packline.core.own_files import MANIFEST, PAGE, REPORT
+from packline.core.progress import WARNING, current_watcher
 from packline.dataset.destination import Destination
 from packline.dataset.local_copies import (
     discard,
@@ -43,6 +44,7 @@ class BucketDestination(Destination):
         )
         self._url = url
         self._confirm_lease: Callable[[], None] = lambda: None
+        self._warnings: list[str] = []
         self._fetched: set[str] = set()
         self._gathered: dict[str, list[objects.Object]] = {}
 
@@ -53,12 +55,17 @@ class BucketDestination(Destination):
             owner = self.output.work / "owner"
             if not owner.exists() or not owner.stat().st_size:
                 owner.write_text(secrets.token_hex(16))
-            with leased(f"{self._url}/.work/lease", owner.read_text(), on_wait) as self._confirm_lease:
+            lease = leased(f"{self._url}/.work/lease", owner.read_text(), on_wait, self._warn)
+            with lease as self._confirm_lease:
                 try:
                     self._fetch_state()
                     yield
                 finally:
                     self._drop_copies()
+
+    def _warn(self, warning: str) -> None:
+        current_watcher().note(WARNING + warning)
+        self._warnings.append(warning)
 
     def _drop_copies(self) -> None:
         for path in self.output.home.iterdir():
@@ -132,7 +139,7 @@ class BucketDestination(Destination):
                 entry, index_checksum=file_checksum(stage.index), prefix=prefix, objects=digest
             )
         self.write_manifest(manifest)
-        return []
+        return self._warnings
 
     def retire(self, store: IndexedStore) -> list[str]:
         manifest = self.output.manifest()

@@ -76,7 +76,8 @@ def test_ranges_come_from_one_version(s3, way, replacement):
 def test_an_output_is_packed_and_replaced_on_a_server_that_lacks_much(server, s3, tmp_path):
     s3.imitate(lambda *request: ways.refuses_conditions(*request) or ways.wants_md5_to_delete(*request))
     for count in (2, 3):
-        packline.pack(write_photos(tmp_path / "photos", count), output=f"{s3.url}/out")
+        report = packline.pack(write_photos(tmp_path / "photos", count), output=f"{s3.url}/out")
+        assert sum("best effort" in warning for warning in report["warnings"]) == 1
     assert len(packline.open(f"{s3.url}/out")) == 3
     keys = s3.keys()
     assert sum(key.endswith("data.mdb") for key in keys) == 1
