@@ -20,11 +20,16 @@ class Classes:
     `transform` gets an RGB Pillow image. Without one, the image is preprocessed as in `Images`, at 224.
     """
 
+    extensions = _SUFFIXES
+
     def __init__(
         self, folder: str | os.PathLike[str], transform: Callable[[Image.Image], Any] | None = None
     ) -> None:
         root = Path(folder).expanduser().absolute()
-        self._transform = transform
+        self.root = os.path.expanduser(folder)
+        self.loader: Callable[[str], Any] = _rgb_image
+        self.transform = transform
+        self.target_transform: Callable[[int], Any] | None = None
         self.samples: list[tuple[str, int]] = []
         try:
             self.classes = sorted(
@@ -40,17 +45,23 @@ class Classes:
             raise UsageError(f"{root} has no class folders: put each class's images in a folder of its own.")
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self.targets = [label for _, label in self.samples]
+        self.imgs = self.samples
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
         file, label = self.samples[index]
-        try:
-            image = decode(Path(file).read_bytes(), file).convert("RGB")
-        except OSError as error:
-            raise DataError(f"{file} cannot be read ({error.strerror}).") from None
-        return preprocess(image, _RESOLUTION) if self._transform is None else self._transform(image), label
+        image = self.loader(file)
+        image = preprocess(image, _RESOLUTION) if self.transform is None else self.transform(image)
+        return image, label if self.target_transform is None else self.target_transform(label)
+
+
+def _rgb_image(file: str) -> Image.Image:
+    try:
+        return decode(Path(file).read_bytes(), file).convert("RGB")
+    except OSError as error:
+        raise DataError(f"{file} cannot be read ({error.strerror}).") from None
 
 
 def _wanted(name: str) -> bool:

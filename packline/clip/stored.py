@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from packline.clip.pixels import Pixels, decode, preprocess
 from packline.clip.tokens import Tokenize, Tokenizer, Tokens
@@ -43,8 +44,12 @@ class Images:
         return len(self._keys)
 
     def __getitem__(self, index: int) -> tuple[int | str, Pixels]:
+        image_id, image = self._decoded(index)
+        return image_id, preprocess(image, self._resolution)
+
+    def _decoded(self, index: int) -> tuple[int | str, Image.Image]:
         key = self._keys[index].decode("utf-8", "surrogateescape")
-        return int(key) if _NUMERIC.fullmatch(key) else key, _pixels(self._images, key, self._resolution)
+        return int(key) if _NUMERIC.fullmatch(key) else key, _image(self._images, key)
 
 
 class Pairs:
@@ -78,7 +83,7 @@ class Pairs:
             raise DataError(f"Pair {key} of {self._pairs.path}: {error}") from None
         match pair:
             case (int() | str() | np.integer() as image_id, _, str() | int() | float() as text):
-                return _pixels(self._images, str(image_id), self._resolution), self._tokenize(text)
+                return preprocess(_image(self._images, str(image_id)), self._resolution), self._tokenize(text)
         raise DataError(f"Pair {key} of {self._pairs.path} is not (image id, text id, text).")
 
 
@@ -124,11 +129,11 @@ class _Pinned:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _pixels(images: _Pinned, key: str, resolution: int) -> Pixels:
+def _image(images: _Pinned, key: str) -> Image.Image:
     what = f"Image {key!r} of {images.path}"
     try:
         # This takes both alphabets, and ignores padding that is not needed.
         data = base64.urlsafe_b64decode(images.get(key) + b"==")
     except binascii.Error:
         raise DataError(f"{what} is not base64.") from None
-    return preprocess(decode(data, what), resolution)
+    return decode(data, what)

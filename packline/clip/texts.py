@@ -20,7 +20,7 @@ class Texts:
     def __init__(self, jsonl: str | os.PathLike[str], tokenizer: Tokenizer, context_length: int = 24) -> None:
         path = Path(jsonl).expanduser()
         try:
-            self._texts = list(_read_texts(path))
+            self.texts = list(_read_texts(path))
         except OSError as error:
             raise UsageError(f"{path} cannot be read ({error.strerror}).") from None
         except UnicodeError:
@@ -28,14 +28,14 @@ class Texts:
         self._tokenize = Tokenize(tokenizer, context_length)
 
     def __len__(self) -> int:
-        return len(self._texts)
+        return len(self.texts)
 
     def __getitem__(self, index: int) -> tuple[Any, Tokens]:
-        text_id, text = self._texts[index]
+        text_id, text = self.texts[index]
         return text_id, self._tokenize(text)
 
 
-def _read_texts(path: Path) -> Iterator[tuple[Any, str]]:
+def _read_texts(path: Path) -> Iterator[tuple[Any, Any]]:
     with path.open("rb") as file:
         wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         lines = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig")
@@ -48,4 +48,4 @@ def _read_texts(path: Path) -> Iterator[tuple[Any, str]]:
                 raise DataError(f"Line {number} of {path} is cut or is not JSON.") from None
             if not isinstance(entry, dict) or not {"text_id", "text"} <= entry.keys():
                 raise DataError(f"Line {number} of {path} needs the keys text_id and text.")
-            yield entry["text_id"], str(entry["text"])
+            yield entry["text_id"], entry["text"]

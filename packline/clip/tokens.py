@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from packline.clip.words import cleaned, words
 from packline.core.arguments import at_least
 from packline.core.errors import DataError, UsageError, import_extra
 
@@ -16,7 +17,6 @@ Tokens = NDArray[np.int64]
 Tokenizer = str | os.PathLike[str] | Callable[..., Any]
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_PLAIN_QUOTES = str.maketrans("“”", '""')
 _MAX_WORD_LETTERS = 200  # Chinese-CLIP's limit; the library's own is 100.
 
 
@@ -24,13 +24,13 @@ class Tokenize:
     """One text to one row. It pickles if a callable `tokenizer` does."""
 
     def __init__(self, tokenizer: Tokenizer, context_length: int) -> None:
-        self._length = at_least(2, "context_length", context_length)
+        self.length = at_least(2, "context_length", context_length)
         self._tokenizer = tokenizer if callable(tokenizer) else _WordPieces(_vocab_file(tokenizer))
 
     def __call__(self, text: object) -> Tokens:
-        rows = self._tokenizer([str(text).lower().translate(_PLAIN_QUOTES)], context_length=self._length)
-        if np.shape(rows) != (1, self._length):
-            raise UsageError(f"The tokenizer must return one row of {self._length} token ids for each text.")
+        rows = self._tokenizer([cleaned(str(text))], context_length=self.length)
+        if np.shape(rows) != (1, self.length):
+            raise UsageError(f"The tokenizer must return one row of {self.length} token ids for each text.")
         return np.asarray(rows[0]).astype(np.int64)
 
 
@@ -49,15 +49,13 @@ class _WordPieces:
         library = import_extra("tokenizers", "clip")
         model = library.models.WordPiece(vocab, unk_token="[UNK]", max_input_chars_per_word=_MAX_WORD_LETTERS)
         bert = library.Tokenizer(model)
-        bert.normalizer = library.normalizers.BertNormalizer(lowercase=True)
-        bert.pre_tokenizer = library.pre_tokenizers.BertPreTokenizer()
+        bert.pre_tokenizer = library.pre_tokenizers.WhitespaceSplit()
         self._bert = bert.compile() if hasattr(bert, "compile") else bert  # A step that 1.0 added.
 
     def __call__(self, texts: list[str], context_length: int) -> Tokens:
         rows = np.zeros((len(texts), context_length), np.int64)
         for row, text in zip(rows, texts, strict=True):
-            # JSON can hold half a surrogate pair. BERT drops those, and the library refuses them.
-            pieces = self._bert.encode(text.encode("utf-8", "ignore").decode()).ids[: context_length - 2]
+            pieces = self._bert.encode(" ".join(words(text))).ids[: context_length - 2]
             row[: len(pieces) + 2] = [self._first, *pieces, self._last]
         return rows
 

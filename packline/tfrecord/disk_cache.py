@@ -10,7 +10,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,25 @@ from packline.tfrecord.reading import Dataset, tensorflow
 _OURS = re.compile(r"[0-9a-f]{32}(\.partial)?")
 
 
-def cache_key(files: list[Path], layout: Layout, prepare: Callable[[Any], Any], record_spec: Any) -> str:
+def cache_key(
+    files: Iterable[Path | str], layout: Layout, prepare: Callable[[Any], Any], record_spec: Any
+) -> str:
+    """A string is a name that only TensorFlow can read, such as a URL."""
     digest = hashlib.sha256(dump_layout(layout))
     for file in files:
-        # The change time also catches an edit that kept the size and restored the modification time.
-        status = file.stat()
-        digest.update(repr((bytes(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        digest.update(repr(_version_of(file)).encode())
     for part in _graph_parts(prepare, record_spec):
         digest.update(part)
     return digest.hexdigest()[:32]
+
+
+def _version_of(file: Path | str) -> tuple[object, ...]:
+    if isinstance(file, str):
+        remote = tensorflow().io.gfile.stat(file)
+        return file, remote.length, remote.mtime_nsec
+    # The change time also catches an edit that kept the size and restored the modification time.
+    status = file.stat()
+    return bytes(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def cached(dataset: Dataset, prefix: str, split: str, key: str) -> Dataset:

@@ -3,12 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError, UsageError
 from packline.core.wording import unknown
+from packline.formats import pickles
 from packline.formats.containers.tfrecord_frames import ends_whole, is_tfrecord, read_file
 from packline.formats.tfrecord.layout import (
     LAYOUT_FILE,
@@ -16,7 +17,6 @@ from packline.formats.tfrecord.layout import (
     checked_layout,
     first_difference,
     infer_layout,
-    load_layout,
 )
 
 PathLike = str | os.PathLike[str]
@@ -69,13 +69,13 @@ def find_layout(files: list[Path], layout: LayoutOrPath | None) -> Layout:
     return first
 
 
-def given_layout(layout: LayoutOrPath) -> Layout:
+def given_layout(layout: LayoutOrPath, check: Callable[[Any], Layout] = checked_layout) -> Layout:
     if not isinstance(layout, str | os.PathLike):
-        return checked_layout(layout)
+        return check(layout)
     path = Path(layout).expanduser()
     path = path / LAYOUT_FILE if path.is_dir() else path
     try:
-        return load_layout(path.read_bytes())
+        return check(pickles.loads(path.read_bytes()))
     except OSError as error:
         raise UsageError(f"The layout {path} cannot be read ({error.strerror}).") from None
     except DataError as error:

@@ -13,6 +13,7 @@ from packline.core.errors import DataError, UsageError, import_extra
 from packline.core.wording import unknown
 from packline.formats.containers.tfrecord_frames import read_file
 from packline.formats.tfrecord.layout import Layout, describe
+from packline.tfrecord.damage import naming_damage
 from packline.tfrecord.files import Files, LayoutOrPath, find_files, find_layout, given_layout
 
 Dataset = Any  # tf.data.Dataset, which cannot be named without importing TensorFlow
@@ -63,22 +64,23 @@ def read(
     repeat = None if repeat in (None, -1) else at_least(0, "repeat", repeat)
     files = find_files(files_or_folder, name)
     fields = find_layout(files, layout)
-    dataset = parsed(_shuffled(files, seed) if shuffle else in_order(files), fields)
+    dataset = parsed(shuffled(files, seed) if shuffle else in_order(files), fields)
     if balance is not None:
-        dataset = _balanced(dataset, balance, _class_counts(files, fields, balance), seed)
+        dataset = balanced(dataset, balance, class_counts(in_order(files), files, fields, balance), seed)
     # Only the lists of varying length become ragged.
-    return dataset.repeat(repeat).ragged_batch(batch_size).prefetch(tensorflow().data.AUTOTUNE)
+    batches = dataset.repeat(repeat).ragged_batch(batch_size)
+    return naming_damage(batches.prefetch(tensorflow().data.AUTOTUNE), files)
 
 
 def in_order(files: list[Path]) -> Dataset:
-    return tensorflow().data.TFRecordDataset(_names(files))
+    return tensorflow().data.TFRecordDataset(file_names(files))
 
 
 def parsed(records: Dataset, layout: Layout) -> Dataset:
     return records.map(parser(layout), num_parallel_calls=tensorflow().data.AUTOTUNE)
 
 
-def _names(files: list[Path]) -> Any:
+def file_names(files: list[Path]) -> Any:
     return tensorflow().constant([bytes(file) for file in files])
 
 
@@ -88,30 +90,30 @@ def _feature(spec: dict[str, Any]) -> Any:
     return tf.io.RaggedFeature(dtype) if spec.get("repeated") else tf.io.FixedLenFeature([], dtype)
 
 
-def _shuffled(files: list[Path], seed: int | None) -> Dataset:
+def shuffled(files: list[Path], seed: int | None) -> Dataset:
     """Mixes shards as well as records, since sets are often written one class after another."""
     tf = tensorflow()
     first = next((record for file in files for record in read_file(file)), b"")
     buffer = min(max(_SHUFFLE_BYTES // (len(first) + 1), 2), _SHUFFLE_RECORDS)
-    names = tf.data.Dataset.from_tensor_slices(_names(files)).shuffle(len(files), seed=seed)
+    names = tf.data.Dataset.from_tensor_slices(file_names(files)).shuffle(len(files), seed=seed)
     return names.interleave(tf.data.TFRecordDataset, cycle_length=_SHUFFLE_FILES).shuffle(buffer, seed=seed)
 
 
-def _class_counts(files: list[Path], layout: Layout, field: str) -> Counter[Any]:
+def class_counts(records: Dataset, files: list[Path], layout: Layout, field: str) -> Counter[Any]:
     if field not in layout:
         raise UsageError(unknown("field to balance on", str(field), layout))
     spec = layout[field]
     if spec.get("repeated") or math.prod(spec.get("shape", ())) != 1:
         raise UsageError(f"`balance` needs one class a record, but {field!r} is {describe(spec)}.")
     counts: Counter[Any] = Counter()
-    for batch in parsed(in_order(files), {field: spec}).batch(1024).as_numpy_iterator():
+    for batch in naming_damage(parsed(records, {field: spec}).batch(1024), files).as_numpy_iterator():
         counts.update(batch[field].ravel().tolist())
     if any(label != label for label in counts):
         raise DataError(f"`balance` needs a class in every record, but {field!r} is NaN in some.")
     return counts
 
 
-def _balanced(dataset: Dataset, field: str, counts: Counter[Any], seed: int | None) -> Dataset:
+def balanced(dataset: Dataset, field: str, counts: Counter[Any], seed: int | None) -> Dataset:
     """Rejection sampling down to the rarest class.
 
     `Dataset.rejection_resample` mixes in the start of the unfiltered stream, which skews a set that is

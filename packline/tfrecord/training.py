@@ -1,11 +1,15 @@
 """From shards to the train and valid datasets that `Model.fit` takes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from packline.core.arguments import at_least
 from packline.core.errors import UsageError
+from packline.formats.tfrecord.layout import Layout
+from packline.tfrecord.damage import naming_damage
 from packline.tfrecord.disk_cache import cache_key, cached
 from packline.tfrecord.files import Files, LayoutOrPath, PathLike, find_files, find_layout
 from packline.tfrecord.reading import Dataset, in_order, parsed, tensorflow
@@ -31,40 +35,70 @@ def pipeline(
     `prepare(record)` returns `(input, target, valid, *extras)`, and `augment(dataset, random)` gets a dataset
     of those. `cache` is None, "disabled", "ram" or a path prefix. With no valid files, valid is None.
     """
-    batch_size = at_least(1, "batch_size", batch_size)
-    shuffle_buffer = at_least(0, "shuffle_buffer", shuffle_buffer)
-    if not isinstance(cache, str | os.PathLike | None) or cache == "":
-        raise UsageError(f"cache is None, 'disabled', 'ram' or a path prefix, not {cache!r}.")
-    mode = "disabled" if cache is None else cache.lower() if isinstance(cache, str) else "disk"
+    steps = Steps(prepare, augment, batch_size, shuffle_buffer, retain_all, cache)
     files = {"train": find_files(train_files)}
     if valid_files is not None:
         files["valid"] = find_files(valid_files)
     # One layout for both, or a list that happens to be short all through valid would be a scalar there.
     fields = find_layout([file for split in files.values() for file in split], layout)
-    tf = tensorflow()
-    plain = tf.autograph.experimental.do_not_convert
 
     def build(split: str, *, random: bool) -> Dataset:
-        records = parsed(in_order(files[split]), fields)
-        dataset = records.map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
-        _require_parts(dataset, 3, "prepare must return (input, target, valid, *extras).")
-        dataset = dataset.filter(plain(lambda *parts: tf.reshape(tf.cast(parts[2], tf.bool), [])))
-        if mode == "ram":
-            dataset = dataset.cache()
-        elif cache is not None and mode != "disabled":
-            key = cache_key(files[split], fields, prepare, records.element_spec)
-            dataset = cached(dataset, os.fspath(cache), split, key)
-        if random and shuffle_buffer > 1:
-            dataset = dataset.shuffle(shuffle_buffer)
-        if augment is not None:
-            dataset = augment(dataset, random)
-            _require_parts(dataset, 2, "augment must return a dataset of (input, target, ...).")
-        if not retain_all:
-            dataset = dataset.map(plain(lambda *parts: parts[:2]))
-        return dataset.batch(batch_size).prefetch(tf.data.AUTOTUNE)
+        dataset = steps.valid_records(in_order(files[split]), fields, split, files[split])
+        return naming_damage(steps.batches(dataset, random=random), files[split])
 
     train = build("train", random=bool(randomize_train))
     return train, build("valid", random=False) if "valid" in files else None
+
+
+@dataclass
+class Steps:
+    """The two halves of a pipeline, as `pipeline` describes them."""
+
+    prepare: Prepare
+    augment: Augment | None
+    batch_size: int
+    shuffle_buffer: int
+    retain_all: bool
+    cache: PathLike | None
+
+    def __post_init__(self) -> None:
+        self.batch_size = at_least(1, "batch_size", self.batch_size)
+        self.shuffle_buffer = at_least(0, "shuffle_buffer", self.shuffle_buffer)
+        if not isinstance(self.cache, str | os.PathLike | None) or self.cache == "":
+            raise UsageError(f"cache is None, 'disabled', 'ram' or a path prefix, not {self.cache!r}.")
+
+    @property
+    def caches_on_disk(self) -> bool:
+        is_word = isinstance(self.cache, str) and self.cache.lower() in ("disabled", "ram")
+        return self.cache is not None and not is_word
+
+    def valid_records(
+        self, serialized: Dataset, layout: Layout, cache_name: str, files: Iterable[Path | str]
+    ) -> Dataset:
+        """Parse, prepare, drop the invalid and cache. `files` is gone through only for a disk cache."""
+        tf = tensorflow()
+        records = parsed(serialized, layout)
+        dataset = records.map(self.prepare, num_parallel_calls=tf.data.AUTOTUNE)
+        _require_parts(dataset, 3, "prepare must return (input, target, valid, *extras).")
+        dataset = dataset.filter(plain(lambda *parts: tf.reshape(tf.cast(parts[2], tf.bool), [])))
+        if self.cache is None or not self.caches_on_disk:
+            return dataset.cache() if str(self.cache).lower() == "ram" else dataset
+        key = cache_key(files, layout, self.prepare, records.element_spec)
+        return cached(dataset, os.fspath(self.cache), cache_name, key)
+
+    def batches(self, dataset: Dataset, *, random: bool) -> Dataset:
+        if random and self.shuffle_buffer > 1:
+            dataset = dataset.shuffle(self.shuffle_buffer)
+        if self.augment is not None:
+            dataset = self.augment(dataset, random)
+            _require_parts(dataset, 2, "augment must return a dataset of (input, target, ...).")
+        if not self.retain_all:
+            dataset = dataset.map(plain(lambda *parts: parts[:2]))
+        return dataset.batch(self.batch_size).prefetch(tensorflow().data.AUTOTUNE)
+
+
+def plain(function: Callable[..., Any]) -> Any:
+    return tensorflow().autograph.experimental.do_not_convert(function)
 
 
 def _require_parts(dataset: Dataset, count: int, message: str) -> None:
