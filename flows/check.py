@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from packline.core.recipe.model import RunSettings
 from packline.flows.lifecycle import failing_with_reason, recorded_as_text
 from packline.flows.repair import repair_output
 from packline.flows.run_artifacts import current_reporter
@@ -30,4 +31,4 @@ def check(output: str = "packed/coco", deep: bool = False, repair: bool = False,
     if not repair:
         raise failure(report)
     reporter.list_faults(report)
-    return repair_output(output, [], [], source or None)
+    return repair_output(output, [], [], source or None, RunSettings())

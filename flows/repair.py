@@ -1,13 +1,14 @@
 """The repair flow."""
 
 from typing import Any
-from packline.pipeline.resolve import repair_settings
+
 from prefect import flow
 
 from packline.core.recipe.model import RunSettings
 from packline.flows.build import build
 from packline.flows.lifecycle import failing_with_reason, opened, recorded_as_text
 from packline.pipeline.destinations import destination_to_repair
+from packline.pipeline.resolve import repair_settings
 from packline.report.model import Report
 from packline.tasks.diagnose import diagnose
 from packline.tasks.publish import publish
@@ -29,7 +30,11 @@ def repair_output(
 @flow(name="repair")
 @failing_with_reason
 def repair(
-    output: str, indices: list[int] | None = None, splits: list[str] | None = None, source: str | None = None, recipe: str = "",
+    output: str,
+    indices: list[int] | None = None,
+    splits: list[str] | None = None,
+    source: str | None = None,
+    recipe: str = "",
     overrides: dict[str, Any] = {},  # noqa: B006  (only read)
 ) -> Report:
     """Remake the records that are missing, damaged or named, from the source.

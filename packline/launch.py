@@ -9,7 +9,7 @@ from typing import Any
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_request
 from packline.flows.pasted_paths import with_paths_trimmed
-from packline.pipeline.resolve import resolve
+from packline.pipeline.resolve import repair_settings, resolve
 from packline.report.model import Report
 from packline.server.flow_call import call_flow
 from packline.server.quiet import quiet_environment
@@ -55,16 +55,25 @@ def launch_pack(
         return call_flow(start)
 
 
-def launch_repair(output: str, indices: Sequence[int], splits: Sequence[str], source: str | None) -> Report:
+def launch_repair(
+    output: str,
+    indices: Sequence[int],
+    splits: Sequence[str],
+    source: str | None,
+    recipe: str | None,
+    overrides: Mapping[str, Any],
+) -> Report:
     from packline.pipeline.destinations import destination_to_repair
 
-    paths = with_paths_trimmed({"output": output, "source": source})
+    given = {"output": output, "source": source, "recipe": recipe or "", "overrides": overrides}
+    request = with_paths_trimmed(given)
     with translate_os_errors():
-        destination_to_repair(paths["output"], splits, paths["source"])
+        settings = repair_settings(request["recipe"], request["overrides"])
+        destination_to_repair(request["output"], splits, request["source"], settings)
 
     def start() -> Any:
         from packline.flows.repair import repair
 
-        return repair(**paths, indices=list(indices), splits=list(splits), return_state=True)
+        return repair(**request, indices=list(indices), splits=list(splits), return_state=True)
 
     return call_flow(start)

@@ -11,11 +11,14 @@ from tests.support.data import lmdb_entries
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_wheel_installs_one_package_that_works_outside_the_checkout(server, tmp_path):
+def test_the_wheel_of_a_zip_installs_one_package_that_works_outside_the_checkout(server, tmp_path):
     checkout, site = tmp_path / "checkout", tmp_path / "site"
     for folder in ("packline", "flows", "tasks", "configs", "deployments"):
         shutil.copytree(ROOT / folder, checkout / folder, symlinks=True)
-    for file in ("pyproject.toml", "README.md", "LICENSE"):
+        if folder != "packline":  # as in a zip, where each link becomes a text file
+            (checkout / "packline" / folder).unlink()
+            (checkout / "packline" / folder).write_text(f"../{folder}")
+    for file in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, checkout)
     build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=checkout, check=True, capture_output=True)

@@ -49,7 +49,8 @@ def prepare(
         if not stores:
             raise UsageError(f"{output.path} has no records to remake: run without --specific_indices first.")
         names = [store.name for store in stores.values()]
-        return launch_repair(str(output.path), indices, names, recipe.source.path)
+        run_keys = {key: value for key, value in keys.items() if key.startswith("run.")}
+        return launch_repair(str(output.path), indices, names, recipe.source.path, None, run_keys)
 
     targets = {split: min(count, packed[split] + (steps or count)) for split, count in wanted.items()}
     runs: dict[tuple[int | None, int | None], list[str]] = {}

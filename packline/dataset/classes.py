@@ -24,7 +24,11 @@ def classes_in_records(store: IndexedStore) -> list[tuple[Id, str]]:
 
 def classes_of(store: IndexedStore) -> Classes:
     """A manifest of version 1 lists none."""
-    return store.entry.classes if store.entry.schema or not store.has_whole_index() else classes_in_records(store)
+    return (
+        store.entry.classes
+        if store.entry.schema or not store.has_whole_index()
+        else classes_in_records(store)
+    )
 
 
 def disagreements(lists: Mapping[str, Classes]) -> Iterator[str]:

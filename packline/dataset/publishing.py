@@ -1,10 +1,10 @@
 """Give verified stores their final names. A kill at any point leaves each store old and whole, or new and whole."""
 
-import secrets
-from contextlib import suppress
 import dataclasses
 import os
+import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from packline.dataset.checks import check_store

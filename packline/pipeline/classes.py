@@ -13,12 +13,16 @@ from packline.dataset.stores import IndexedStore
 from packline.sources.listing import Listing
 
 
-def number_classes(listing: Listing, fixed: Sequence[str] | None, standing: Mapping[str, Classes]) -> list[str]:
+def number_classes(
+    listing: Listing, fixed: Sequence[str] | None, standing: Mapping[str, Classes]
+) -> list[str]:
     """`standing` has the classes of the stores that the run leaves alone. Returns warnings."""
     facts, schema = listing.facts, Schema(listing.facts.types)
     if not schema.has_classes:
         if fixed and facts.own_splits:
-            raise UsageError("The source names no classes, so source.classes has none to number: leave it out.")
+            raise UsageError(
+                "The source names no classes, so source.classes has none to number: leave it out."
+            )
         return []
     own = [in_label_order(group) for group in facts.classes]
     if fixed:
@@ -84,7 +88,9 @@ def renumbering(listing: Listing, replaced: Iterable[IndexedStore]) -> list[str]
     now = {label: name for group in listing.facts.classes for label, name in group.items()}
     labels = _labels(now)
     for store in replaced if now else ():
-        moved = [(label, name) for label, name in classes_of(store) if name in labels and now.get(label) != name]
+        moved = [
+            (label, name) for label, name in classes_of(store) if name in labels and now.get(label) != name
+        ]
         if moved:
             label, name = moved[0]
             return [

@@ -1,12 +1,11 @@
 """Which destination a call means."""
 
-from packline.core.recipe.model import RunSettings
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.core.recipe.model import ResolvedRecipe
+from packline.core.recipe.model import ResolvedRecipe, RunSettings
 from packline.dataset.destination import Destination
 from packline.dataset.disk_destination import DiskDestination
 from packline.dataset.output_folder import OutputFolder

@@ -1,8 +1,8 @@
 """The discover stage: list the source into SQLite, so that a long list takes no memory."""
 
-from packline.core.own_files import MANIFEST, PAGE, REPORT
 from pathlib import Path
 
+from packline.core.own_files import MANIFEST, PAGE, REPORT
 from packline.core.progress import WARNING, Watcher
 from packline.core.recipe.model import ResolvedRecipe, ResolvedSource
 from packline.core.schema import in_label_order
@@ -24,7 +24,10 @@ def list_source(source: ResolvedSource, path: Path, own: Skip = frozenset()) -> 
 def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
     output = run.output
     # An output in the source's own folder cannot be skipped whole.
-    parts = [*map(output.store, run.published()), *(output.home / one for one in ("index", MANIFEST, REPORT, PAGE))]
+    parts = [
+        *map(output.store, run.published()),
+        *(output.home / one for one in ("index", MANIFEST, REPORT, PAGE)),
+    ]
     own: list[Path | str] = [output.path, output.home, *parts, run.destination.name]
     return list_source(source, output.listings / f"{name}.sqlite", frozenset(own))
 

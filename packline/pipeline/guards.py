@@ -1,29 +1,25 @@
 """Refuse a pack that would harm what is already in the output."""
 
-from collections.abc import Collection
-from packline.dataset.locating import locate
-from packline.pipeline.record_fates import Fate, fate_of
-from packline.storage.paths import lies_within
-from packline.storage.urls import is_url
-import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from packline.core.errors import UsageError
 from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.wording import counted
 from packline.dataset.destination import Destination
 from packline.dataset.digests import content_settings
+from packline.dataset.locating import locate
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import name_taken
 from packline.dataset.stores import IndexedStore
 from packline.formats import writer_class
+from packline.pipeline.record_fates import Fate, fate_of
 from packline.pipeline.staging import PlannedStore
 from packline.pipeline.store_plans import store_name
-from packline.sources.listing import BY_ITEM, Listing
 from packline.storage.disk import bytes_under
-
+from packline.storage.paths import lies_within
+from packline.storage.urls import is_url
 
 
 def check_pack(
@@ -51,7 +47,11 @@ def check_pack(
         if name in current or not (new or is_sibling):
             continue
         fate = fate_of(store, listing) if store.has_whole_index() else Fate(new.items if new else 0, None)
-        if fate.moved and not new and (overwrite or store.entry.recipe["source"]["path"] != recipe.source.path):
+        if (
+            fate.moved
+            and not new
+            and (overwrite or store.entry.recipe["source"]["path"] != recipe.source.path)
+        ):
             warnings.append(
                 f"{fate.moved} have ids that are now in another split too. That store is left as it was."
             )
@@ -96,12 +96,6 @@ def is_rival(store: IndexedStore, splits: Collection[str], recipe: Recipe) -> bo
     """Whether the store holds one of these splits in a format which the recipe's would stand in for."""
     rules = writer_class(recipe.output.format).rules
     return store.split in splits and not store.is_companion and not rules.companion
-
-
-
-
-
-
 
 
 def check_loss(store: IndexedStore, kept: int) -> None:

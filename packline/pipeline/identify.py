@@ -3,22 +3,19 @@
 A file is hashed only if it may be one that an earlier record was made from, and its stamp does not prove it.
 """
 
-from packline.sources.listing import BY_FORMER_ID
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from packline.core.errors import DataError, Rejected
+from packline.core.errors import DataError
 from packline.core.recipe.model import ResolvedSource
 from packline.core.threads import concurrently
-from packline.dataset.index import content_hash
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.item_reader import hash_items
 from packline.pipeline.run import Run
 from packline.pipeline.staging import left_behind
-from packline.sources.listing import Listing, PlannedItem
-from packline.workers.crash_marker import CrashMarker
+from packline.sources.listing import BY_FORMER_ID, Listing, PlannedItem
 
 _MOST_ITEMS, _MOST_BYTES = 2000, 64 << 20
 

@@ -15,12 +15,12 @@ from packline.pipeline.deduplicate import drop_as_before
 from packline.pipeline.discover import reading_of
 from packline.pipeline.identify import identify_files
 from packline.pipeline.pins import pin_moved_files, restore_pins
-from packline.pipeline.split_rules import splits_made
 from packline.pipeline.rejects import retryable_rejects
 from packline.pipeline.resize import ResizeRequest, any_passes
 from packline.pipeline.resume import stage_stores
 from packline.pipeline.run import Run
 from packline.pipeline.split import split_listing
+from packline.pipeline.split_rules import splits_made
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
 from packline.pipeline.store_plans import holds_the_same, plan_store, store_name

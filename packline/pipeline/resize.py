@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from packline.core.errors import Reason, Rejected
-from packline.core.once import Once
 from packline.core.pixel_settings import PixelSettings
-from packline.core.recipe.model import ResolvedRecipe, ResolvedSource
+from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import Schema
 from packline.dataset.digests import pixel_settings
 from packline.dataset.index import DROPPED, IndexRow, SourceInfo, content_hash
@@ -25,16 +24,12 @@ from packline.pipeline.donors import Donors
 from packline.pipeline.item_reader import ItemReader
 from packline.pipeline.rejects import UNREAD, is_retryable
 from packline.pipeline.staging import PlannedStore
-from packline.sources import open_source
-from packline.sources.base import Prefetching, Source
 from packline.sources.listing import PlannedItem
-from packline.storage.urls import is_url
 from packline.workers.crash_marker import CrashMarker
 
 if TYPE_CHECKING:
     from packline.imaging.augment.copies import Copier
     from packline.imaging.render import Rendered
-
 
 
 class Resized(TypedDict):
@@ -119,7 +114,9 @@ class Resizer:
         except Rejected as error:
             # By its hash, a bad file that was only touched is known to be bad still.
             origin = SourceInfo(None if data is None else content_hash(data))
-            return ItemResult(*listed, item.fields, error.reason.value, json.dumps(error.detail), None, origin), ()
+            return ItemResult(
+                *listed, item.fields, error.reason.value, json.dumps(error.detail), None, origin
+            ), ()
         as_listed = None if made.fields == item.fields else item.fields
         result = ItemResult(*listed, made.fields, None, None, as_listed, made.origin, not donated)
         if isinstance(self.writer, ShardWriter):

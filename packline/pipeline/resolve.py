@@ -1,18 +1,14 @@
 """Complete a recipe: full paths, the source's kind, and the format's defaults. Refuse what cannot work."""
 
-from packline.core.recipe.model import RunSettings
-from packline.core.recipe.loading import load_recipe
-from packline.storage.paths import real_path
-from packline.core.text import as_text
-from collections import Counter
-from packline.core.wording import printable
 import os
 import socket
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from packline.core.errors import UsageError
+from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import (
     OutputSettings,
     Recipe,
@@ -21,15 +17,18 @@ from packline.core.recipe.model import (
     ResolvedRecipe,
     ResolvedResize,
     ResolvedSource,
+    RunSettings,
     SourceSettings,
     SplitSettings,
 )
+from packline.core.text import as_text
+from packline.core.wording import printable
 from packline.formats import writer_class
 from packline.formats.base import Rules
 from packline.sources import detect_kind, source_class
 from packline.sources.base import HasAnnotations
 from packline.storage import location
-from packline.storage.paths import full_path
+from packline.storage.paths import full_path, real_path
 from packline.storage.urls import is_url
 
 _LOSSY = ("jpeg", "webp")
@@ -64,7 +63,9 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
 def repair_settings(recipe: str | None, overrides: Mapping[str, Any]) -> RunSettings:
     for key in overrides:
         if key.partition(".")[0] != "run":
-            raise UsageError(f"A repair remakes records as they were, so it takes run keys only: leave out {key}.")
+            raise UsageError(
+                f"A repair remakes records as they were, so it takes run keys only: leave out {key}."
+            )
     return _run(load_recipe(recipe, overrides).run)
 
 
@@ -81,7 +82,9 @@ def resolve_source(source: SourceSettings) -> ResolvedSource:
     if not location.exists(path):
         raise UsageError(f"There is no source at {path}: check the path, or give another source.")
     kind = detect_kind(path if is_url(path) else Path(path)) if source.kind == "auto" else source.kind
-    return ResolvedSource.model_construct(**{**dict(source), "path": path, "kind": kind, "classes": _classes(source)})
+    return ResolvedSource.model_construct(
+        **{**dict(source), "path": path, "kind": kind, "classes": _classes(source)}
+    )
 
 
 def _classes(source: SourceSettings) -> tuple[str, ...] | None:
@@ -89,9 +92,13 @@ def _classes(source: SourceSettings) -> tuple[str, ...] | None:
     if isinstance(names, str):
         path = Path(full_path(names))
         if not path.is_file():
-            raise UsageError(f"source.classes is a list of names or a text file, and there is no file {path}.")
+            raise UsageError(
+                f"source.classes is a list of names or a text file, and there is no file {path}."
+            )
         if path.stat().st_size > _LARGEST_CLASS_FILE:
-            raise UsageError(f"{path} has over {_LARGEST_CLASS_FILE:,} bytes: source.classes wants a name a line.")
+            raise UsageError(
+                f"{path} has over {_LARGEST_CLASS_FILE:,} bytes: source.classes wants a name a line."
+            )
         with as_text(path.open("rb"), str(path), source.encoding) as lines:
             names = tuple(filter(None, map(str.strip, lines)))
     if names is not None and not names:

@@ -11,8 +11,8 @@ from pathlib import Path
 from packline.core.progress import current_watcher
 from packline.core.recipe.model import ResolvedRecipe
 from packline.formats.sharded import ShardWriter
-from packline.pipeline.discover import announce, list_source
 from packline.pipeline.classes import number_classes
+from packline.pipeline.discover import announce, list_source
 from packline.pipeline.plan import check_transforms
 from packline.pipeline.resize import Resizer, ResizeRequest
 from packline.pipeline.split import split_listing

@@ -57,7 +57,9 @@ def rule_for(settings: SplitSettings, db: sqlite3.Connection, facts: SourceFacts
     if not taken:
         return lambda split, place, item_id, row: split if place < room[split] else None
     if any(isinstance(size, float) for size in taken.values()):
-        divide = _by_shares(settings, db, stratum_field(settings, facts), taken.get("valid", 0), taken.get("test", 0))
+        divide = _by_shares(
+            settings, db, stratum_field(settings, facts), taken.get("valid", 0), taken.get("test", 0)
+        )
     else:
         valid, test = int(taken.get("valid", 0)), int(taken.get("test", 0))
         least = 1 if settings.train is None else settings.train
@@ -85,7 +87,9 @@ def _by_counts(train: int, valid: int, test: int) -> _Divide:
     return divide
 
 
-def _by_shares(settings: SplitSettings, db: sqlite3.Connection, stratum: str | None, valid: float, test: float) -> _Divide:
+def _by_shares(
+    settings: SplitSettings, db: sqlite3.Connection, stratum: str | None, valid: float, test: float
+) -> _Divide:
     seed = settings.seed % _HASHES
 
     def hashed(text: str) -> int:
@@ -131,7 +135,9 @@ def _by_shares(settings: SplitSettings, db: sqlite3.Connection, stratum: str | N
 
 def stratum_field(settings: SplitSettings, facts: SourceFacts) -> str | None:
     """A class's name gives the same strata as its label, and stays the same when classes are numbered anew."""
-    by_class = settings.stratify == "label" and not settings.group and facts.types.get("class") is FieldType.CLASS
+    by_class = (
+        settings.stratify == "label" and not settings.group and facts.types.get("class") is FieldType.CLASS
+    )
     return "class" if by_class else settings.stratify
 
 

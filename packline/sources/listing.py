@@ -136,5 +136,7 @@ def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> No
 
 def insert_unlisted(db: sqlite3.Connection, store: str, item: PlannedItem) -> None:
     """Choose an item that did not come from the source. It has no split."""
-    row = db.execute("INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", item[2:]).lastrowid
+    row = db.execute(
+        "INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", item[2:]
+    ).lastrowid
     insert_chosen(db, [(store, item.rank, item.copy, row)])

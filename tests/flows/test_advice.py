@@ -46,7 +46,18 @@ def messages_in(file):
 
 def test_no_message_that_a_flow_can_give_keeps_a_flag():
     root = Path(launch.__file__).parent
-    layers = "flows tasks pipeline sources dataset formats workers imaging storage core".split()
+    layers = [
+        "flows",
+        "tasks",
+        "pipeline",
+        "sources",
+        "dataset",
+        "formats",
+        "workers",
+        "imaging",
+        "storage",
+        "core",
+    ]
     not_in_a_flow = {"inspect_page.py", "propose_recipe.py", "advice.py"}
     files = [
         file for name in layers for file in (root / name).rglob("*.py") if file.name not in not_in_a_flow
