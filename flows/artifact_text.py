@@ -22,6 +22,7 @@ _COUNTS = (
     "excluded",
     "enlarged",
     "padded",
+    "blended",
 )
 # A secret key may hold slashes, but without a colon before it, an @ after a slash is part of a file name.
 # A URL that was taken for a path has lost one of its two slashes.
@@ -80,7 +81,7 @@ def restored_line(report: Report, plain: Callable[[str], str] = shown) -> str | 
         return None
     examples = report["restored"]["examples"][:_MOST_NOTES]
     lead = ", such as" if total > len(examples) else ":"
-    return f"Restored {counted(total, 'record')}{lead} {', '.join(map(plain, examples))}."
+    return f"Restored {counted(total, 'key')}{lead} {', '.join(map(plain, examples))}."
 
 
 def rejects_line(report: Report, plain: Callable[[str], str] = shown) -> str:

@@ -4,7 +4,7 @@ from prefect import task
 
 from packline.core.os_errors import translate_os_errors
 from packline.dataset.key_checks import Depth
-from packline.pipeline.check import check_output
+from packline.pipeline.check import check_output, note_on_page
 from packline.pipeline.run import Run
 from packline.pipeline.scan import scan_published
 from packline.pipeline.stage_results import Published
@@ -20,4 +20,6 @@ def scan(run: Run, published: Published) -> Report:
 
 @task(task_run_name="verify", **UNCACHED)
 def audit(output: str, deep: bool) -> Report:
-    return check_output(output, Depth.DEEP if deep else Depth.VERIFY)
+    report = check_output(output, Depth.DEEP if deep else Depth.VERIFY)
+    note_on_page(report)
+    return report

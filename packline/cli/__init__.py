@@ -4,7 +4,6 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -116,7 +116,7 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
         counts = {**report, "rejected": report["rejected_total"]}
         rare = [
             f"{counts[name]:,} {name}"
-            for name in ("rejected", "dropped", "enlarged", "padded")
+            for name in ("rejected", "dropped", "excluded", "enlarged", "padded", "blended")
             if counts[name]
         ]
         usual = [f"{counts[name]:,} {name}" for name in ("processed", "reused")]
@@ -125,6 +125,8 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
             yield f"  rejected {reject['source']}: {reject['reason']}, {reject['detail']}"
         if report["rejected_total"] > _MOST_LINES:
             yield f"  and more: see {report.get('rejected_file', 'report.json')}"
+        if (restored := report.get("restored")) and restored["total"] and report["ok"]:
+            yield f"Restored {counted(restored['total'], 'key')}, such as {', '.join(restored['examples'][:3])}."
         if groups := total_of(report, "duplicates"):
             yield f"Found {counted(groups, 'group')} of duplicates."
     if report.get("splits"):

@@ -105,7 +105,16 @@ def _digits(stores: Mapping[str, IndexedStore], split: str) -> int | None:
 def _joined(reports: list[Report]) -> Report:
     joined = reports[0]
     for report in reports[1:]:
-        for count in ("found", "processed", "reused", "dropped", "enlarged", "padded", "rejected_total"):
+        for count in (
+            "found",
+            "processed",
+            "reused",
+            "dropped",
+            "enlarged",
+            "padded",
+            "blended",
+            "rejected_total",
+        ):
             joined[count] += report[count]
         joined["seconds"] = round(joined["seconds"] + report["seconds"], 2)
         joined["splits"] |= report["splits"]

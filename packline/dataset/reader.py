@@ -24,9 +24,9 @@ def choose_store(found: FoundStores, split: str | None) -> StoreRef:
         return found.stores[0]
     wanted = split_named(split or "train") or split
     # Version 1 left a store in place when one of another format was packed over it.
-    for store in reversed(found.indexed()):
-        if store.split == wanted and not store.is_companion:
-            return store
+    for newest in reversed(found.indexed()):
+        if newest.split == wanted and not newest.is_companion:
+            return newest
     for title, store in zip(titles, found.stores, strict=True):
         if wanted in (title, store.name):
             return store

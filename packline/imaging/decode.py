@@ -2,20 +2,26 @@
 
 import importlib
 import io
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from packline.core.errors import Reason, Rejected, UsageError, import_extra
+from packline.core.findings import Finding
+from packline.core.pixel_settings import PixelSettings
 from packline.imaging import jpeg, png
+from packline.imaging.depth import Depth, Samples, layout_of
 from packline.imaging.guards import check_pixels
+from packline.imaging.profiles import treatment_of
 
 _PLUGINS = {"WEBP": "WebP", "JPEG2000": "Jpeg2K"}
 _WITHOUT_METADATA = {"JPEG": jpeg.without_metadata, "PNG": png.without_metadata}
 # Pillow stretches 2-bit and 4-bit grey to 8 bits, but not the grey that stands for transparent.
-_GREY_STRETCH = {"L;2": 85, "L;4": 17}
+GREY_STRETCH = {"L;2": 85, "L;4": 17}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,20 +29,20 @@ class Decoded:
     image: Image.Image  # RGB, or RGBA where the file has transparency
     orientation: int
     plain: bool  # the file is one 8-bit RGB picture that bare Pillow reads
+    findings: Finding
 
 
-def decode(data: bytes, kind: str, max_pixels: int) -> Decoded:
+def decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
     """Decode the first frame. Metadata that Pillow can't parse is dropped rather than fatal."""
     try:
-        return _decode(data, kind, max_pixels)
+        return _decode(data, kind, settings)
     except Rejected as rejected:
         if kind not in _WITHOUT_METADATA or rejected.reason is Reason.TOO_LARGE:
             raise
         bare = _WITHOUT_METADATA[kind](data)
         if bare == data:
             raise
-    decoded = _decode(bare, kind, max_pixels)
-    return Decoded(decoded.image, decoded.orientation, plain=False)
+    return replace(_decode(bare, kind, settings), plain=False)
 
 
 def orientation_in(metadata: dict[Any, Any]) -> int:
@@ -54,13 +60,13 @@ def orientation_in(metadata: dict[Any, Any]) -> int:
 
 def pillow_opens(data: bytes, kind: str) -> bool:
     try:
-        _open(data, kind)
+        open_image(data, kind)
     except Exception:
         return False
     return True
 
 
-def _open(data: bytes, kind: str) -> ImageFile.ImageFile:
+def open_image(data: bytes, kind: str) -> ImageFile.ImageFile:
     """Open with the one plugin for this format, so that no other (Ghostscript's, say) sees the bytes."""
     if kind == "HEIF":
         try:
@@ -69,6 +75,10 @@ def _open(data: bytes, kind: str) -> ImageFile.ImageFile:
             raise Rejected(Reason.UNSUPPORTED, f"a HEIC image. {error}") from None
         opened: ImageFile.ImageFile = heif.HeifImageFile(io.BytesIO(data))
         return opened
+    if kind == "TIFF":
+        from packline.imaging.tiff import open_tiff
+
+        return open_tiff(data)
     if kind not in Image.OPEN:
         importlib.import_module(f"PIL.{_PLUGINS.get(kind, kind.title())}ImagePlugin")
     factory, accept = Image.OPEN[kind]
@@ -77,17 +87,34 @@ def _open(data: bytes, kind: str) -> ImageFile.ImageFile:
     return factory(io.BytesIO(data), "")
 
 
-def _decode(data: bytes, kind: str, max_pixels: int) -> Decoded:
-    try:
-        image = _open(data, kind)
-        check_pixels(*image.size, max_pixels)
-        layout = str(image.tile[0].args) if kind == "PNG" and image.tile else ""
+def _decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
+    with naming_damage(data, kind):
+        image = open_image(data, kind)
+        check_pixels(*image.size, settings.max_pixels)
+        layout, depth = layout_of(image), Depth(image, data, lambda: open_image(data, kind))
         image.load()
         animated = kind in ("PNG", "WEBP") and getattr(image, "is_animated", False)
-        plain = image.mode == "RGB" and not (animated or "16" in layout or image.has_transparency_data)
+        plain = image.mode == "RGB" and not (animated or depth.is_deep or image.has_transparency_data)
         # Pillow and libheif turn these two upright as they load.
         orientation = 1 if kind in ("TIFF", "HEIF") else orientation_in(image.info)
-        return Decoded(_to_rgb(image, layout, data), orientation, plain)
+        findings = Finding.BANDS_DROPPED if getattr(image, "has_other_bands", False) else Finding.NONE
+        opaque, result = _opaque_pixels(image, layout, depth), cast(Image.Image, image)
+        if depth.is_deep:
+            result = depth.in_8_bits(settings.range)
+            if settings.range is None and depth.is_dark(result):
+                findings |= Finding.DARK
+        if opaque is not None:
+            result.info.pop("transparency", None)
+        colours = "CMYK" if result.mode == "CMYK" else "L" if result.mode[0] in "1L" else "RGB"
+        profile = treatment_of(image.info.get("icc_profile"), colours, settings)
+        result = _to_rgb(profile.apply(result), opaque)
+        return Decoded(result, orientation, plain and not profile.transform, findings | profile.finding)
+
+
+@contextmanager
+def naming_damage(data: bytes, kind: str) -> Iterator[None]:
+    try:
+        yield
     except (Rejected, MemoryError, Image.DecompressionBombError):
         raise
     except Exception as error:  # on bad bytes Pillow's plugins raise nearly every kind
@@ -107,38 +134,18 @@ def _is_cut(data: bytes, kind: str, said: str) -> bool:
     return any(sign in said for sign in ("truncated", "not enough", "end of file"))
 
 
-def _to_rgb(image: Image.Image, layout: str, data: bytes) -> Image.Image:
+def _opaque_pixels(image: Image.Image, layout: str, depth: Depth) -> Samples | None:
+    """Where one colour stands for transparent, and Pillow would not find it."""
     clear = image.info.get("transparency")
-    opaque = None
-    if clear is not None and layout in _GREY_STRETCH:
-        opaque = np.asarray(image) != clear * _GREY_STRETCH[layout]
-    elif clear is not None and layout == "I;16B":
-        opaque = np.asarray(image) != clear
-    elif clear is not None and layout == "RGB;16B":
-        opaque = (np.asarray(image).astype(np.uint16) << 8 | _low_bytes(data) != clear).any(axis=2)
+    if clear is not None and layout in GREY_STRETCH:
+        return np.not_equal(image, clear * GREY_STRETCH[layout])
+    if clear is not None and depth.is_deep and (samples := depth.samples()) is not None:
+        return cast(Samples, np.atleast_3d(samples != clear).any(axis=2))
+    return None
 
-    if image.mode[0] in "IF":
-        image = _to_8_bits(image)
+
+def _to_rgb(image: Image.Image, opaque: Samples | None) -> Image.Image:
     if opaque is not None:
-        image.info.pop("transparency", None)
         return Image.merge("RGBA", (*image.convert("RGB").split(), Image.fromarray(opaque).convert("L")))
     mode = "RGBA" if image.has_transparency_data else "RGB"
     return image if image.mode == mode else image.convert(mode)
-
-
-def _low_bytes(data: bytes) -> np.ndarray[Any, Any]:
-    """Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
-    image = _open(data, "PNG")
-    image.tile = [tile._replace(args="RGB;16L") for tile in image.tile]
-    return np.asarray(image)
-
-
-def _to_8_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow's own conversion clips to white."""
-    values = np.asarray(image)
-    bits = 12 if getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample) == (12,) else 16
-    top = 1 if image.mode == "F" else 2**bits - 1
-    if not (values.min() >= 0 and values.max() <= top):
-        raise Rejected(Reason.UNSUPPORTED, f"its samples are not all between 0 and {top}: scale them first")
-    scaled = np.rint(values * 255) if image.mode == "F" else values >> (bits - 8)
-    return Image.fromarray(scaled.astype(np.uint8))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -25,7 +26,7 @@ _FILTERS = {"lanczos": "lanczos3", "bicubic": "catmull_rom", "bilinear": "biline
 _HEADROOM_LARGE, _HEADROOM_SMALL = 2.9, 4.0
 _LARGE_PIXELS = 2_000_000
 # An older Pillow crashes when it hands a borrowed buffer on through Arrow.
-_SHARES_BUFFERS = int(Image.__version__.partition(".")[0]) >= 13
+_SHARES_BUFFERS = int(PIL.__version__.partition(".")[0]) >= 13
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Read a JPEG's header, and decode it with libjpeg-turbo, which reports damage that Pillow pads over."""
 
+import itertools
 import re
 import struct
 from collections.abc import Iterator
@@ -18,7 +19,8 @@ except ImportError:
 # Markers that a length follows. Searching for them steps over padding and junk, as libjpeg does.
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_SCAN, _JFIF, _EXIF_OR_XMP, _ADOBE = 0xDA, 0xE0, 0xE1, 0xEE
+_SCAN, _JFIF, _EXIF_OR_XMP, _PROFILE, _ADOBE = 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
+_END = b"\xff\xd9"
 _PLAIN_JFIF = b"\xff\xe0\0\x10JFIF\0\x01\x01\0\0\x01\0\x01\0\0"
 _LOST_PIXELS = re.compile("bad Huffman code|bad arithmetic code|instead of RST")
 
@@ -30,6 +32,7 @@ class Header:
     channels: int
     lossless: bool
     metadata: dict[str, bytes]  # "exif" and "xmp", as in a Pillow image's info
+    profile: bytes
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
@@ -49,6 +52,7 @@ def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
 def read_header(data: bytes) -> Header:
     frame = None
     metadata: dict[str, bytes] = {}
+    profile: dict[bytes, bytes] = {}  # its pieces, by their numbers
     for marker, start, end in _segments(data):
         if marker in _FRAMES and end - start >= 10:
             if frame:
@@ -57,12 +61,39 @@ def read_header(data: bytes) -> Header:
         elif marker == _EXIF_OR_XMP:
             name = "exif" if data.startswith(b"Exif\0\0", start + 4) else "xmp"
             metadata.setdefault(name, data[start + 4 : end])
+        elif marker == _PROFILE and data.startswith(b"ICC_PROFILE\0", start + 4):
+            profile[data[start + 16 : start + 17]] = data[start + 18 : end]
     if frame is None or 0 in frame:
         raise Rejected(Reason.CORRUPT, "the JPEG does not give its size")
     marker, bits, height, width, channels = frame
     if bits != 8:
         raise Rejected(Reason.UNSUPPORTED, f"a JPEG with {bits} bits a sample: convert it to PNG")
-    return Header(width, height, channels, marker & 3 == 3, metadata)
+    return Header(
+        width,
+        height,
+        channels,
+        marker & 3 == 3,
+        metadata,
+        b"".join(map(profile.__getitem__, sorted(profile))),
+    )
+
+
+def with_end_marker(data: bytes) -> bytes:
+    """Some cameras leave it out. It is added only if every coefficient of every block is there."""
+    if data.endswith(_END):
+        return data
+    *_, (_, first_scan, _) = _segments(data)
+    # A download that stopped may have left zeros, which decode.
+    if _END in data[first_scan:] or data.endswith(bytes(16)):
+        return data
+    header, finished = read_header(data), set[tuple[int, int]]()
+    at = first_scan
+    while found := _SEGMENT.search(data, at):
+        at = found.start() + 2 + max(2, int.from_bytes(found[2]))
+        scan = data[found.end() : at]
+        if found[1][0] == _SCAN and len(scan) >= 6 and not scan[-1] & 15:  # down to the last bit
+            finished.update(itertools.product(scan[1:-3:2], range(scan[-3], scan[-2] + 1)))
+    return data + _END if len(finished) == 64 * header.channels and is_whole(data + _END, header) else data
 
 
 def without_metadata(data: bytes) -> bytes:

@@ -12,6 +12,7 @@ from packline.imaging.decode import decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, Size, place
 from packline.imaging.guards import check_pixels, rejecting, strict_and_quiet
+from packline.imaging.profiles import treatment_of
 from packline.imaging.signatures import identify
 
 _KEPT_FORMATS = ("JPEG", "PNG", "WEBP")
@@ -38,6 +39,7 @@ class _Picture:
     placed: Callable[[Placement], Image.Image]
     # The whole of it, not yet turned, and `shrink` times smaller than in the file.
     whole: Image.Image
+    findings: Finding
     shrink: int = 1
 
 
@@ -46,6 +48,8 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
     kind = identify(data)
     with rejecting(), strict_and_quiet(kind, settings.max_pixels):
         fast.reuse_freed_memory()
+        if kind == "JPEG":
+            data = jpeg.with_end_marker(data)
         picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
         placements = picture.placements
         values, thumbnail = [], None
@@ -64,7 +68,7 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)
         placements = place(in_file, 1, settings)
-    findings = Finding.NONE
+    findings = picture.findings
     if any(placement.enlarged for placement in placements):
         findings |= Finding.ENLARGED
     if any(placement.padded for placement in placements):
@@ -97,7 +101,13 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
     check_pixels(header.width, header.height, settings.max_pixels)
     orientation = orientation_in(header.metadata)
     placements = place((header.width, header.height), orientation, settings)
-    plain = settings.codec == "keep" and header.channels == 3 and pillow_opens(data, "JPEG")
+    profile = treatment_of(header.profile, {1: "L", 4: "CMYK"}.get(header.channels, "RGB"), settings)
+    plain = (
+        settings.codec == "keep"
+        and header.channels == 3
+        and not profile.transform
+        and pillow_opens(data, "JPEG")
+    )
     only_checked = all(_keeps_bytes(plain, placement, settings) for placement in placements)
 
     if header.channels == 4 or not (only_checked or fast.handles(settings)):
@@ -107,26 +117,39 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
     pixels = jpeg.decode(data, header, "RGBX", shrink)
     if pixels is None:
         return _load(data, "JPEG", settings, orientation)
-    image = fast.as_image(pixels)
+    image = profile.apply(fast.as_image(pixels))
     return _Picture(
         placements,
         plain,
         orientation,
         lambda at: fast.resize(image, at, settings.filter, shrink),
         image,
+        profile.finding,
         shrink,
     )
 
 
 def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | None = None) -> _Picture:
-    decoded = decode(data, kind, settings.max_pixels)
+    decoded = decode(data, kind, settings)
     orientation = orientation or decoded.orientation
     placements = place(decoded.image.size, orientation, settings)
     plain = decoded.plain and kind in _KEPT_FORMATS
-    image = exact.flatten(decoded.image, settings.alpha)
+    image, findings = exact.flatten(decoded.image, settings.alpha), decoded.findings
+    blends = (
+        decoded.image.mode == "RGBA" and settings.alpha in ("white", "black") and settings.codec != "copy"
+    )
+    if blends and decoded.image.getchannel("A").getextrema() != (255, 255):
+        findings |= Finding.BLENDED
     if fast.handles(settings) and image.mode == "RGB":
         return _Picture(
-            placements, plain, orientation, lambda at: fast.resize(image, at, settings.filter), image
+            placements,
+            plain,
+            orientation,
+            lambda at: fast.resize(image, at, settings.filter),
+            image,
+            findings,
         )
     turned = exact.upright(image, placements[0].orientation)
-    return _Picture(placements, plain, orientation, lambda at: exact.resize(turned, at, settings), image)
+    return _Picture(
+        placements, plain, orientation, lambda at: exact.resize(turned, at, settings), image, findings
+    )

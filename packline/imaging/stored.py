@@ -33,7 +33,7 @@ def decode_stored(value: bytes, *, alpha: bool = False) -> NDArray[np.uint8]:
             width, height = int(raw[1]), int(raw[2])
             if len(value) - raw.end() == width * height * 3:
                 return np.frombuffer(value, np.uint8, offset=raw.end()).reshape(height, width, 3).copy()
-        image = decode(value, kind, _MAX_PIXELS).image
+        image = decode(value, kind, PixelSettings()).image
         return np.array(image if image.mode == mode else image.convert(mode))
 
 

@@ -2,14 +2,18 @@
 
 import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
+from packline.core.errors import PacklineError
 from packline.core.os_errors import translate_os_errors
+from packline.core.own_files import PAGE, PAGE_START, own_file
 from packline.core.progress import current_watcher
 from packline.dataset.checks import check_store
 from packline.dataset.key_checks import Depth, locate_safely
+from packline.report import state
 from packline.report.checks import report_of_checks
 from packline.report.model import Report
+from packline.storage import location
 from packline.storage.urls import is_url
 from packline.workers.cores import usable_cores
 from packline.workers.pool import Pool, Workers
@@ -39,3 +43,15 @@ def _check_path(workers: Workers, path: str, depth: Depth) -> Report:
         # A pack that published meanwhile would look like damage.
         if report["ok"] or found == (found := workers.run(locate_safely, path)):
             return {**report, "output": path}
+
+
+def note_on_page(report: Report) -> None:
+    """Put an audit's verdict at the top of the output's page, if it has one that can be written."""
+    place = own_file(report["output"], PAGE)
+    with suppress(OSError, PacklineError):
+        if PAGE_START.match(page := location.read(place)):
+            leaks = "leak" in (state.state_in(page) or "")
+            found = (
+                state.whole(verified=True, leaks=leaks) if report["ok"] else state.not_whole(report["error"])
+            )
+            location.write(place, state.with_state(page, found))

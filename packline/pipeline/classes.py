@@ -44,7 +44,7 @@ def number_classes(
 
 
 def _labels(classes: Mapping[Id, str]) -> dict[str, Id]:
-    return {name: label for label, name in reversed(classes.items())}
+    return {name: label for label, name in reversed([*classes.items()])}
 
 
 def _joined(lists: Iterable[Classes]) -> dict[Id, str]:
@@ -52,7 +52,7 @@ def _joined(lists: Iterable[Classes]) -> dict[Id, str]:
     joined: dict[Id, str] = {}
     for classes in lists:
         if not any(disagreements({"earlier": joined.items(), "this": classes})):
-            joined |= {label: name for label, name in classes}
+            joined.update((label, name) for label, name in classes)
             continue
         known = set(joined.values())
         new = dict.fromkeys(name for _, name in classes if name not in known)
@@ -61,7 +61,8 @@ def _joined(lists: Iterable[Classes]) -> dict[Id, str]:
 
 
 def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], changed: Sequence[str]) -> None:
-    labels, names, lacking = _labels(classes), set(changed), []
+    labels, names = _labels(classes), set(changed)
+    lacking: list[str] = []
 
     def label_for(label: Id, name: str) -> Id:
         if name not in names or classes.get(label) == name:

@@ -1,6 +1,8 @@
 """`init`: look at a source, and write a commented recipe for it."""
 
+import functools
 import json
+import operator
 import os
 import statistics
 from collections import Counter
@@ -10,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from packline.core.errors import UsageError
+from packline.core.findings import Finding
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import ResolvedRecipe
@@ -110,6 +113,13 @@ def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator
             "size", _USUAL_SIZE, "with none, images keep their size and mostly their bytes", on=shrinks
         )
         yield _line("mode", "cover", "cuts to a square; pad and short_edge cut nothing", on=shrinks)
+        findings = functools.reduce(operator.or_, (one.findings for one in preview.samples.values()), 0)
+        yield "image:"
+        yield _line("icc", "srgb", "converts pictures that have another colour profile")
+        if findings & Finding.DARK:
+            yield _line(
+                "range", [0, 4095], "some deep images are nearly black without their true range", on=False
+            )
         yield "# augment:                        # for train alone; any albumentations transform"
         yield "#   copies: 2"
         yield "#   transforms: [HorizontalFlip: {p: 0.5}]"

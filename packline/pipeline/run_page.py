@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from markupsafe import Markup
+
 from packline.core.errors import DataError, TransientError
 from packline.core.own_files import PAGE
 from packline.dataset.digests import digest_of
@@ -12,6 +14,7 @@ from packline.dataset.stores import IndexedStore
 from packline.pipeline.deduplicate import digest_of_indexes
 from packline.pipeline.run import Run
 from packline.pipeline.stage_results import Built
+from packline.report import state
 from packline.report.html import Summary, page_of
 from packline.report.model import Report
 from packline.report.rejects import count_reasons
@@ -36,8 +39,20 @@ class PageWriter:
         copies = self._copies(duplicates) if duplicates else None
         report["warnings"] += dict.fromkeys(self._warnings)
         reasons = count_reasons(store.open_index() for store in stores if store.has_whole_index())
-        page = page_of(report, summaries, copies, reasons, self._run.progress.seconds_by_stage())
+        earlier = None if report["splits"] else self._earlier_state()
+        page = page_of(report, summaries, copies, reasons, self._run.progress.seconds_by_stage(), earlier)
         self._run.destination.write_file(PAGE, page)
+
+    def _earlier_state(self) -> Markup:
+        """A run that stops has changed no store."""
+        if not (published := self._run.published().values()):
+            return state.unpublished()
+        with suppress(FileNotFoundError):
+            if known := state.state_in((self._run.output.home / PAGE).read_bytes()):
+                return known
+        if all(map(self._run.scans.has_every_key, published)):
+            return state.whole(verified=False)
+        return state.not_whole("Some keys are missing.")
 
     def summary_of(self, store: IndexedStore) -> Summary | None:
         name = f"store{digest_of(store.name)[:8]}-{digest_of([digest_of_indexes([store]), self._tiles])}"

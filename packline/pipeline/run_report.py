@@ -1,6 +1,7 @@
 """A run's `report.json`, also where it stops."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from packline.dataset.stores import IndexedStore
 from packline.pipeline.run import Run
 from packline.pipeline.run_page import PageWriter
 from packline.pipeline.stage_results import Built
+from packline.report.findings import count_of, finding_warnings
 from packline.report.model import Report, capped, failure, total_of, verdict
 from packline.report.rejects import listed_rejects
 
@@ -28,6 +30,10 @@ def stopped(run: Run, built: Built, reason: str) -> DataError:
     everything = run.published() | {name: store.target for name, store in built.stores.items()}
     stores = [store for name, store in everything.items() if name in built.plan.names]
     report = run_report(run, built, stores, {"splits": {}, "problems": [reason], "warnings": []})
+    looked_at = sum(report[key] for key in ("processed", "reused", "dropped", "excluded", "rejected_total"))
+    if report["found"] > looked_at:
+        report["unread"] = report["found"] - looked_at
+        report["error"] += f" It stopped with {counted(report['unread'], 'item')} never looked at."
     if report["rejected"]:
         first = report["rejected"][0]
         report["error"] += f" The first reject is {first['source']} ({first['reason']})."
@@ -54,7 +60,7 @@ def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
         example = " and ".join(f"{source} in {split}" for split, source in pair)
         report["warnings"].append(
             f"Splits leak: they share {counted(leaks, 'picture')}, such as {example}. "
-            "See report.html, or set split.duplicates to drop."
+            "Set split.duplicates to drop to keep one of each."
         )
 
 
@@ -65,17 +71,16 @@ def run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: 
     )
     flags = {name: index.count_flags() for name, index in indexes.items()}
 
-    def flagged(flag: int) -> int:
-        return sum(count for counts in flags.values() for own, count in counts.items() if own & flag)
+    all_flags = sum(flags.values(), Counter[int]())
 
-    packed = sum(counts.total() for counts in flags.values())
+    packed = all_flags.total()
     processed = sum(min(built.decoded[name], counts.total()) for name, counts in flags.items())
     dropped, excluded = (
         sum(index.count_left_out(why) for index in indexes.values()) for why in (DROPPED, EXCLUDED)
     )
     rejected = _listed(run, "rejected", listed_rejects(indexes.values()))
     rejected["rejected_total"] = rejects = total_of(rejected, "rejected")
-    warnings = [*plan.warnings, *checked["warnings"]]
+    warnings = [*plan.warnings, *finding_warnings(list(indexes.values()), all_flags), *checked["warnings"]]
     if rejects and checked["splits"] and plan.reject_limit.warning:
         warnings.append(plan.reject_limit.warning)
     report = {
@@ -89,8 +94,9 @@ def run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: 
         "reused": packed - processed,
         "dropped": dropped,
         "excluded": excluded,
-        "enlarged": flagged(Finding.ENLARGED),
-        "padded": flagged(Finding.PADDED),
+        "enlarged": count_of(Finding.ENLARGED, all_flags),
+        "padded": count_of(Finding.PADDED, all_flags),
+        "blended": count_of(Finding.BLENDED, all_flags),
         "splits": checked["splits"],
         **rejected,
         "problems": list(map(run.destination.reworded, [*plan.problems, *checked["problems"]])),

@@ -33,6 +33,7 @@ class Sample:
     bytes: list[int] = field(default_factory=list)
     short_edges: list[int] = field(default_factory=list)
     rejected: int = 0
+    findings: int = 0
 
     def scaled(self, values: Sequence[float], items: int) -> float:
         return items * statistics.fmean(values) if values else 0
@@ -96,6 +97,7 @@ def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequen
         sample.seconds.append(time.perf_counter() - started)
         sample.bytes.append(size)
         sample.rejected += result.reason is not None
+        sample.findings |= result.origin.flags
         if result.origin.width:
             sample.short_edges.append(min(result.origin.width, result.origin.height))
         if len(sample.seconds) >= _LEAST_ITEMS and sum(sample.seconds) > _MOST_SECONDS:

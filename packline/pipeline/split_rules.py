@@ -13,7 +13,7 @@ from packline.core.schema import FieldType
 from packline.core.wording import counted
 from packline.sources.listing import SourceFacts
 
-# From an item's own split, its place in that, the id that it is split by and its row in the listing, to its split or None.
+# Gives an item's split, or None, from its own split, its place in that, the id that it goes by, and its row.
 Rule = Callable[[str, int, str, int], str | None]
 
 _HASHES = 2**64

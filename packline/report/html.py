@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from packline.core.wording import counted
+from packline.report import state
 from packline.report.model import Report, total_of
+from packline.report.reading import reading_sentence
 from packline.report.tiles import short
 
 Summary = dict[str, Any]
@@ -68,10 +71,23 @@ def page_of(
     duplicates: Summary | None,
     reasons: Mapping[str, int],
     seconds: Mapping[str, float],
+    earlier: Markup | None = None,
 ) -> bytes:
-    """`surveys` goes by the titles in the report, `reasons` counts the rejects, and `seconds` goes by stage."""
+    """`surveys` goes by the titles in the report, `reasons` counts the rejects, and `seconds` goes by stage.
+
+    `earlier` is the state of stores that the run did not get to.
+    """
+    leaks = bool(duplicates and duplicates["leaks"])
+    found = (
+        state.whole(verified=bool(report.get("processed") or report.get("restored")), leaks=leaks)
+        if report["ok"]
+        else state.not_whole(report["error"])
+    )
     text = _template().render(
         report=report,
+        state=earlier or found,
+        now=state.now(),
+        reading="reading" in report and reading_sentence(report["reading"]),
         name=Path(report["output"]).name,
         surveys=surveys,
         charts=_charts(surveys),

@@ -2,6 +2,7 @@
 
 import io
 import os
+import secrets
 import tempfile
 from pathlib import Path
 from typing import BinaryIO
@@ -45,7 +46,7 @@ def opened(place: str) -> BinaryIO:
 
 
 def write(place: str, data: bytes) -> None:
-    draft = draft_for(place, data.hex()[:32])
+    draft = draft_for(place, secrets.token_hex(8))
     draft.write_bytes(data)
     put(draft, place)
 

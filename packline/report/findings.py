@@ -1,0 +1,38 @@
+"""Warnings about what decoding found in the pictures."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from packline.core.findings import Finding
+from packline.dataset.index import Index
+
+_WARNINGS = {
+    Finding.DARK: (
+        "Deep images use so little of their range that they are nearly black",
+        "set image.range to the values that should become 0 and 255, such as [0, 4095]",
+    ),
+    Finding.PROFILE_IGNORED: (
+        "Images have a colour profile other than sRGB, so their colours are off",
+        "set image.icc to srgb to convert them",
+    ),
+    Finding.PROFILE_UNUSABLE: (
+        "Images have a colour profile that cannot be used, and are taken for sRGB",
+        "check their colours",
+    ),
+    Finding.BANDS_DROPPED: (
+        "Images have bands besides their colours, which are left out",
+        "to keep those, pack the images as arrays",
+    ),
+}
+
+
+def count_of(finding: Finding, flags: Counter[int]) -> int:
+    return sum(count for own, count in flags.items() if own & finding)
+
+
+def finding_warnings(indexes: Sequence[Index], flags: Counter[int]) -> Iterator[str]:
+    for finding, (what, advice) in _WARNINGS.items():
+        if count := count_of(finding, flags):
+            first = next(row for index in indexes for row in index.flagged(finding))
+            yield f"{what} ({count:,}, the first is {json.loads(first.id)}): {advice}."

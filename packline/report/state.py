@@ -1,0 +1,45 @@
+"""The top of `report.html`: what is known of the stores, and since when. It outlives the run that wrote it."""
+
+import re
+from datetime import datetime
+
+from markupsafe import Markup
+
+from packline.report.tiles import short
+
+_BLOCK = re.compile(r"<!--state-->.*?<!--/state-->", re.DOTALL)
+
+
+def now() -> str:
+    return datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z")
+
+
+def _block(tone: str, title: str, sentence: str) -> Markup:
+    html = Markup('<!--state--><header class="{}"><h1>{}</h1><p>{}</p></header><!--/state-->')
+    return html.format(tone, title, sentence)
+
+
+def whole(*, verified: bool, leaks: bool = False) -> Markup:
+    sentence = f"As of {now()}: {'verified, and ' if verified else ''}no record is missing."
+    return (
+        _block("warn", "Whole, but the splits leak", sentence) if leaks else _block("good", "Whole", sentence)
+    )
+
+
+def not_whole(error: str) -> Markup:
+    return _block("bad", "Not whole", f"As of {now()}: {short(error, 1000)}")
+
+
+def unpublished() -> Markup:
+    return _block("bad", "Nothing is published", f"As of {now()}, no run has finished here.")
+
+
+def state_in(page: bytes) -> Markup | None:
+    found = _BLOCK.search(page.decode(errors="replace"))
+    return Markup(found[0]) if found else None
+
+
+def with_state(page: bytes, state: Markup) -> bytes:
+    """A page of version 1 has its verdict in its one header."""
+    block = _BLOCK if state_in(page) else re.compile(r"<header.*?</header>", re.DOTALL)
+    return block.sub(lambda _: state, page.decode(errors="replace"), 1).encode("utf-8", "backslashreplace")
