@@ -43,10 +43,11 @@ def pack(
         overrides: Recipe keys and their values, such as {"resize.size": 128}.
         overwrite: Replace stores that were packed with other settings, or that would lose most records.
     """
-    settings = resolve(load_request(recipe, source, output, overrides))
+    request = load_request(recipe, source, output, overrides)
+    settings = resolve(request)
     get_run_logger().info("Source: %s (%s)", shown(settings.source.path), settings.source.kind)
     with opened(destination_of(settings), settings.run, settings.source.path) as run:
-        listing = discover(run, settings)
+        settings, listing = discover(run, request, settings, overwrite)
         plan = split(run, settings, listing, overwrite)
         built = build(run, plan)  # resize, serialize, verify
         published = publish(run, built)

@@ -24,7 +24,7 @@ _WORKERS_MODULES = (
     "packline.pipeline.resize",
     "packline.pipeline.serialize",
     "packline.dataset.key_checks",
-    "packline.imaging.render",
+    "packline.imaging.parts",
     "packline.report.summaries",
     "packline.dataset.duplicates.search",
 )

@@ -3,7 +3,7 @@
 from prefect import task
 
 from packline.core.os_errors import translate_os_errors
-from packline.core.recipe.model import ResolvedRecipe
+from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.pipeline.discover import discover_source
 from packline.pipeline.run import Run
 from packline.sources.listing import Listing
@@ -12,5 +12,7 @@ from packline.tasks.policy import UNCACHED
 
 @task(task_run_name="discover", **UNCACHED)
 @translate_os_errors()
-def discover(run: Run, recipe: ResolvedRecipe) -> Listing:
-    return discover_source(run, recipe)
+def discover(
+    run: Run, request: Recipe, recipe: ResolvedRecipe, overwrite: bool
+) -> tuple[ResolvedRecipe, Listing]:
+    return discover_source(run, request, recipe, overwrite)

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from packline.core.errors import Rejected
-from packline.core.schema import FieldType, Frame
+from packline.core.schema import FieldType, Frame, Skeletons
 
 Id = str | int
 
@@ -62,6 +62,16 @@ class Unread:
 
 
 @dataclass(frozen=True, slots=True)
+class Doubt:
+    """Something amiss in an item that is packed all the same. These share warnings as `Unread` does."""
+
+    path: str  # with its line, where it has one
+    why: str
+    advice: str
+    count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
 class Notice:
     """Something the user should hear. It reaches the report's warnings."""
 
@@ -82,9 +92,10 @@ class Declared:
     types: Mapping[str, FieldType]
     # The name of the class that each label stands for.
     classes: Mapping[Id, str] = field(default_factory=dict)
+    skeletons: Skeletons = field(default_factory=dict)
 
 
-Listed = Item | Text | Ignored | Unread | Notice | ArrayLayout | Declared
+Listed = Item | Text | Ignored | Unread | Doubt | Notice | ArrayLayout | Declared
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,5 +103,13 @@ class Record:
     """What a format is given to write."""
 
     id: Id
-    images: Sequence[bytes]  # one for each size
+    images: Sequence[bytes]  # one for each size; a bundle, where the record has parts
     fields: Mapping[str, Any]
+
+
+class StoredRecord(NamedTuple):
+    """A record that has been written, and the keys of its values."""
+
+    id: Id
+    keys: list[str]
+    fields: dict[str, Any]

@@ -1,5 +1,6 @@
 """Everything that decides a record's pixels. Light to import."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,3 +28,13 @@ class PixelSettings:
     max_pixels: int = 500_000_000
     icc: Icc = "ignore"
     range: tuple[float, float] | None = None  # what becomes 0 and 255 in a deep image
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PartSettings:
+    """Everything more that decides the pixels of a record's other pictures."""
+
+    types: Mapping[str, str]
+    ignore_label: int = 255
+    # Whether a label map that fits both the file's pixels and the upright picture was drawn on the latter.
+    upright: bool = False

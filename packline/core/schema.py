@@ -16,6 +16,7 @@ class FieldType(enum.StrEnum):
     """The values appear in manifests and reports."""
 
     PHOTO = "photo"
+    LABEL_MAP = "label_map"
     ARRAY = "array"
     # A record's class: its number, and its name.
     LABEL = "label"
@@ -23,6 +24,7 @@ class FieldType(enum.StrEnum):
     # Lists with one entry for each object. They move and are cut together.
     BOXES = "boxes"
     MASKS = "masks"
+    KEYPOINTS = "keypoints"
     OBJECT_LABELS = "object_labels"
     OBJECT_CLASSES = "object_classes"
     OBJECT_VALUES = "object_values"
@@ -33,14 +35,20 @@ class FieldType(enum.StrEnum):
 
 
 CLASS_FIELDS = {"label": FieldType.LABEL, "class": FieldType.CLASS}
-OBJECT_FIELDS = {
+BOX_FIELDS = {
     "boxes": FieldType.BOXES,
     "labels": FieldType.OBJECT_LABELS,
     "classes": FieldType.OBJECT_CLASSES,
-    "crowd": FieldType.OBJECT_VALUES,
 }
+OBJECT_FIELDS = BOX_FIELDS | {"crowd": FieldType.OBJECT_VALUES}
 MASK_FIELDS = {"masks": FieldType.MASKS}
-_PER_OBJECT = {*OBJECT_FIELDS.values(), *MASK_FIELDS.values()}
+# What pictures of these names are taken for, where nothing says.
+USUAL_PARTS = {"mask": FieldType.LABEL_MAP, "lq": FieldType.PHOTO}
+KEYPOINT_FIELDS = {"keypoints": FieldType.KEYPOINTS}
+_PER_OBJECT = {*OBJECT_FIELDS.values(), FieldType.MASKS, FieldType.KEYPOINTS}
+_PICTURES = (FieldType.PHOTO, FieldType.LABEL_MAP)
+# By class name, or "" for every class: `flip`, where each point goes in a mirror; `names` and `edges`, if known.
+Skeletons = dict[str, dict[str, Any]]
 
 
 class Frame(NamedTuple):
@@ -49,6 +57,12 @@ class Frame(NamedTuple):
     width: float = 0
     height: float = 0
     upright: bool = False
+    # Coordinates are shares of the picture's edges, whatever its shape.
+    normalized: bool = False
+
+    def as_json(self) -> tuple[Any, ...]:
+        """Version 1 has three values, and its records are compared as text."""
+        return self if self.normalized else self[:3]
 
 
 def is_box(value: Any) -> bool:
@@ -73,10 +87,16 @@ def note_types(types: dict[str, FieldType], fields: Mapping[str, Any]) -> None:
 
 
 class Schema:
-    def __init__(self, types: Mapping[str, str]) -> None:
+    def __init__(self, types: Mapping[str, str], skeletons: Skeletons | None = None) -> None:
+        self.skeletons = skeletons or {}
         self.types = {name: FieldType(kind) for name, kind in types.items()}
         self._names = {kind: name for name, kind in self.types.items()}
         self.boxes, self.masks = self._names.get(FieldType.BOXES), self._names.get(FieldType.MASKS)
+        self.keypoints = self._names.get(FieldType.KEYPOINTS)
+        # The pictures that a record has besides `image`.
+        self.parts = {
+            name: kind for name, kind in self.types.items() if kind in _PICTURES and name != "image"
+        }
         self.per_object = [name for name, kind in self.types.items() if kind in _PER_OBJECT]
         self.has_classes = bool(self._names.keys() & {FieldType.CLASS, FieldType.OBJECT_CLASSES})
 
@@ -90,12 +110,17 @@ class Schema:
             if type(fields.get("label")) is int and isinstance(fields.get("class"), str):
                 meant |= CLASS_FIELDS
             if OBJECT_FIELDS.keys() <= fields.keys() and cls(OBJECT_FIELDS).boxes_in(fields) is not None:
-                meant |= OBJECT_FIELDS | (MASK_FIELDS if "masks" in fields else {})
+                meant |= OBJECT_FIELDS | {
+                    name: kind for name, kind in (MASK_FIELDS | KEYPOINT_FIELDS).items() if name in fields
+                }
+                meant |= {"difficult": FieldType.OBJECT_VALUES} if "difficult" in fields else {}
         return cls(plain | meant)
 
     def meant(self) -> dict[str, FieldType]:
         """The fields that only a declaration can give their types."""
-        return {name: kind for name, kind in self.types.items() if kind in {*_PER_OBJECT, *_CLASS_TYPES}}
+        return self.parts | {
+            name: kind for name, kind in self.types.items() if kind in {*_PER_OBJECT, *_CLASS_TYPES}
+        }
 
     def as_json(self) -> dict[str, str]:
         return {name: kind.value for name, kind in self.types.items()}
@@ -109,6 +134,19 @@ class Schema:
         count = len(fields[self.boxes or ""])
         lists = {name: fields[name] for name in self.per_object if isinstance(fields.get(name), list)}
         return {name: [values[at] for at in kept] for name, values in lists.items() if len(values) == count}
+
+    def mirrored(self, fields: Fields) -> list[list[float]]:
+        """Each object's keypoints, with left and right swapped where that is known."""
+        objects = fields[self.keypoints or ""]
+        names = fields.get(self._names.get(FieldType.OBJECT_CLASSES, "")) or [""] * len(objects)
+
+        def swapped(points: list[float], name: str) -> list[float]:
+            flip = (self.skeletons.get(name) or self.skeletons.get("") or {}).get("flip", ())
+            if 3 * len(flip) != len(points):
+                return points
+            return [value for at in flip for value in points[3 * at : 3 * at + 3]]
+
+        return list(map(swapped, objects, names))
 
     def for_size(self, fields: Fields, size: str) -> Fields:
         """A stored record's fields, as they fit its image of that size."""

@@ -1,5 +1,13 @@
 """The names that splits go by."""
 
+import re
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
+_FILLER = "sets?|data|datasets?|images?|imgs?|photos|pics|splits?|folder|dir|files|samples"
+_SPLIT_WORD = re.compile(
+    "(?:(?P<train>train|training|trn)|(?P<valid>val|valid|validation|validate|validating|eval|evaluation|dev)"
+    f"|(?P<test>test|testing|tests))(?:{_FILLER})?"
+)
 _NAMES = {"train": "train", "val": "valid", "valid": "valid", "validation": "valid", "test": "test"}
 
 
@@ -16,3 +24,22 @@ def held_out_first(split: str) -> tuple[bool, bool, str]:
 def usual_place(split: str | None) -> tuple[bool, bool]:
     """Sorts train, valid, then the others, as people list them."""
     return split != "train", split != "valid"
+
+
+def split_of_folder(name: str) -> tuple[str, str] | None:
+    """The split that a word of a folder's name stands for, and any other words that mean something.
+
+    `Training Set` and `val2017` have none left. `seg_train` has, and so has `test tube`.
+    """
+    words = [word.lower() for word in _WORD.findall(name)]
+    matches = [match for word in words if (match := _SPLIT_WORD.fullmatch(word))]
+    if len(matches) != 1:
+        return None
+    others = [word for word in words if word != matches[0][0] and not re.fullmatch(_FILLER, word)]
+    return str(matches[0].lastgroup), " ".join(others)
+
+
+def plain_split(name: str) -> str | None:
+    """The split that a name stands for, if it says nothing else."""
+    found = split_of_folder(name)
+    return found[0] if found and not found[1] else None

@@ -13,12 +13,17 @@ SET_ENCODING = "save the file as UTF-8, or set source.encoding to its encoding"
 
 @contextmanager
 def as_text(
-    file: IO[bytes], name: str, encoding: str | None = None, *, advice: str = SET_ENCODING
+    file: IO[bytes],
+    name: str,
+    encoding: str | None = None,
+    *,
+    advice: str = SET_ENCODING,
+    errors: str = "strict",
 ) -> Iterator[TextIO]:
     """A seekable file's text, in which every line ends in `\\n`. The file is closed at the end."""
     head = file.read(4)
     file.seek(0)
-    with io.TextIOWrapper(file, encoding or json.detect_encoding(head)) as text:
+    with io.TextIOWrapper(file, encoding or json.detect_encoding(head), errors) as text:
         try:
             yield text
         except UnicodeError:

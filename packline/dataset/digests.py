@@ -2,11 +2,12 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import xxhash
 
-from packline.core.pixel_settings import PIXEL_VERSION, PixelSettings
+from packline.core.pixel_settings import PIXEL_VERSION, PartSettings, PixelSettings
 from packline.core.recipe.model import AugmentSettings, Recipe, ResolvedRecipe
 from packline.formats import writer_class
 
@@ -32,7 +33,12 @@ def digest_of(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
-def pixel_digest(recipe: ResolvedRecipe, split: str) -> str:
+def part_settings(recipe: Recipe, types: Mapping[str, str]) -> PartSettings:
+    source = recipe.source
+    return PartSettings(types=dict(types), ignore_label=source.ignore_label, upright=source.upright_boxes)
+
+
+def pixel_digest(recipe: ResolvedRecipe, split: str, parts: Mapping[str, str]) -> str:
     """With a source's fingerprint, this is a record's pixel key: equal keys mean equal images."""
     settings = dataclasses.asdict(pixel_settings(recipe))
     del settings["max_pixels"]
@@ -41,6 +47,8 @@ def pixel_digest(recipe: ResolvedRecipe, split: str) -> str:
             del settings[key]
     if augment := recipe.augment_in(split):
         settings["augment"] = augment.model_dump(mode="json", exclude={"copies"})
+    if parts:
+        settings["parts"] = dataclasses.asdict(part_settings(recipe, parts))
     return digest_of([PIXEL_VERSION, settings])
 
 

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import xxhash
 
 from packline.core.errors import DataError
-from packline.core.items import Text
+from packline.core.items import StoredRecord, Text
 
 CHECKSUM_BYTES = 8
 # The reason of a good item that was left out as a copy. Its detail is the id of the one that was kept.
@@ -304,6 +304,12 @@ class IndexWriter:
 
     def ids_and_fields(self) -> Iterator[tuple[str, str]]:
         return self._db.execute("SELECT id, fields FROM records WHERE position >= 0 ORDER BY position")
+
+    def stored_records(self) -> Iterator[StoredRecord]:
+        for row in self._db.execute(
+            "SELECT id, keys, fields FROM records WHERE position >= 0 ORDER BY position"
+        ):
+            yield StoredRecord._make(map(json.loads, row))
 
     def first_records(self) -> Iterator[tuple[int, str]]:
         """The position and keys of the record that begins each shard."""

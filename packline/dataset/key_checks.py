@@ -163,8 +163,11 @@ def _records(checker: _Checker, start: int, stop: int) -> Iterable[tuple[int, It
     return ((at, [(key, None) for key in checker.form.keys_at(at)]) for at in range(start, stop))
 
 
-def _decode(form: FormatReader, key: str) -> None:
-    form.unpack(form.image(form.fetch(key)))
+def _decode(form: FormatReader, key: str, number: int) -> None:
+    value = form.fetch(key)
+    # A part that a record lacks is an empty value.
+    if value or number < len(form.sizes):
+        form.unpack(form.image(value))
 
 
 def check_range(marker: CrashMarker, store: StoreRef, depth: Depth, start: int, stop: int) -> CheckResult:
@@ -176,9 +179,9 @@ def check_range(marker: CrashMarker, store: StoreRef, depth: Depth, start: int, 
         sampled = depth == Depth.SAMPLE and position % _SAMPLE_EVERY == 0
         decodes = depth == Depth.DEEP or sampled or checker.index is None
         for number, (key, expected) in enumerate(entries):
-            if number >= len(form.sizes):
+            if number >= form.picture_keys:
                 checker.check(key, expected, None if expected else partial(form.details, position))
-            elif not checker.check(key, expected, partial(_decode, form, key) if decodes else None):
+            elif not checker.check(key, expected, partial(_decode, form, key, number) if decodes else None):
                 checker.found.lost_images.add(position)
     return checker.found
 

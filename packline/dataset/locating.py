@@ -1,15 +1,18 @@
 """Find the stores at a path: those that a manifest lists, or anyone's."""
 
+import itertools
 import os
 from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
 from packline.core.own_files import SIDECAR
-from packline.core.splits import split_named
+from packline.core.wording import printable
 from packline.dataset.manifest import read_manifest
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import FoundStores, PublishedStores, StoreRef, published, usual_order
 from packline.formats import FORMATS, format_named, usual_store_names
+from packline.formats.containers.lmdb import is_lmdb, open_lmdb
+from packline.formats.shard_names import split_in_name
 from packline.storage.urls import is_url
 
 
@@ -34,6 +37,11 @@ def locate(given: str | os.PathLike[str]) -> FoundStores:
         return FoundStores(stores)
     if (OutputFolder(path).work / "packline.lock").exists():
         raise DataError(f"Nothing is published in {path} yet: run the pack again to finish it.")
+    for unknown in filter(is_lmdb, [path, *_children(path)]):
+        keys = ", ".join(printable(key[:60]) for key in itertools.islice(open_lmdb(unknown), 5))
+        raise UsageError(
+            f"{unknown} is an LMDB whose keys packline doesn't know, such as {keys}: export its images to a folder."
+        )
     for folder in filter(Path.is_dir, [path, *_children(path)]):
         for stray in sorted(folder.glob("*.mdb")):
             raise DataError(
@@ -63,11 +71,6 @@ def _children(path: Path) -> list[Path]:
     return [path / name for name in sorted(names) if not name.startswith(".")]
 
 
-def split_in_name(name: str) -> str | None:
-    words = name.replace("-", "_").replace(".", "_").split("_")
-    return next(filter(None, (split_named(word.rstrip("0123456789")) for word in words)), None)
-
-
 def _foreign(path: Path) -> list[StoreRef]:
     for name in FORMATS:
         if found := format_named(name).detect(path):
@@ -86,7 +89,9 @@ def _foreign(path: Path) -> list[StoreRef]:
 
 def is_store(path: Path) -> bool:
     """Whether the path is a store or a folder of splits, without looking through a large folder of images."""
-    usual = [path / name for name in usual_store_names()]
-    return bool(find_published(path)) or any(
-        map(_foreign, filter(Path.exists, dict.fromkeys([path, *usual])))
+    usual = [path / name for name in (*usual_store_names(), "validation")]
+    return (
+        bool(find_published(path))
+        or is_lmdb(path)
+        or any(map(_foreign, filter(Path.exists, dict.fromkeys([path, *usual]))))
     )

@@ -27,6 +27,7 @@ class StoreEntry:
     # Each field's type, and each class as its label and name. Empty until a pack of version 2 has seen the store.
     schema: dict[str, str] = field(default_factory=dict)
     classes: list[list[Any]] = field(default_factory=list)
+    skeletons: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Names this writing of the store, its index and its stage.
     token: str
     index_checksum: str
@@ -103,6 +104,9 @@ def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
             raise ValueError(name)
         if not isinstance(entry.records, int) or not entry.options["labels"]:
             raise ValueError(name)
+        # Version 1 knew one way to read folders, and an output keeps its meaning.
+        if (source := entry.recipe["source"])["kind"] in ("folder", "arrays"):
+            source.setdefault("layout", "top")
         # Each raises ValueError or TypeError if it is garbled.
         Schema(entry.schema), in_label_order(dict(map(tuple, entry.classes)))
     return entries

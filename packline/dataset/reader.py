@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, SupportsIndex
 
 from packline.core.errors import DataError, UsageError
+from packline.core.pixel_settings import PartSettings
 from packline.core.schema import Schema
 from packline.core.splits import split_named
 from packline.dataset.locating import find_published, is_store, locate
+from packline.dataset.manifest import StoreEntry
 from packline.dataset.records import Records, size_number
 from packline.dataset.stores import FoundStores, IndexedStore, PublishedStores, StoreRef
 
@@ -59,7 +61,7 @@ class Reader:
         self._split = split
         records = self._open()
         self._schema = records.schema
-        self._transform = _callable(transform, self._schema)
+        self._transform = _callable(transform, self._schema, records.entry)
         self._records: Records | None = records
         self._identity = _identity(records)
         self._count = records.count
@@ -114,13 +116,16 @@ class Reader:
         return f"<packline reader of {self._path}, {self._count:,} records>"
 
 
-def _callable(transform: Transform | Sequence[Any] | None, schema: Schema) -> Transform | None:
+def _callable(
+    transform: Transform | Sequence[Any] | None, schema: Schema, entry: StoreEntry | None
+) -> Transform | None:
     if transform is None:
         return None
     from packline.imaging.augment.pipeline import Pipeline, is_albumentations
 
     if is_albumentations(transform):
-        return Pipeline(transform, schema)
+        source = entry.recipe["source"] if entry else {}
+        return Pipeline(transform, schema, source.get("ignore_label", PartSettings(types={}).ignore_label))
     if not callable(transform):
         raise UsageError("transform takes a function, an albumentations pipeline, or a list of transforms.")
     return transform

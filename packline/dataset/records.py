@@ -27,24 +27,28 @@ class Records:
     @cached_property
     def schema(self) -> Schema:
         if self.entry and self.entry.schema:
-            return Schema(self.entry.schema)
+            return Schema(self.entry.schema, self.entry.skeletons)
         sample = []
         for position in range(0, self.count, 1 + self.count // _SCHEMA_SAMPLE):
             with suppress(DataError):
                 sample.append(self.details(position))
-        return Schema.guessed(sample)
+        return Schema({**Schema.guessed(sample).types, **self.format.parts})
 
     def image(self, position: int, size: int) -> bytes:
-        if self.index is None:
-            return self.format.image(self.format.fetch(self.format.keys_at(position)[size]))
-        return self.checked_image(*self.index.at(position).entries()[size])
+        """A bundle, where the record has parts."""
+        if self.index is not None:
+            return self.checked_image(self.index.at(position), size)
+        keys = self.format.of_size(self.format.keys_at(position), size)
+        return self.format.picture([self.format.fetch(key) for key in keys])
 
-    def checked_image(self, key: str, expected: bytes) -> bytes:
-        value = self.format.fetch(key)
-        if checksum(value) != expected:
-            name = self.format.key_text(key)
-            raise DataError(f"{name} in {self.store.path} is damaged: `packline repair` restores it.")
-        return self.format.image(value)
+    def checked_image(self, row: IndexRow, size: int) -> bytes:
+        values = []
+        for key, expected in self.format.of_size(row.entries(), size):
+            values.append(self.format.fetch(key))
+            if checksum(values[-1]) != expected:
+                name = self.format.key_text(key)
+                raise DataError(f"{name} in {self.store.path} is damaged: `packline repair` restores it.")
+        return self.format.picture(values)
 
     def details(self, position: int) -> dict[str, Any]:
         """The record's id and fields."""
@@ -55,7 +59,7 @@ class Records:
             details, image = self.format.details(position), self.image(position, size)
         else:
             row = self.index.at(position)
-            details, image = _details(row), self.checked_image(*row.entries()[size])
+            details, image = _details(row), self.checked_image(row, size)
         try:
             return {
                 **self.schema.for_size(details, self.format.sizes[size]),

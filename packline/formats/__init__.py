@@ -19,12 +19,17 @@ WRITTEN_FORMATS = {
     "tfrecord": "tfrecord.format:TFRECORD",
     "webdataset": "webdataset:WEBDATASET",
     "folder": "folder:FOLDER",
+    "yolo": "yolo:YOLO",
+    "coco": "coco:COCO",
+    "tf-detection": "tfrecord.detection:TF_DETECTION",
+    "basicsr": "basicsr:BASICSR",
 }
 _ONLY_READ = {
     "lsun": "lsun:LSUN",
 }
 # A store with no manifest belongs to the first that recognises it.
-FORMATS = _ONLY_READ | WRITTEN_FORMATS
+# BasicSR's keys can be anything, so it goes first, by its own file.
+FORMATS = {"basicsr": WRITTEN_FORMATS["basicsr"]} | _ONLY_READ | WRITTEN_FORMATS
 
 
 def format_named(name: str) -> "Format":

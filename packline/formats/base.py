@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from packline.core.bundles import bundled, unbundled
 from packline.core.errors import DataError
 
 if TYPE_CHECKING:
-    from packline.core.items import Id, Record, Text
+    from packline.core.items import Id, Record, StoredRecord, Text, Unread
     from packline.core.pixel_settings import Codec, Mode
     from packline.core.recipe.model import ResolvedRecipe
+    from packline.core.schema import Schema
     from packline.formats.containers.base import Container, ContainerWriter, Entry
 
 # Plain JSON data that says how one store is laid out. "labels" has its sizes as text, or "full".
 Options = dict[str, Any]
 FULL = "full"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +39,10 @@ class Rules:
     several_sizes: bool = False
     holds_alpha: bool = True
     holds_arrays: bool = False
+    holds_parts: bool = False
+    needs_boxes: bool = False
+    first_label: int | None = None  # its classes count from this, with no gap
+    needs_valid: bool = False
     # The only fields that its own readers get. None: every field, of any type.
     only_fields: frozenset[str] | None = None
     keyed_by_id: bool = False
@@ -49,9 +56,19 @@ class Contents(Protocol):
     @property
     def array_layout(self) -> Mapping[str, Mapping[str, Any]] | None: ...
 
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def classes(self) -> list[list[Any]]: ...
+
     def ids(self) -> Iterator[Id]: ...
 
     def fields(self) -> Iterator[dict[str, Any]]: ...
+
+    def source_suffixes(self) -> set[str]: ...
+
+    def has_all_parts(self) -> bool: ...
 
     def source_has_captions(self) -> bool: ...
 
@@ -63,15 +80,25 @@ def size_names(recipe: ResolvedRecipe) -> list[str]:
 
 
 class FormatReader(ABC):
-    """One store. A record's keys start with those of its images, in the order of the sizes."""
+    """One store. A record's keys start with its image's at each size, and then each part's, if it has own keys."""
 
     # The key that tells the format's own reader how many records there are.
     count_key: ClassVar[str | None] = None
+
+    # Or else they lie in the image's value.
+    parts_have_keys: ClassVar[bool] = False
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path = path
         self.options = options
         self.sizes: list[str] = options["labels"]
+        self.picture_keys = len(self.sizes) * (1 + len(options.get("parts", ())) * self.parts_have_keys)
+
+    @property
+    def parts(self) -> Mapping[str, str]:
+        """The type of each picture that records have besides `image`."""
+        parts: Mapping[str, str] = self.options.get("parts", {})
+        return parts
 
     @abstractmethod
     def open_container(self) -> Container: ...
@@ -87,14 +114,26 @@ class FormatReader(ABC):
         return value
 
     def image(self, value: bytes) -> bytes:
-        """The encoded image within the value of an image key."""
+        """The encoded image, or the bundle, within the value of an image key."""
         return value
+
+    def of_size(self, keys: Sequence[T], size: int) -> Sequence[T]:
+        """Those of a record's keys that hold its pictures at one size."""
+        return keys[size : self.picture_keys : len(self.sizes)]
+
+    def picture(self, values: Sequence[bytes]) -> bytes:
+        """The image or the bundle, from the values of those keys."""
+        if len(values) == 1:
+            return self.image(values[0])
+        return bundled(
+            values[0], {name: one for name, one in zip(self.parts, values[1:], strict=True) if one}
+        )
 
     def unpack(self, image: bytes, *, alpha: bool = False) -> dict[str, Any]:
         """What a reader hands out for an image."""
-        from packline.imaging.stored import decode_stored
+        from packline.imaging.stored import decode_record
 
-        return {"image": decode_stored(image, alpha=alpha)}
+        return decode_record(image, self.parts, alpha=alpha)
 
     def array_layout(self) -> dict[str, dict[str, Any]] | None:
         """Set for a store of arrays. What stands for its images is then a serialized Example."""
@@ -136,6 +175,24 @@ class FormatReader(ABC):
     def texts(self) -> Iterator[Text]:
         return iter(())
 
+    def passed_over(self) -> Iterator[Unread]:
+        """What the store holds that is in no record."""
+        return iter(())
+
+
+class PublishedStore(NamedTuple):
+    split: str
+    place: str  # its path within the output
+    options: Options
+    has_links: bool  # object storage has none
+
+
+class Link(NamedTuple):
+    """To a path within the output. In object storage a file is copied instead."""
+
+    target: str
+    is_file: bool = False
+
 
 class FormatWriter(ABC):
     """Says which keys and values one store gets."""
@@ -164,6 +221,22 @@ class FormatWriter(ABC):
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterable[Entry]:
         """The keys that belong to no record, such as `length`."""
         return ()
+
+    def listing_entries(self, records: Iterator[StoredRecord]) -> Iterable[Entry]:
+        """Closing keys that list the records, such as an annotation file."""
+        return ()
+
+    @classmethod
+    def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, bytes | Link]:
+        """What lies in the output beside this format's stores and leads its readers to them, by name."""
+        return {}
+
+    def pictures(self, record: Record) -> list[bytes]:
+        """The record's images, and then each part at each size. One that it lacks is empty."""
+        if "parts" not in self.options:
+            return list(record.images)
+        images, parts = zip(*map(unbundled, record.images), strict=True)
+        return [*images, *(own.get(name, b"") for name in self.options["parts"] for own in parts)]
 
     def from_arrays(self, data: bytes) -> bytes:
         """With `rules.holds_arrays`: what stands for the image of an item that holds arrays. Raises Rejected."""

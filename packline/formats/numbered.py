@@ -32,11 +32,12 @@ IMAGES_ONLY = Rules(
     several_sizes=True, only_fields=frozenset(), output_keys=frozenset({"digits", "prefix", "index"})
 )
 _KEY = re.compile(r"(.+)-([0-9]{1,20})")
+_PART = re.compile(r"([^:]+):(\w+)(:map)?")
 _FIELDS, _LENGTH = "fields", "length"
 
 
 def options_from_keys(keys: Iterable[str]) -> Options | None:
-    """The prefixes and key width that a store's keys show."""
+    """The prefixes, parts and key width that a store's keys show."""
     prefixes: set[str] = set()
     digits = 20
     for key in keys:
@@ -45,17 +46,26 @@ def options_from_keys(keys: Iterable[str]) -> Options | None:
             digits = min(digits, len(match[2]))
         if len(prefixes) > 32:
             return None
-    labels = sorted(prefixes - {_FIELDS}, key=lambda label: (len(label), label))
-    return {"labels": labels, "prefixes": labels, "digits": digits, "fields": _FIELDS in prefixes}
+    parts = {
+        found[0]: found for prefix in prefixes if (found := _PART.fullmatch(prefix)) and found[1] in prefixes
+    }
+    labels = sorted(prefixes - {_FIELDS, *parts}, key=lambda label: (len(label), label))
+    types = {found[2]: "label_map" if found[3] else "photo" for _, found in sorted(parts.items())}
+    options = {"labels": labels, "prefixes": labels, "digits": digits, "fields": _FIELDS in prefixes}
+    return options | ({"parts": types} if types else {})
 
 
 def _keys_at(options: Options, position: int, suffix: str) -> list[str]:
-    number = str(position).zfill(options["digits"])
-    return [f"{prefix}-{number}{suffix}" for prefix in [*options["prefixes"], *[_FIELDS] * options["fields"]]]
+    number, prefixes = str(position).zfill(options["digits"]), options["prefixes"]
+    if "parts" in options:
+        parts = (f"{name}{':map' * (kind == 'label_map')}" for name, kind in options["parts"].items())
+        prefixes = [*prefixes, *(f"{prefix}:{part}" for part in parts for prefix in prefixes)]
+    return [f"{prefix}-{number}{suffix}" for prefix in [*prefixes, *[_FIELDS] * options["fields"]]]
 
 
 class NumberedReader(FormatReader):
     count_key: ClassVar[str | None] = _LENGTH
+    parts_have_keys = True
     suffix: ClassVar[str] = ""
 
     def open_container(self) -> Container:
@@ -109,7 +119,7 @@ class NumberedWriter(FormatWriter):
         return LmdbWriter(self.path)
 
     def entries(self, position: int, record: Record) -> list[Entry]:
-        values = list(record.images)
+        values = self.pictures(record)
         if self.options["fields"]:
             text = json.dumps({"id": record.id, **record.fields}, ensure_ascii=False)
             # A name that is not UTF-8 holds lone surrogates, which JSON can spell out.
@@ -121,7 +131,7 @@ class NumberedWriter(FormatWriter):
 
 
 class LmdbFormatWriter(NumberedWriter):
-    rules = replace(IMAGES_ONLY, keeps_unsized=True, only_fields=None)
+    rules = replace(IMAGES_ONLY, keeps_unsized=True, only_fields=None, holds_parts=True)
 
 
 class InfinityGanWriter(NumberedWriter):
@@ -161,6 +171,9 @@ def _detect(writer: type[NumberedWriter], path: Path) -> list[Options]:
     options = options_from_keys(container)
     # InfinityGAN's script leaves an LMDB with no key at all for a split with no images.
     if not options or not (options["labels"] or _LENGTH in container or path.is_dir()):
+        return []
+    # Other keys end in numbers too, such as `image-000000001` beside `label-000000001`.
+    if sum(not label.isdecimal() for label in options["labels"]) > 1:
         return []
     return [options if options["labels"] else {**options, "labels": [FULL], "prefixes": [FULL]}]
 

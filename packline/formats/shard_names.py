@@ -3,12 +3,14 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from packline.core.splits import split_named
+from packline.core.splits import split_of_folder
+from packline.imaging.signatures import IMAGE_SUFFIXES
 
 TAR, TFRECORD = "tar", "TFRecord"
+NAMES_AT_A_GLANCE = 200
 
 _COMPRESSION = re.compile(r"(?i)\.(gz|gzip|z|zz|zlib|bz2|xz|zst|zstd|lz4)$")
 _SUFFIX = r"\.(?:(?P<tar>tar|tgz|txz)|tfr|tfrec|tfrecords?|records?)"
@@ -65,8 +67,8 @@ def in_order(files: Iterable[str]) -> list[str]:
 
 def split_in_name(name: str) -> str | None:
     """The split that a word of the name stands for. A name such as `train_val` tells none."""
-    splits = set(filter(None, map(split_named, re.findall(r"[a-zA-Z]+", name))))
-    return splits.pop() if len(splits) == 1 else None
+    found = split_of_folder(name)
+    return found[0] if found else None
 
 
 def by_split(files: Iterable[str]) -> dict[str | None, list[str]]:
@@ -115,3 +117,11 @@ def skips_numbers(files: Iterable[str]) -> str | None:
                 if (name.number or 0) > (before.number or 0) + 1:
                     return name.file
     return None
+
+
+def may_hold_shards(is_folder: Mapping[str, bool], kind: str) -> bool:
+    """By the first names in a folder. Archives that lie among photos, or among their folders, are no store."""
+    if "layout.pkl" in is_folder:
+        return True
+    has_items = any(name.rpartition(".")[2].lower() in {*IMAGE_SUFFIXES, "npz"} for name in is_folder)
+    return not has_items and not (kind == TAR and any(is_folder.values()))

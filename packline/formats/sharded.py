@@ -2,15 +2,20 @@
 
 import bisect
 import itertools
+import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 from packline.core.wording import counted
-from packline.formats.base import FormatReader, FormatWriter
+from packline.formats.base import FULL, FormatReader, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter
+from packline.formats.containers.compressed import plain_head
 from packline.formats.containers.shards import (
+    HEAD_BYTES,
     Framing,
     ShardContainer,
     ShardCutter,
@@ -18,6 +23,15 @@ from packline.formats.containers.shards import (
     ShardPlace,
     split_key,
 )
+from packline.formats.shard_names import (
+    NAMES_AT_A_GLANCE,
+    by_split,
+    lost_shards,
+    may_hold_shards,
+    shard_name,
+    split_in_name,
+)
+from packline.storage.trees.base import is_junk
 
 
 class ShardReader(FormatReader):
@@ -32,6 +46,17 @@ class ShardReader(FormatReader):
             else f"Shard {shard} is lost."
             for shard, count in shards.items()
         ]
+
+    def lost_shards(self) -> Iterator[str]:
+        """Those that the others' names show, though nothing says how many records they had."""
+        return lost_shards([] if self.options.get("single_file") else self._shards[0])
+
+    def closing_keys(self) -> Iterator[str]:
+        return (f"{shard}:0" for shard in self.lost_shards())
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.options.get("single_file") else self.path
 
     @cached_property
     def _shards(self) -> tuple[list[str], list[int]]:
@@ -58,3 +83,35 @@ class ShardWriter(FormatWriter):
 
     def shard_cutter(self, at: ShardPlace) -> ShardCutter:
         return ShardCutter(self.framing, self.options["name"], self.options["shard_records"], at)
+
+
+def detect_shards(path: Path, kind: str, framing: Framing) -> list[Options]:
+    """A store for each split among the shards of one kind: of a folder, or the one that the path names."""
+
+    def is_shard(file: Path) -> bool:
+        with suppress(OSError), file.open("rb") as stream:
+            return framing.begins(stream.read(HEAD_BYTES)) or framing.begins(plain_head(file)[:HEAD_BYTES])
+        return False
+
+    if path.is_file():
+        found = {
+            "labels": [FULL],
+            "files": [path.name],
+            "single_file": True,
+            "split": split_in_name(path.name),
+        }
+        return [found] if shard_name(path.name).kind == kind or is_shard(path) else []
+    if not path.is_dir():
+        return []
+    with os.scandir(path) as entries:
+        visible = (entry for entry in entries if not is_junk(entry.name) and not entry.name.startswith("_"))
+        first = list(itertools.islice(visible, NAMES_AT_A_GLANCE))
+        if not may_hold_shards({entry.name: entry.is_dir() for entry in first}, kind):
+            return []
+        names = [shard_name(entry.name) for entry in itertools.chain(first, visible) if not entry.is_dir()]
+    files = [
+        name.file
+        for name in names
+        if name.kind == kind or (not name.kind and name.total and is_shard(path / name.file))
+    ]
+    return [{"labels": [FULL], "files": own, "split": split} for split, own in by_split(files).items()]

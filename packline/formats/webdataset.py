@@ -2,65 +2,79 @@
 
 from __future__ import annotations
 
-import itertools
 import json
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, cast
 
+from packline.core.bundles import bundled, packed, unbundled, unpacked
 from packline.core.errors import DataError
-from packline.core.items import Record
-from packline.core.splits import split_named
-from packline.formats.base import FULL, Contents, Format, Options, Rules, size_names
+from packline.core.items import Record, Unread
+from packline.core.schema import USUAL_PARTS
+from packline.formats.base import Contents, Format, Options, Rules, size_names
 from packline.formats.containers.base import Entry
-from packline.formats.containers.shards import ShardContainer
-from packline.formats.containers.tar_samples import TarFraming, is_tar, packed, unpacked
-from packline.formats.sharded import ShardReader, ShardWriter
-from packline.imaging.signatures import SUFFIXES, format_of
+from packline.formats.containers.foreign_tars import ForeignTars, is_image_extension
+from packline.formats.containers.shards import ShardContainer, split_key
+from packline.formats.containers.tar_samples import TarFraming
+from packline.formats.shard_names import TAR
+from packline.formats.sharded import ShardReader, ShardWriter, detect_shards
+from packline.imaging.signatures import FORMAT_OF_SUFFIX, SUFFIXES, format_of
+from packline.storage.trees.base import holds_junk
 
 if TYPE_CHECKING:
     from packline.core.recipe.model import ResolvedRecipe
 
-_SHARD = re.compile(r"(?P<name>([^.].*?)??)[-_]?(?P<number>[0-9]{3,})\.tar")
-_PHOTO = re.compile(r"(?i).*\.(jpe?g|png|webp)")
 _FRAMING = TarFraming()
+_FIELD_MEMBERS = ("txt", "json", "cls")
 
 
 def _is_shard(file: str) -> bool:
     return file.endswith(".tar")
 
 
-def _name_of(file: str) -> str | None:
-    """What the shards of one store have in common. It is empty where they have only numbers."""
-    match = _SHARD.fullmatch(file)
-    return match["name"] if match else None
+def _main_image(names: Iterable[str]) -> str:
+    return min(names, key=lambda name: ("." in name, name not in ("jpg", "jpeg")), default="")
 
 
 class WebDatasetReader(ShardReader):
     def open_container(self) -> ShardContainer:
-        if self.options.get("single_file"):
-            return ShardContainer(self.path.parent, _FRAMING, self.path.name.__eq__, [])
+        if "files" in self.options:
+            return ForeignTars(self.folder, self.options["files"])
         # In a store of packline's every shard counts, because training code globs them.
-        is_own, name = "shard_records" in self.options, self.options["name"]
-        # Not a method: that cycle would keep the store open, and so keep a repack from deleting it.
-        return ShardContainer(
-            self.path, _FRAMING, _is_shard if is_own else lambda file: _name_of(file) == name, []
+        return ShardContainer(self.path, _FRAMING, _is_shard, [])
+
+    @cached_property
+    def _samples(self) -> ForeignTars:
+        is_foreign = isinstance(self.container, ForeignTars)
+        return (
+            cast(ForeignTars, self.container)
+            if is_foreign
+            else ForeignTars(self.path, self.container.shards())
         )
 
+    @cached_property
+    def parts(self) -> Mapping[str, str]:
+        if "files" not in self.options:
+            return super().parts
+        first = next((key for key in self.container if key in self.container), None)
+        names = self._samples.sample(first, with_data=False)[1] if first else {}
+        stems = {name.rpartition(".")[0] for name in names if is_image_extension(name)}
+        return {name: kind for name, kind in USUAL_PARTS.items() if {"", name} <= stems}
+
     def image(self, value: bytes) -> bytes:
-        """Where a sample has several images, such as `jpg` and `mask.png`, one with a plain extension."""
         members = unpacked(value)
-        images = [name for name, data in members.items() if name not in ("txt", "json") and format_of(data)]
+        images = [name for name, data in members.items() if name not in _FIELD_MEMBERS and format_of(data)]
         if not images:
             raise DataError(f"A sample in {self.path} has no image, only {', '.join(members)}.")
-        return members[min(images, key=lambda name: ("." in name, name not in ("jpg", "jpeg")))]
+        parts = {
+            stem: data for name, data in members.items() if (stem := name.rpartition(".")[0]) in self.parts
+        }
+        return bundled(members[_main_image(images)], parts)
 
     def details(self, position: int) -> dict[str, Any]:
-        with self.container.opened_at(self.keys_at(position)[0]) as place:
-            key, members = _FRAMING.sample(*place)
+        key, members = self._samples.sample(self.keys_at(position)[0])
         fields: dict[str, Any] = {"id": key}
         if "txt" in members:
             fields["captions"] = [members["txt"].decode("utf-8", "surrogateescape").strip()]
@@ -77,33 +91,50 @@ class WebDatasetReader(ShardReader):
             fields["source_image"] = fields.pop("image")
         return fields
 
-    def closing_keys(self) -> Iterator[str]:
-        """A gap in the numbering is a lost shard. Names such as ImageNet's n01440764.tar are no numbering."""
-        numbered = [match for shard in self._shards[0] if (match := _SHARD.fullmatch(shard))]
-        present = {int(match["number"]) for match in numbered}
-        if present and max(present) - min(present) < 2 * len(present):
-            last = numbered[-1]
-            for number in sorted(set(range(min(present), max(present))) - present):
-                yield f"{last.string[: last.start('number')]}{number:0{len(last['number'])}}.tar:0"
+    def passed_over(self) -> Iterator[Unread]:
+        advice = "a sample gives one image, a mask, an lq, and its txt, cls and json"
+        for key in filter(self.container.__contains__, self.container):
+            name, members = self._samples.sample(key, with_data=False)
+            others = [
+                one
+                for one in members
+                if one not in _FIELD_MEMBERS and one.rpartition(".")[0] not in self.parts
+            ]
+            image = _main_image(filter(is_image_extension, others)) or _main_image(others)
+            for extension in (one for one in others if one != image):
+                yield Unread(
+                    f"{name}.{extension} in {split_key(key)[0]}", "Members of samples are not read", advice
+                )
+        for shard, name in self._samples.unused_members():
+            if not holds_junk(name.removeprefix("./")):
+                yield Unread(
+                    f"{name} in {shard}", "Links, and members with no extension, are not read", advice
+                )
 
 
 class WebDatasetWriter(ShardWriter):
-    rules = Rules(keeps_unsized=True, output_keys=frozenset({"shard_records"}))
+    rules = Rules(keeps_unsized=True, holds_parts=True, output_keys=frozenset({"shard_records"}))
     framing = _FRAMING
 
     @classmethod
     def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+        if causes := list(_unequal_members(recipe, contents)):
+            contents.warn(
+                f"The samples of {split} differ in their members, which Hugging Face and `to_tuple` refuse: "
+                f"{'; '.join(causes)}."
+            )
         return {"labels": size_names(recipe), "name": split, "shard_records": recipe.output.shard_records}
 
     def entries(self, position: int, record: Record) -> list[Entry]:
-        (image,) = record.images
-        texts = {"json": json.dumps({"id": record.id, **record.fields}, ensure_ascii=False)}
-        if isinstance(captions := record.fields.get("captions"), list) and captions:
-            texts["txt"] = str(captions[0])
-        if type(label := record.fields.get("label")) is int:
-            texts["cls"] = str(label)
-        members = {name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
-        return [(str(position), packed({SUFFIXES[format_of(image) or ""][1:]: image, **members}))]
+        image, parts = unbundled(record.images[0])
+        pictures = {"": image} | {f"{name}.": data for name, data in parts.items()}
+        texts = {
+            "json": json.dumps({"id": record.id, **record.fields}, ensure_ascii=False),
+            **_texts(record.fields),
+        }
+        members = {stem + SUFFIXES[format_of(data) or ""][1:]: data for stem, data in pictures.items()}
+        members |= {name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
+        return [(str(position), packed(members))]
 
     def owns(self, name: str) -> bool:
         return bool(re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{6,}}\.tar", name))
@@ -112,27 +143,38 @@ class WebDatasetWriter(ShardWriter):
         return _is_shard(name)
 
 
-def _split_in(name: str) -> str | None:
-    return next(filter(None, map(split_named, re.split(r"[^a-zA-Z]+", name))), None)
+def _texts(fields: Mapping[str, Any]) -> dict[str, str]:
+    texts = {}
+    if isinstance(captions := fields.get("captions"), list) and captions:
+        texts["txt"] = str(captions[0])
+    if type(label := fields.get("label")) is int:
+        texts["cls"] = str(label)
+    return texts
 
 
-def _detect(path: Path) -> list[Options]:
-    if path.is_file():
-        found = {"labels": [FULL], "single_file": True, "split": _split_in(path.stem)}
-        return [found] if path.suffix == ".tar" and is_tar(path) else []
-    if not path.is_dir():
-        return []
-    # Archives that lie among photos, or among their folders, are no store.
-    with os.scandir(path) as entries:
-        first = [entry for entry in itertools.islice(entries, 200) if entry.name[0] not in "._"]
-        if any(entry.is_dir() or _PHOTO.fullmatch(entry.name) for entry in first):
-            return []
-    names = sorted({name for file in os.listdir(path) if (name := _name_of(file)) is not None})
-    splits = list(map(_split_in, names))
-    titles = splits if len(set(splits)) == len(splits) and (all(splits) or len(names) == 1) else names
-    return [
-        {"labels": [FULL], "name": name, "split": title} for name, title in zip(names, titles, strict=True)
-    ]
+def _unequal_members(recipe: ResolvedRecipe, contents: Contents) -> Iterator[str]:
+    if not contents.has_all_parts():
+        yield f"only some have {' and '.join(contents.schema.parts)}, so use lmdb or tfrecord"
+    if recipe.output.codec in ("keep", "copy"):
+        kinds = {FORMAT_OF_SUFFIX[one] for one in contents.source_suffixes() if one in FORMAT_OF_SUFFIX}
+        if (
+            len(
+                {
+                    kind if kind in ("JPEG", "WEBP") or recipe.output.codec == "copy" else "PNG"
+                    for kind in kinds
+                }
+            )
+            > 1
+        ):
+            yield "the images are of several formats, so choose one with --codec"
+    present = (
+        {frozenset(_texts(fields)) for fields in contents.fields()}
+        if contents.schema.types.keys() & {"captions", "label"}
+        else ()
+    )
+    for member, what in (("txt", "caption"), ("cls", "label")):
+        if len({member in own for own in present}) > 1:
+            yield f"only some have a {what}, so give one to each"
 
 
-WEBDATASET = Format(_detect, WebDatasetReader, WebDatasetWriter)
+WEBDATASET = Format(partial(detect_shards, kind=TAR, framing=_FRAMING), WebDatasetReader, WebDatasetWriter)

@@ -7,7 +7,7 @@ import numpy as np
 from packline.core.errors import Reason, Rejected
 from packline.core.pixel_settings import PixelSettings
 from packline.core.schema import AT_SIZE, FRAME, Fields, Frame, Schema
-from packline.imaging import masks
+from packline.imaging import keypoints, masks
 from packline.imaging.geometry import Placement, Size, place, turned
 from packline.imaging.masks import Matrix
 
@@ -50,7 +50,9 @@ def _turn(orientation: int) -> Matrix:
 
 def _frame(given: Frame, in_file: Size, orientation: int) -> tuple[tuple[float, float], Matrix]:
     """The size that the boxes were drawn on, and the way from there to the unit square of the file's pixels."""
-    width, height, is_upright = given
+    width, height, is_upright, is_normalized = given
+    if is_normalized:
+        return (1, 1), np.linalg.inv(_turn(orientation if is_upright else 1)).astype(float)
     for turn in (orientation, 1) if is_upright else (1, orientation):
         seen = turned(in_file, turn)
         frame = (width, height) if width and height else seen
@@ -82,4 +84,10 @@ def _objects(
     if schema.masks in objects:
         drawn = (masks.moved(shape, frame, matrix, placement.size) for shape in objects[schema.masks])
         objects[schema.masks] = list(map(masks.to_runs, drawn))
+    if schema.keypoints in objects:
+        objects[schema.keypoints] = [
+            keypoints.placed(points, matrix, placement.visible_box) for points in objects[schema.keypoints]
+        ]
+        if np.linalg.det(matrix) < 0:
+            objects[schema.keypoints] = schema.mirrored(objects)
     return objects

@@ -138,7 +138,7 @@ def _opaque_pixels(image: Image.Image, layout: str, depth: Depth) -> Samples | N
     """Where one colour stands for transparent, and Pillow would not find it."""
     clear = image.info.get("transparency")
     if clear is not None and layout in GREY_STRETCH:
-        return np.not_equal(image, clear * GREY_STRETCH[layout])
+        return np.asarray(np.asarray(image) != clear * GREY_STRETCH[layout])
     if clear is not None and depth.is_deep and (samples := depth.samples()) is not None:
         return cast(Samples, np.atleast_3d(samples != clear).any(axis=2))
     return None

@@ -93,7 +93,7 @@ class Depth:
             raise Rejected(
                 Reason.UNSUPPORTED, f"its samples are not all between 0 and {top}: set image.range"
             )
-        return (np.rint(values * 255) if is_float else values >> (bits - 8)).astype(np.uint8)
+        return np.asarray(np.rint(values * 255) if is_float else values >> (bits - 8), np.uint8)
 
     def _between(self, low: float, high: float) -> Samples:
         if (samples := self.samples()) is None:

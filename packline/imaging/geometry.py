@@ -110,3 +110,8 @@ def _scaled(original: Size, edge: int, settings: PixelSettings) -> Size:
         case "long_edge" | "pad" if long > edge or settings.mode == "pad":
             short, long = max(1, round(short * edge / long)), edge
     return (short, long) if original[0] <= original[1] else (long, short)
+
+
+def corners(x: float, y: float, width: float, height: float) -> list[float]:
+    """A box as a polygon."""
+    return [x, y, x + width, y, x + width, y + height, x, y + height]

@@ -50,6 +50,29 @@ def _unpacked(text: str) -> list[int]:
     return counts
 
 
+def runs_as_text(counts: list[int]) -> str:
+    groups = bytearray()
+    for at, count in enumerate(counts):
+        number, goes_on = count - (counts[at - 2] if at > 2 else 0), True
+        while goes_on:
+            group, number = number & 31, number >> 5
+            goes_on = number != (-1 if group & 16 else 0)
+            groups.append(48 + group + 32 * goes_on)
+    return groups.decode()
+
+
+def outline(mask: Mask) -> list[float]:
+    """One polygon along the pixels' edges. Pieces and holes are joined by lines that are drawn there and back."""
+    import cv2
+
+    # Traced at twice the size, each point lies a quarter of a pixel from a corner.
+    found, _ = cv2.findContours(mask.repeat(2, 0).repeat(2, 1), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    rings = [(ring.reshape(-1, 2) + 1) // 2 for ring in found]
+    path = [piece for ring in rings for piece in (ring, ring[:1], rings[0][:1])]
+    points: list[float] = np.vstack(path).ravel().tolist() if path else []
+    return points
+
+
 def as_arrays(record: Fields, schema: Schema) -> Fields:
     """The record, with its masks as one N x H x W array of zeros and ones."""
     masks = record.get(schema.masks or "")
@@ -62,7 +85,9 @@ def as_arrays(record: Fields, schema: Schema) -> Fields:
 def moved(shape: Any, frame: tuple[float, float], matrix: Matrix, size: tuple[int, int]) -> Mask:
     """Draw runs or polygons, which lie in `frame`, where the matrix takes them in an image of `size`."""
     if not is_runs(shape):
-        polygons = [np.array(polygon, np.float64).reshape(-1, 2) for polygon in shape]
+        # Some tools write one polygon without the list around it.
+        listed = [shape] if shape and not isinstance(shape[0], list) else shape
+        polygons = [np.array(polygon, np.float64).reshape(-1, 2) for polygon in listed]
         return _filled(
             [points @ matrix[:2, :2].T + matrix[:2, 2] for points in polygons if len(points) > 2], size
         )

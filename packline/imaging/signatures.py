@@ -21,7 +21,8 @@ _FORMATS = (
 )
 _PATTERNS = tuple((name, re.compile(start, re.DOTALL)) for name, _, start in _FORMATS)
 SUFFIXES = {name: f".{suffixes.split()[0]}" for name, suffixes, _ in _FORMATS}
-IMAGE_SUFFIXES = frozenset(suffix for _, suffixes, _ in _FORMATS for suffix in suffixes.split())
+FORMAT_OF_SUFFIX = {suffix: name for name, suffixes, _ in _FORMATS for suffix in suffixes.split()}
+IMAGE_SUFFIXES = frozenset(FORMAT_OF_SUFFIX)
 # Enough to tell any of them.
 HEAD_BYTES = 64
 

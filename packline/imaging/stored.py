@@ -2,14 +2,18 @@
 
 import io
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from packline.core.bundles import unbundled
 from packline.core.pixel_settings import PixelSettings
+from packline.core.schema import FieldType
 from packline.imaging import jpeg
-from packline.imaging.decode import decode
+from packline.imaging.decode import decode, open_image
 from packline.imaging.guards import check_pixels, rejecting
 from packline.imaging.signatures import SUFFIXES, format_of, identify
 
@@ -50,3 +54,26 @@ def to_raw(pixels: NDArray[np.uint8]) -> bytes:
 def suffix_of(value: bytes) -> str:
     """Return the file suffix for a value's format, such as ".jpg"; ".bin" if it is no image."""
     return SUFFIXES.get(format_of(value) or "", ".bin")
+
+
+def decode_record(value: bytes, types: Mapping[str, str], *, alpha: bool = False) -> dict[str, Any]:
+    """The image, and each part that the value has."""
+    image, parts = unbundled(value)
+    record = {"image": decode_stored(image, alpha=alpha)}
+    for name, data in parts.items():
+        if types.get(name) == FieldType.LABEL_MAP:
+            from packline.imaging.label_maps import decode_label_map
+
+            record[name] = decode_label_map(data, _MAX_PIXELS).values
+        else:
+            record[name] = decode_stored(data, alpha=alpha)
+    return record
+
+
+def shape_of(value: bytes) -> tuple[int, int, int]:
+    """The width, height and channels of a stored image, from its header."""
+    if identify(value) == "JPEG":
+        header = jpeg.read_header(value)
+        return header.width, header.height, header.channels
+    image = open_image(value, identify(value))
+    return image.width, image.height, len(image.getbands())

@@ -38,7 +38,8 @@ class TiffFile(TiffImagePlugin.TiffImageFile):
             self._check_planes()
 
     def _read_as(self, change: Any) -> None:
-        self.tile = [tile._replace(args=(change(tile.args[0]), *tile.args[1:])) for tile in self.tile]
+        tiles: list[Any] = self.tile
+        self.tile = [tile._replace(args=(change(tile.args[0]), *tile.args[1:])) for tile in tiles]
 
     def _check_planes(self) -> None:
         """Pillow reads any uncompressed plane as plain bytes."""

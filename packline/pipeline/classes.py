@@ -6,36 +6,39 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from packline.core.errors import UsageError
 from packline.core.items import Id
-from packline.core.schema import Schema, in_label_order
+from packline.core.recipe.model import ResolvedRecipe
+from packline.core.schema import FieldType, Schema, in_label_order
 from packline.core.wording import printable
 from packline.dataset.classes import Classes, classes_of, disagreements
 from packline.dataset.stores import IndexedStore
+from packline.formats import writer_class
 from packline.sources.listing import Listing
 
 
-def number_classes(
-    listing: Listing, fixed: Sequence[str] | None, standing: Mapping[str, Classes]
-) -> list[str]:
+def number_classes(listing: Listing, recipe: ResolvedRecipe, standing: Mapping[str, Classes]) -> list[str]:
     """`standing` has the classes of the stores that the run leaves alone. Returns warnings."""
-    facts, schema = listing.facts, Schema(listing.facts.types)
+    facts, schema, fixed = listing.facts, Schema(listing.facts.types), recipe.source.classes
+    first = writer_class(recipe.output.format).rules.first_label
     if not schema.has_classes:
-        if fixed and facts.own_splits:
+        if fixed and facts.own_splits and FieldType.LABEL_MAP not in schema.parts.values():
             raise UsageError(
                 "The source names no classes, so source.classes has none to number: leave it out."
             )
+        facts.classes = [dict(enumerate(fixed or ()))]
         return []
     own = [in_label_order(group) for group in facts.classes]
-    if fixed:
-        classes: dict[Id, str] = dict(enumerate(fixed))
-        for clash in disagreements({"source.classes": classes.items(), **standing}):
-            raise UsageError(f"The splits would disagree ({printable(clash)}): pack all of them.")
-    else:
-        classes = _joined([*standing.values(), *own])
+    classes: dict[Id, str] = dict(enumerate(fixed)) if fixed else _joined([*standing.values(), *own])
+    if first is not None:
+        classes = dict(enumerate(dict.fromkeys(name for _, name in in_label_order(classes)), first))
+    for clash in (
+        disagreements({"this pack": classes.items(), **standing}) if fixed or first is not None else ()
+    ):
+        raise UsageError(f"The splits would disagree ({printable(clash)}): pack all of them.")
     changed = [name for group in own for label, name in group if classes.get(label) != name]
     if changed:
         _relabel(listing, schema, classes, changed)
     facts.classes = [classes]
-    if fixed or not changed:
+    if fixed or first is not None or not changed:
         return []
     return [
         f"The splits number their classes differently, so {changed[0]} gets the label "

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from packline.core.own_files import MANIFEST, PAGE, REPORT
 from packline.core.progress import WARNING, Watcher
-from packline.core.recipe.model import ResolvedRecipe, ResolvedSource
+from packline.core.recipe.model import Recipe, ResolvedRecipe, ResolvedSource
 from packline.core.schema import in_label_order
 from packline.core.splits import usual_place
+from packline.pipeline.earlier_reading import as_read_before
 from packline.pipeline.run import Run
 from packline.pipeline.store_plans import schema_of
 from packline.report.reading import MOST_CLASSES, Reading, reading_sentence
@@ -32,12 +33,17 @@ def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
     return list_source(source, output.listings / f"{name}.sqlite", frozenset(own))
 
 
-def discover_source(run: Run, recipe: ResolvedRecipe) -> Listing:
+def discover_source(
+    run: Run, request: Recipe, recipe: ResolvedRecipe, overwrite: bool
+) -> tuple[ResolvedRecipe, Listing]:
+    """The recipe comes back with the kind that the source was read as."""
     run.progress.begin("discover")
+    recipe, warnings = as_read_before(request, recipe, () if overwrite else run.published().values())
     run.scans.begin_early(run.published().values())
     listing = list_for_run(run, recipe.source, "source")
+    listing.facts.notices[:0] = warnings
     announce(run.progress, recipe.source.kind, listing)
-    return listing
+    return recipe, listing
 
 
 def reading_of(kind: str, listing: Listing) -> Reading:

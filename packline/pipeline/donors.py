@@ -88,6 +88,5 @@ class Donors:
                     self._opened[number] = None
                     self._opened[number] = Records(self._stores[number])
                 if donor := self._opened[number]:
-                    entries = row.entries()[: len(donor.format.sizes)]
-                    return row, [donor.checked_image(*entry) for entry in entries]
+                    return row, [donor.checked_image(row, size) for size in range(len(donor.format.sizes))]
         return None

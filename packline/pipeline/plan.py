@@ -7,7 +7,9 @@ from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.splits import held_out_first
 from packline.dataset.classes import classes_of
 from packline.dataset.digests import for_manifest
+from packline.dataset.shared_files import check_shared_names
 from packline.dataset.stores import IndexedStore
+from packline.formats import writer_class
 from packline.imaging.augment.transforms import transforms_of
 from packline.pipeline import guards
 from packline.pipeline.classes import number_classes, renumbering
@@ -36,7 +38,7 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
     names = {store_name(recipe, split) for split in splits}
     rivals = [name for name in stores if name not in names and guards.is_rival(stores[name], splits, recipe)]
     standing = {name: classes_of(stores[name]) for name in stores if name not in (*names, *rivals)}
-    renumbered = number_classes(listing, recipe.source.classes, standing)
+    renumbered = number_classes(listing, recipe, standing)
     restore_pins(listing, recipe.split, stores)
     planned, warnings = _planned(listing, recipe, splits)
     check_transforms(run.workers, recipe)
@@ -55,6 +57,15 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
         }
     warnings += renumbered + guards.check_pack(run.destination, recipe, planned, stores, current, overwrite)
     warnings += renumbering(listing, (stores[name] for name in stores if name in {*names, *rivals} - current))
+    check_shared_names(run.destination, {one.name: one.entry for one in planned})
+    if writer_class(recipe.output.format).rules.needs_valid and "valid" not in {
+        *splits,
+        *(one.split for one in stores.values()),
+    }:
+        warnings.append(
+            f"Training on {recipe.output.format} needs a valid split, and there is none: give --valid."
+        )
+
     staged = stage_stores(run, [one for one in planned if one.name not in current])
     drop_as_before(staged, stores)
     found = sum(one.items // recipe.copies_in(one.entry.split) for one in planned)

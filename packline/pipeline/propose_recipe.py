@@ -22,6 +22,7 @@ from packline.pipeline.resolve import resolve
 from packline.pipeline.sample import Preview, previewed
 from packline.sources import open_source
 from packline.sources.base import HasAnnotations
+from packline.sources.folder.source import FolderSource
 from packline.storage.urls import is_url
 
 _USUAL_SIZE = 256
@@ -38,6 +39,10 @@ def write_recipe(source: str, target: Path, *, overwrite: bool) -> str:
         raise UsageError(f"{target} exists: choose another name with -o, or use --overwrite.")
     # tfrecord takes any source, and with no size it decodes the least.
     recipe = resolve(load_recipe(None, {"source.path": source, "output.format": "tfrecord"}))
+    if isinstance(opened := open_source(recipe.source), FolderSource) and (parts := opened.proposed_parts()):
+        recipe = resolve(
+            load_recipe(None, {"source.path": source, "output.format": "tfrecord", "source.parts": parts})
+        )
     with previewed(recipe) as preview:
         found = _summary(recipe, preview)
         lines = [f"# {found}", f"# Try it with `packline pack {printable(str(target))} --dry-run`.", ""]
@@ -85,6 +90,10 @@ def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator
     yield "source:"
     yield _line("path", source)
     yield _line("kind", recipe.source.kind)
+    if recipe.source.parts:
+        yield "  parts:                          # going by the files' names: check them"
+        for name, part in recipe.source.parts:
+            yield f"  {_line(name, part.model_dump() if part.type else part.path)}"
     if (
         not is_url(source)
         and isinstance(opened := open_source(recipe.source), HasAnnotations)

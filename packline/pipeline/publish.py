@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from packline.dataset.shared_files import write_shared_files
 from packline.pipeline import guards
 from packline.pipeline.run import Run
 from packline.pipeline.run_page import PageWriter
@@ -24,10 +25,12 @@ def publish_stores(run: Run, built: Built) -> Published:
     if run.destination.is_remote:  # once published, the stores are no longer on this machine
         for store in built.stores.values():
             PageWriter(run, built).summary_of(store.target)
+    before = run.output.manifest().stores
     warnings = run.destination.publish(staged) if staged else []
     for name in plan.retired:
         warnings += run.destination.retire(stores[name])
     _describe_current(run, [one for one in plan.planned if one.name not in staged])
+    write_shared_files(run.destination, before)
     sweep(run.output, set(plan.names))
     run.destination.tidy()
     return Published(built, warnings)
@@ -38,7 +41,9 @@ def _describe_current(run: Run, current: Iterable[PlannedStore]) -> None:
     manifest = run.output.manifest()
     before = dict(manifest.stores)
     for store in current:
-        now = {key: getattr(store.entry, key) for key in ("recipe", "schema", "classes", "listing")}
+        now = {
+            key: getattr(store.entry, key) for key in ("recipe", "schema", "classes", "skeletons", "listing")
+        }
         manifest.stores[store.name] = replace(before[store.name], **now)
     if manifest.stores != before:
         run.destination.write_manifest(manifest)

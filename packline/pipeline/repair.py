@@ -136,7 +136,7 @@ def _from_recipe(
     """With the index lost, only a source that is just as it was can vouch for the records."""
     try:
         recipe, listing = _listed(run, store, recipe)
-        number_classes(listing, recipe.source.classes, {store.name: store.entry.classes})
+        number_classes(listing, recipe, {store.name: store.entry.classes})
         items = split_listing(listing, recipe)[0].get(store.split, 0)
     except (UsageError, DataError) as error:
         raise _source_gone(store, error) from None

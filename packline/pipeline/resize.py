@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from packline.core.errors import Reason, Rejected
-from packline.core.pixel_settings import PixelSettings
+from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import Schema
-from packline.dataset.digests import pixel_settings
+from packline.dataset.digests import part_settings, pixel_settings
 from packline.dataset.index import DROPPED, IndexRow, SourceInfo, content_hash
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.stores import IndexedStore
@@ -69,7 +69,8 @@ class Resizer:
         self._marker, self._request = marker, request
         self._settings = pixel_settings(request.recipe)
         self._augment = request.recipe.augment_in(request.entry.split)
-        self._schema = Schema(request.entry.schema)
+        self._schema = Schema(request.entry.schema, request.entry.skeletons)
+        self._parts = part_settings(request.recipe, self._schema.parts)
         self.writer = writer_class(request.entry.format)(Path(), request.entry.options)
         self._donors = Donors(
             request.donors,
@@ -150,11 +151,11 @@ class Resizer:
         return json.dumps(joined(each, self._schema, self._settings))
 
     @functools.cached_property
-    def _render(self) -> "Callable[[bytes, PixelSettings], Rendered]":
+    def _render(self) -> "Callable[[bytes, PixelSettings, PartSettings], Rendered]":
         self._marker.end()  # loading the codecs is not an image's doing
-        from packline.imaging import render
+        from packline.imaging.parts import render_item
 
-        return render.render
+        return render_item
 
     @functools.cached_property
     def _copier(self) -> "Copier":
@@ -162,7 +163,7 @@ class Resizer:
         from packline.imaging.augment.copies import Copier
 
         assert self._augment
-        return Copier(self._augment, self._schema, self._settings)
+        return Copier(self._augment, self._schema, self._settings, self._parts)
 
     def decode(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
         """Returns what makes each of the item's copies, so that they need not all be in memory."""
@@ -174,7 +175,7 @@ class Resizer:
         else:
             render = self._render
             self._marker.begin(item.rank)
-            rendered = render(data, self._settings)
+            rendered = render(data, self._settings, self._parts)
             origin = _origin(data, rendered)
             made = EncodedItem(origin, rendered.values, self._placed(item.fields, origin))
         return lambda copy: made

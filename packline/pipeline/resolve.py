@@ -25,8 +25,7 @@ from packline.core.text import as_text
 from packline.core.wording import printable
 from packline.formats import writer_class
 from packline.formats.base import Rules
-from packline.sources import detect_kind, source_class
-from packline.sources.base import HasAnnotations
+from packline.sources import WITH_OBJECTS, WITH_PARTS, detect_kind, source_class
 from packline.storage import location
 from packline.storage.paths import full_path, real_path
 from packline.storage.urls import is_url
@@ -43,10 +42,17 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
     _check_keys(recipe, rules, resize)
     _check_split(recipe.split)
     source = resolve_source(recipe.source)
-    if (source.instances or source.masks) and not issubclass(source_class(source.kind), HasAnnotations):
+    if (source.instances or source.masks or source.keypoints) and source.kind not in WITH_OBJECTS:
         raise UsageError(
-            f"source.instances and source.masks are for COCO, and {source.path} is a {source.kind}."
+            f"source.instances, masks and keypoints are for {', '.join(WITH_OBJECTS)}, "
+            f"and {source.path} is a {source.kind}."
         )
+    if source.parts and source.kind not in WITH_PARTS:
+        raise UsageError(
+            f"source.parts is for {' and '.join(WITH_PARTS)}, not for {source.kind}: leave one out."
+        )
+    if rules.needs_boxes and source.kind == "coco":
+        source = source.model_copy(update={"instances": True})
     path = _output_path(recipe.output, Path(source.path))
     output = ResolvedOutput.model_construct(**{**dict(recipe.output), **codec, "path": path, "roots": {}})
     if real_path(source.path) == real_path(output.path) and source_class(source.kind).fills_folder:
@@ -81,7 +87,8 @@ def resolve_source(source: SourceSettings) -> ResolvedSource:
         source_class(source.kind)
     if not location.exists(path):
         raise UsageError(f"There is no source at {path}: check the path, or give another source.")
-    kind = detect_kind(path if is_url(path) else Path(path)) if source.kind == "auto" else source.kind
+    kinds = WITH_PARTS if source.parts else None
+    kind = detect_kind(path if is_url(path) else Path(path), kinds) if source.kind == "auto" else source.kind
     return ResolvedSource.model_construct(
         **{**dict(source), "path": path, "kind": kind, "classes": _classes(source)}
     )
@@ -152,6 +159,12 @@ def _codec(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> dict[str, An
         if codec in _LOSSY:
             raise UsageError(f"{name} always stores {rules.codec} pixels: leave out the codec {codec}.")
         codec = rules.codec
+    if rules.needs_boxes and (
+        codec in ("raw", "copy") or (codec == "keep" and recipe.image.orientation == "ignore")
+    ):
+        raise UsageError(
+            f"{name} needs pictures that every reader shows alike: choose the codec jpeg or png."
+        )
     if codec == "copy" and resize.size:
         raise UsageError("The codec copy stores each file as it is: leave out the size, or use keep.")
     if recipe.image.alpha == "keep" and not rules.holds_alpha:

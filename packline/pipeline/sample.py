@@ -58,7 +58,7 @@ def previewed(recipe: ResolvedRecipe) -> Iterator[Preview]:
         own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
         listing = list_source(recipe.source, Path(scratch, "listing"), own)
         announce(current_watcher(), recipe.source.kind, listing)
-        renumbered = number_classes(listing, recipe.source.classes, {})
+        renumbered = number_classes(listing, recipe, {})
         counts, warnings = split_listing(listing, recipe)
         warnings += renumbered
         planned = {

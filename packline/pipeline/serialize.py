@@ -152,7 +152,10 @@ def seal(marker: CrashMarker, target: IndexedStore, listing: Listing, items: int
         if index.count_rows_and_records() != (items, records):
             raise DataError(f"The staged index of {target.name} has lost rows.")
         with closing(writer.open_container()) as container:
-            entries = writer.closing_entries(records, keep_texts(index, listing, target.split))
+            entries = itertools.chain(
+                writer.closing_entries(records, keep_texts(index, listing, target.split)),
+                writer.listing_entries(index.stored_records()),
+            )
             index.set_closing(entry for entry in entries if container.add([entry]))
             container.commit()
         index.set_pins(listing.pins(target.name))

@@ -18,7 +18,10 @@ def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, i
     """Choose the items. Returns how many each split got, and the warnings so far."""
     source, rules = recipe.source.path, writer_class(recipe.output.format).rules
     if not listing.facts.own_splits:
-        raise UsageError(f"There are no images in {source}: check the path, and that its disk is mounted.")
+        why = "".join(f" {notice}" for notice in listing.facts.notices[:1])
+        raise UsageError(
+            f"There are no images in {source}: check the path, and that its disk is mounted.{why}"
+        )
     if listing.facts.array_layout is not None and (
         not rules.holds_arrays or recipe.resize.size or recipe.augment
     ):

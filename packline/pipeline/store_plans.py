@@ -6,22 +6,31 @@ from typing import Any
 
 import xxhash
 
+from packline.core.errors import UsageError
 from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.schema import FRAME, FieldType, Schema, in_label_order
 from packline.dataset.digests import digest_of, for_manifest, pixel_digest
 from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import writer_class
+from packline.formats.base import Rules
 from packline.pipeline.donors import is_same_file
 from packline.pipeline.staging import PlannedStore
 from packline.sources.listing import Listing, SourceFacts
+from packline.storage.trees.base import suffix_of
 
 _SINGLE = "store"
 _ROWS_A_PIECE, _BYTES_A_PIECE = 500, 8 << 20
 
 
 class _Contents:
-    def __init__(self, listing: Listing, name: str, is_augmented: bool, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, listing: Listing, name: str, schema: Schema, is_augmented: bool, warn: Callable[[str], None]
+    ) -> None:
+        self.schema = schema
+        self.classes = in_label_order(
+            {label: one for group in listing.facts.classes for label, one in group.items()}
+        )
         self._added = {"copy": 0} if is_augmented else {}
         self._listing, self._name, self._warn = listing, name, warn
         self.array_layout = listing.facts.array_layout
@@ -38,6 +47,20 @@ class _Contents:
             fields.pop(FRAME, None)
             yield fields | self._added
 
+    def source_suffixes(self) -> set[str]:
+        """Of the images, as far as their locations are file names."""
+        places = (one["image"] if isinstance(one, dict) else one for one in self._column("location"))
+        names = (one[-1] if isinstance(one, list) else one for one in places)
+        return {suffix_of(name) for name in names if isinstance(name, str)}
+
+    def has_all_parts(self) -> bool:
+        """As far as the items' locations tell. That of an item with parts names each."""
+        parts = self.schema.parts.keys()
+        return not parts or all(
+            isinstance(one, list) or (isinstance(one, dict) and parts <= one.keys())
+            for one in self._column("location")
+        )
+
     def source_has_captions(self) -> bool:
         return self._listing.facts.has_captions
 
@@ -52,7 +75,7 @@ def store_name(recipe: Recipe, split: str) -> str:
 def schema_of(facts: SourceFacts, *, augmented: bool = False) -> Schema:
     arrays = facts.array_layout
     own = {"image": FieldType.PHOTO} if arrays is None else dict.fromkeys(arrays, FieldType.ARRAY)
-    return Schema(own | facts.types | ({"copy": FieldType.NUMBER} if augmented else {}))
+    return Schema(own | facts.types | ({"copy": FieldType.NUMBER} if augmented else {}), facts.skeletons)
 
 
 def plan_store(
@@ -61,35 +84,50 @@ def plan_store(
     name, writer = store_name(recipe, split), writer_class(recipe.output.format)
     if not items:
         warn(f"No item falls in {split}, so that store is empty.")
-    held = writer.rules.only_fields
-    if held is not None and (lost := [field for field in listing.facts.types if field not in held]):
-        warn(
-            f"{recipe.output.format} has no place for {', '.join(lost[:10])}, so its own readers get none: "
-            "they stay in the index, for packline.open."
-        )
     augmented = recipe.augment_in(split) is not None
+    schema = _held_by(writer.rules, schema_of(listing.facts, augmented=augmented), recipe.output.format, warn)
+    contents = _Contents(listing, name, schema, augmented, warn)
+    options = writer.choose_options(recipe, split, contents) | (
+        {"parts": schema.parts} if schema.parts else {}
+    )
     entry = StoreEntry(
         version=FORMAT_VERSION,
         split=split,
         format=recipe.output.format,
         records=0,
-        options=json.loads(
-            json.dumps(writer.choose_options(recipe, split, _Contents(listing, name, augmented, warn)))
-        ),
+        options=json.loads(json.dumps(options)),
         recipe=for_manifest(recipe),
-        schema=schema_of(listing.facts, augmented=augmented).as_json(),
-        classes=in_label_order(
-            {label: one for group in listing.facts.classes for label, one in group.items()}
-        ),
+        schema=schema.as_json(),
+        classes=contents.classes,
+        skeletons=schema.skeletons,
         token="",
         index_checksum="",
-        pixels=pixel_digest(recipe, split),
+        pixels=pixel_digest(recipe, split, schema.parts),
         inputs="",
     )
     planned = PlannedStore(
         name=name, entry=entry, recipe=recipe, listing=listing, items=items * recipe.copies_in(split)
     )
     return with_digests(planned)
+
+
+def _held_by(rules: Rules, schema: Schema, name: str, warn: Callable[[str], None]) -> Schema:
+    """The schema without the parts that the format loses."""
+    if rules.needs_boxes and not schema.boxes:
+        raise UsageError(f"{name} holds boxes, and the source gives none: choose another format.")
+    own = {"image", "copy", *schema.parts}
+    lost = [field for field in schema.types if field not in {*own, *(rules.only_fields or ())}]
+    if lost and rules.only_fields is not None:
+        warn(
+            f"{name} has no place for {', '.join(lost[:10])}, so its own readers get none: "
+            "they stay in the index, for packline.open."
+        )
+    if rules.holds_parts or not schema.parts:
+        return schema
+    warn(f"{name} holds one picture a record, so {', '.join(schema.parts)} is left out: lmdb keeps it.")
+    return Schema(
+        {key: kind for key, kind in schema.types.items() if key not in schema.parts}, schema.skeletons
+    )
 
 
 def with_digests(store: PlannedStore) -> PlannedStore:
@@ -116,7 +154,8 @@ def _inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
         "SELECT * FROM texts WHERE split IN (?, 'train') ORDER BY rowid", entry.split
     ):
         items.update("\0".join(text).encode() + b"\n")
-    limits = [store.recipe.image.max_pixels, store.recipe.split.duplicates]
+    limits: list[Any] = [store.recipe.image.max_pixels, store.recipe.split.duplicates]
+    limits += [entry.skeletons] if entry.skeletons else []
     return digest_of([items.hexdigest(), entry.format, entry.options, entry.pixels, *limits])
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from packline.dataset.classes import class_problems
 from packline.dataset.key_checks import CheckResult
-from packline.dataset.stores import FoundStores, IndexedStore
+from packline.dataset.shared_files import shared_file_problems
+from packline.dataset.stores import FoundStores, IndexedStore, PublishedStores
 from packline.report.model import Report, capped, verdict
 
 PENDING = "Publishing is under way or was interrupted: the next pack finishes it."
@@ -22,6 +23,8 @@ def report_of_checks(found: FoundStores, results: Iterable[CheckResult]) -> Repo
         problems += result.problems
         warnings += result.warnings
     problems += class_problems(classes)
+    if isinstance(found, PublishedStores) and not found.is_pending:
+        problems += shared_file_problems(found.output, found.manifest)
     if not found.stores and not problems:
         problems.append("Nothing is published there yet: run the pack again to finish it.")
     report = {

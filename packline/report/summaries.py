@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from packline.core.bundles import unbundled
 from packline.core.errors import DataError, PacklineError, Rejected
 from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.digests import pixel_settings
@@ -60,7 +61,7 @@ class _Viewer:
         item = self._sources.listing.item_at(self.store.name, rank)
         with suppress(Rejected, OSError, PacklineError):
             if item and (location := json.loads(item.location)) is not None:
-                data = self._source.read(location, item.fingerprint)
+                data, _ = unbundled(self._source.read(location, item.fingerprint))
                 return tiles.picture(json.loads(item.id), data, self._sources.recipe.image.orientation)
         return None
 

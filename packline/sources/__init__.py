@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -23,9 +23,13 @@ SOURCES = {
     "lsun": "lsun:LsunSource",
     "table": "table.source:TableSource",
     "store": "store:StoreSource",
+    "yolo": "yolo.source:YoloSource",
+    "voc": "voc.source:VocSource",
     "arrays": "arrays.source:ArraysSource",
-    "folder": "folder:FolderSource",
+    "folder": "folder.source:FolderSource",
 }
+WITH_OBJECTS = ("coco", "yolo", "voc")
+WITH_PARTS = ("table", "folder")
 _READ_FROM_A_COPY = ("lsun", "store")
 _NAMES_AT_A_GLANCE = 1000
 
@@ -38,12 +42,12 @@ def source_class(kind: str) -> "type[Source]":
     return found
 
 
-def detect_kind(path: str | Path) -> str:
+def detect_kind(path: str | Path, kinds: Iterable[str] | None = None) -> str:
     """A URL is given as a string."""
     recognises = (
         _recogniser_at(str(path)) if is_url(path) else lambda kind: source_class(kind).recognises(Path(path))
     )
-    if found := next(filter(recognises, SOURCES), None):
+    if found := next(filter(recognises, kinds or SOURCES), None):
         return found
     raise UsageError(f"{path} is no source that packline knows: give a folder, a zip, a table or a store.")
 

@@ -1,85 +1,50 @@
-"""Lines with their numbers and places, read in bounded memory."""
+"""A text file's lines with their numbers, read in bounded memory."""
 
-import io
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, Any
+from functools import partial
+from typing import IO, Any, NamedTuple
 
 from packline.core.errors import Reason, Rejected
+from packline.core.text import SET_ENCODING, as_text
 
-HEAD_BYTES = 4
-_PIECE_CHARACTERS = 1 << 22
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_PIECE = 1 << 22
 
 
-@dataclass(slots=True)
-class Line:
+class Line(NamedTuple):
     number: int
-    # Where it lies in the file, in bytes.
-    offset: int
-    length: int
-    # With its line ending, and in UTF-8 unless the file is wrong. None for a line over the limit.
-    data: bytes | None
+    text: str | None  # with its newline; None for one over the limit
+
+    @property
+    def is_garbled(self) -> bool:
+        return bool(_UNDECODED.search(self.text or ""))
 
 
-def encoding_of(head: bytes) -> tuple[str, int]:
-    """The encoding of any line of a file that starts with these bytes, and the length of its BOM."""
-    encoding = json.detect_encoding(head)
-    mark = len("".encode(encoding))
-    if mark and encoding != "utf-8-sig":
-        encoding += "-le" if head.startswith(b"\xff") else "-be"
-    return encoding.removesuffix("-sig"), mark
+@dataclass(frozen=True)
+class TextFile:
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    name: str
+    encoding: str | None
+    max_bytes: int
 
+    @property
+    def encoding_fault(self) -> str:
+        return f"is not {(self.encoding or 'utf-8').upper()} text: {SET_ENCODING}"
 
-def _encoding(file: IO[bytes]) -> tuple[str, int]:
-    file.seek(0)
-    return encoding_of(file.read(HEAD_BYTES))
-
-
-def read_span(file: IO[bytes], offset: int, length: int) -> bytes:
-    """The data of the line that `lines` found at this place."""
-    encoding, _ = _encoding(file)
-    file.seek(offset)
-    return in_utf8(file.read(length), encoding)
-
-
-def in_utf8(data: bytes, encoding: str) -> bytes:
-    return data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
-
-
-def lines(file: IO[bytes], max_bytes: int) -> Iterator[Line]:
-    """Every line of a seekable file. A long one is measured first, and read only if within the limit."""
-    encoding, offset = _encoding(file)
-    is_wide = encoding != "utf-8"
-    file.seek(offset)
-    # Latin-1 hands UTF-8 through byte for byte, and lets the wrapper find every kind of line ending.
-    text = io.TextIOWrapper(file, encoding if is_wide else "latin-1", "replace", newline="")
-    try:
-        return_bytes = len("\r".encode(encoding))
-        number, after_return = 0, False
-        while piece := text.readline(_PIECE_CHARACTERS):
-            if after_return and piece == "\n":
-                # The rest of a CRLF that fell between two pieces.
-                offset, after_return = offset + return_bytes, False
-                continue
-            data = piece.encode("utf-8" if is_wide else "latin-1")
-            length = first_length = len(piece.encode(encoding)) if is_wide else len(data)
-            while piece[-1] not in "\r\n" and (more := text.readline(_PIECE_CHARACTERS)):
-                piece = more
-                length += len(piece.encode(encoding)) if is_wide else len(piece)
-            ending = (piece.endswith(("\r", "\n")) + piece.endswith("\r\n")) * return_bytes
-            fits = length - ending <= max_bytes
-            if fits and length > first_length:
-                position = file.tell()
-                data = read_span(file, offset, length)
-                file.seek(position)
-            number += 1
-            yield Line(number, offset, length, data if fits else None)
-            offset, after_return = offset + length, piece[-1] == "\r"
-    finally:
-        # Otherwise the wrapper would close the caller's file.
-        if not file.closed:
-            text.detach()
+    def lines(self, limit: int | None = None) -> Iterator[Line]:
+        limit = min(limit or self.max_bytes, self.max_bytes)
+        # One bad line must not cost the others.
+        with self.open() as file, as_text(file, self.name, self.encoding, errors="surrogateescape") as text:
+            for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
+                fits = len(line) <= limit or line.endswith("\n")
+                # Files that were joined end to end have a BOM at each seam.
+                yield Line(number, line.removeprefix("\ufeff") if fits else None)
+                while line and not line.endswith("\n"):
+                    line = text.readline(_PIECE)
 
 
 def bad_line(name: str, number: int, fault: str) -> Rejected:
@@ -90,27 +55,19 @@ def long_line(name: str, number: int) -> Rejected:
     return Rejected(Reason.TOO_LARGE, f"line {number} of {name} is too long: raise source.max_bytes")
 
 
-def json_objects(
-    file: IO[bytes], name: str, max_bytes: int
-) -> Iterator[tuple[int, dict[str, Any] | Rejected]]:
+def json_objects(file: TextFile) -> Iterator[tuple[int, dict[str, Any] | Rejected]]:
     """Each line of JSON Lines by its number: the object, or what is wrong with it."""
     # pandas writes NaN for a missing value.
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode
-    for line in lines(file, max_bytes):
-        found: Any
-        if line.data is None:
-            yield line.number, long_line(name, line.number)
-            continue
-        try:
-            # Files that were joined end to end have a BOM at each seam.
-            text = line.data.decode().removeprefix("\ufeff").strip()
-            if not text:
-                continue
-            found = decode(text)
-            if not isinstance(found, dict):
-                found = bad_line(name, line.number, "is not a JSON object")
-        except UnicodeDecodeError:
-            found = bad_line(name, line.number, "is not UTF-8 text: save the file as UTF-8")
-        except (ValueError, RecursionError):
-            found = bad_line(name, line.number, "is cut off or is not valid JSON")
-        yield line.number, found
+    for line in file.lines():
+        if line.text is None:
+            yield line.number, long_line(file.name, line.number)
+        elif line.is_garbled:
+            yield line.number, bad_line(file.name, line.number, file.encoding_fault)
+        elif text := line.text.strip():
+            try:
+                found = decode(text)
+            except (ValueError, RecursionError):
+                found = bad_line(file.name, line.number, "is cut off or is not valid JSON")
+            is_read = isinstance(found, dict | Rejected)
+            yield line.number, found if is_read else bad_line(file.name, line.number, "is not a JSON object")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packline.core.items import Id, Text
-from packline.core.schema import FieldType
+from packline.core.schema import FieldType, Skeletons
 from packline.dataset.index import DROPPED
 from packline.storage.scratch import LARGE_PAGES
 
@@ -60,6 +60,7 @@ class SourceFacts:
     types: dict[str, FieldType] = field(default_factory=dict)
     # Each class's name by its label. A source may number them anew for each split.
     classes: list[dict[Id, str]] = field(default_factory=list)
+    skeletons: Skeletons = field(default_factory=dict)
     array_layout: dict[str, dict[str, Any]] | None = None
     has_captions: bool = False
     longest_fields: int = 0

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Declared, Id, Ignored, Item, Listed, Notice, Text, Unread
+from packline.core.items import ArrayLayout, Declared, Doubt, Id, Ignored, Item, Listed, Notice, Text, Unread
 from packline.core.schema import FRAME, Frame, Schema, note_types
 from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceFacts, insert_text
 from packline.sources.unread import UnreadGroups
@@ -84,12 +84,16 @@ class _Collector:
             case Unread():
                 facts.ignored += listed.count
                 self._unread.add(listed)
+            case Doubt():
+                self._unread.add(listed)
             case Notice():
                 facts.notices.append(listed.message)
             case Declared():
-                self._declared = Schema({**self._declared.types, **listed.types})
+                if not listed.types.items() <= self._declared.types.items():
+                    self._declared = Schema({**self._declared.types, **listed.types})
                 self._known_classes.update(listed.classes.items())
-                facts.classes.append(dict(listed.classes))
+                facts.classes += [dict(listed.classes)] if listed.classes else []
+                facts.skeletons |= listed.skeletons
             case ArrayLayout():
                 layout = json.loads(json.dumps(listed.layout))
                 if facts.array_layout not in (None, layout):
@@ -107,7 +111,7 @@ class _Collector:
             for label, name in set(self._declared.classes_in(fields)) - self._known_classes:
                 self._undeclared_classes.setdefault(split, {})[label] = name
         if self._declared.boxes in fields:
-            fields[FRAME] = item.frame or Frame()
+            fields[FRAME] = (item.frame or Frame()).as_json()
         text = _as_json(fields)
         facts.longest_fields = max(facts.longest_fields, len(text))
         return text

@@ -3,17 +3,24 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.items import ArrayLayout, Declared, Item, Listed, Text
+from packline.core.items import ArrayLayout, Declared, Doubt, Item, Listed, Notice, Text, Unread
 from packline.core.recipe.model import SourceSettings
-from packline.dataset.index import Index, checksum
+from packline.dataset.index import Index, IndexRow, checksum
 from packline.dataset.locating import is_store, locate
 from packline.dataset.records import Records, size_number
-from packline.dataset.stores import StoreRef
+from packline.dataset.stores import FoundStores, PublishedStores, StoreRef
+from packline.formats.shard_names import skips_numbers
+from packline.formats.sharded import ShardReader
+from packline.sources import tf_objects
+from packline.sources.unread import rest_of
+from packline.storage.trees.base import Skip
+from packline.storage.trees.roots import folder_tree
 
 
 class StoreSource:
@@ -29,15 +36,29 @@ class StoreSource:
         return is_store(path)
 
     @cached_property
-    def _stores(self) -> dict[str, StoreRef]:
-        """One store for each split."""
-        by_split: dict[str | None, StoreRef] = {}
-        for store in locate(self._path).stores:
-            by_split.setdefault(store.split or store.name, store.trusted())
-        return {store.name: store for store in by_split.values()}
+    def _found(self) -> FoundStores:
+        return locate(self._path)
 
-    def list_items(self, skip: frozenset[Path]) -> Iterator[Listed]:
-        for store in self._stores.values():
+    @cached_property
+    def _stores(self) -> dict[str, StoreRef]:
+        """Of packline's own, one for each split, since two hold the same items. Of anyone else's, all."""
+        stores = self._found.stores
+        if isinstance(self._found, PublishedStores):
+            stores = list(
+                {
+                    store.split: store for store in sorted(stores, key=lambda one: not one.is_companion)
+                }.values()
+            )
+        with_others = {store.split for store in stores if not store.is_companion}
+        by_name: dict[str, StoreRef] = {}
+        for number, store in enumerate(
+            one for one in stores if not (one.is_companion and one.split in with_others)
+        ):
+            by_name[f"{store.name}:{number}" if store.name in by_name else store.name] = store.trusted()
+        return by_name
+
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
+        for name, store in self._stores.items():
             split = store.split or (store.name if len(self._stores) > 1 else None)
             if split is not None:
                 split = re.sub(r"[^a-z0-9_-]", "_", split.lower()).lstrip("_-") or None
@@ -45,15 +66,46 @@ class StoreSource:
             layout = records.format.array_layout()
             if layout is not None:
                 yield ArrayLayout(layout)
-            yield Declared(
-                records.schema.meant(), dict(map(tuple, records.entry.classes)) if records.entry else {}
-            )
+            classes = dict(map(tuple, records.entry.classes)) if records.entry else {}
+            yield Declared(records.schema.meant(), classes, records.schema.skeletons)
             if records.index:
-                items, texts = self._from_index(records, records.index), records.index.texts
+                items, texts = self._from_index(name, records, records.index), records.index.texts
             else:
-                items, texts = self._from_store(records, with_fields=layout is None), records.format.texts
-            yield from (self._fitted(item, records, split) for item in items)
+                items, texts = (
+                    self._from_store(name, records, with_fields=layout is None),
+                    records.format.texts,
+                )
+            for item in items:
+                yield from (
+                    tf_objects.read_objects(item) if tf_objects.has_objects(item, records.schema) else ()
+                )
+                yield self._fitted(item, records, split)
             yield from (Text(split, text.id, text.text, text.image_ids) for text in texts())
+            yield from () if records.index else _passed_over(records)
+        if self._path.is_dir() and not isinstance(self._found, PublishedStores):
+            yield from self._other_files(skip)
+
+    def _other_files(self, skip: Skip) -> Iterator[Listed]:
+        files: set[str] = set()
+        folders: set[Path] = set()
+        for store in self._found.stores:
+            within = "".join(f"{part}/" for part in store.path.relative_to(self._path).parts)
+            if "files" in store.options:
+                files |= {
+                    within + name for name in (*store.options["files"], "layout.pkl", "label_map.pbtxt")
+                }
+            else:
+                inner = [""] if store.options.get("alone") else store.options.get("folders", [""])
+                folders |= {store.path / name for name in inner}
+        if self._path not in folders:
+            tree, advice = folder_tree(self._path, skip | folders), "give their folder as the source"
+            rest = rest_of(
+                tree,
+                lambda path: path in files or path.endswith("-lock"),
+                "Images beside the stores are left out",
+                advice,
+            )
+            yield from (one for one in rest if isinstance(one, Unread))
 
     def _fitted(self, item: Item, records: Records, split: str | None) -> Item:
         """Its objects fit the size that is taken, and augmented copies get ids of their own."""
@@ -64,27 +116,28 @@ class StoreSource:
             item.id = f"{item.id}#{copy}"
         return item
 
-    def _from_index(self, records: Records, index: Index) -> Iterator[Item]:
+    def _from_index(self, name: str, records: Records, index: Index) -> Iterator[Item]:
         size = size_number(records.store, self._size)
         for row in index.between(0, records.count):
             yield Item(
                 id=json.loads(row.id),
-                location=[records.store.name, row.position],
-                fingerprint=row.entries()[size][1].hex(),
-                size=row.width * row.height // 4,
+                location=[name, row.position],
+                fingerprint=_fingerprint(records, row, size),
+                # An index of version 1 has no lengths, and arrays have no width either.
+                size=row.length or row.width * row.height // 4 or _stored_size(records, row, size),
                 fields=json.loads(row.fields),
             )
 
-    def _from_store(self, records: Records, *, with_fields: bool) -> Iterator[Item]:
+    def _from_store(self, name: str, records: Records, *, with_fields: bool) -> Iterator[Item]:
         size = size_number(records.store, self._size)
         for position in range(records.count):
-            item = Item(id=position, location=[records.store.name, position])
+            item = Item(id=position, location=[name, position])
             try:
                 fields = json.loads(json.dumps(records.format.details(position), default=_plain))
                 item.id = fields.pop("id") if isinstance(fields["id"], str | int) else position
                 image = records.image(position, size)
                 item.fingerprint, item.size = checksum(image).hex(), len(image)
-                item.fields = {name: value for name, value in fields.items() if with_fields and name != "id"}
+                item.fields = {key: value for key, value in fields.items() if with_fields and key != "id"}
             except DataError as error:
                 item.problem = Rejected(Reason.CORRUPT, str(error))
             yield item
@@ -97,12 +150,42 @@ class StoreSource:
             records = self._open[name]
             size = size_number(records.store, self._size)
             image = records.image(position, size)
-            found = records.index.at(position).entries()[size][1] if records.index else checksum(image)
+            found = (
+                _fingerprint(records, records.index.at(position), size)
+                if records.index
+                else checksum(image).hex()
+            )
         except DataError as error:
             raise Rejected(Reason.UNREADABLE, str(error)) from None
-        if found.hex() != fingerprint:
+        if found != fingerprint:
             raise Rejected(Reason.MISSING, "the store changed after it was listed")
         return image
+
+
+def _fingerprint(records: Records, row: IndexRow, size: int) -> str:
+    return "".join(own.hex() for _, own in records.format.of_size(row.entries(), size))
+
+
+def _stored_size(records: Records, row: IndexRow, size: int) -> int:
+    with suppress(DataError):
+        return len(records.format.fetch(row.entries()[size][0]))
+    return 0
+
+
+def _passed_over(records: Records) -> Iterator[Listed]:
+    with suppress(DataError):  # each damaged record is a reject already
+        yield from records.format.passed_over()
+    if isinstance(records.format, ShardReader):
+        lost = list(records.format.lost_shards())
+        if lost:
+            yield Doubt(
+                lost[0],
+                "Going by the others' numbers, shards are lost",
+                "restore them if they should be there",
+                len(lost),
+            )
+        elif after := skips_numbers(records.format.container.shards()):
+            yield Notice(f"The shards' numbers have a gap before {after}: check that none is lost.")
 
 
 def _plain(value: Any) -> Any:

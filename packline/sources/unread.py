@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 
-from packline.core.items import Ignored, Unread
+from packline.core.items import Doubt, Ignored, Unread
 from packline.sources.sniffing import ANNOTATIONS, ARCHIVES, ARRAYS, CLUTTER, RAW_PHOTOS, VIDEOS, is_image
 from packline.storage.trees.base import File, Tree, suffix_of
 
@@ -65,10 +65,10 @@ class UnreadGroups:
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str], tuple[int, str]] = {}
 
-    def add(self, unread: Unread) -> None:
+    def add(self, unread: Unread | Doubt) -> None:
         key = unread.why, unread.advice
         if key not in self._groups and len(self._groups) >= _MOST_WARNINGS:
-            key = "More files are not read, for other reasons", "mend those above to see why"
+            key = "More is amiss, for other reasons", "mend those above to see why"
         count, first = self._groups.get(key, (0, unread.path))
         self._groups[key] = count + unread.count, min(first, unread.path)
 

@@ -77,7 +77,7 @@ class Scenario:
         """Start from the beginning and kill a run. Returns the stage that it died in."""
         (stage,) = dice.choices(list(_SHARE_OF_KILLS), list(_SHARE_OF_KILLS.values()))
         delay = dice.random() * self._seconds[stage]
-        while True:
+        for _ in range(20):
             shutil.rmtree(self._output)
             if self._start.exists():
                 shutil.copytree(self._start, self._output)
@@ -85,6 +85,7 @@ class Scenario:
                 return died_in
             # This run was quicker than the timed one, and ended first.
             stage, delay = "resize", dice.random() * min(delay, self._seconds["resize"])
+        raise SystemExit(f"No run lasted until its kill: {self.name}")
 
     def fault(self) -> str | None:
         """What is wrong after a kill, or after running the same command again."""

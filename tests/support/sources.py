@@ -4,7 +4,7 @@ import json
 import zipfile
 from dataclasses import dataclass
 
-from packline.core.items import Ignored, Item, Notice, Unread
+from packline.core.items import Doubt, Ignored, Item, Notice, Unread
 from packline.core.recipe.model import SourceSettings
 from packline.sources import source_class
 from packline.sources.unread import UnreadGroups
@@ -59,7 +59,7 @@ class Listing:
     @property
     def notices(self):
         unread = UnreadGroups()
-        for one in self.of(Unread):
+        for one in self.of(Unread | Doubt):
             unread.add(one)
         return " ".join([notice.message for notice in self.of(Notice)] + unread.warnings())
 

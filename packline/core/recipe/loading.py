@@ -32,7 +32,10 @@ def load_request(
 
 
 def _names_recipe(name: str) -> bool:
-    return _is_yaml(name) or (name in shipped_recipes() and not os.path.exists(name))
+    if not _is_yaml(name):
+        return name in shipped_recipes() and not os.path.exists(name)
+    # YOLO describes a dataset in YAML, and no recipe has that key at its top.
+    return "://" not in name and "train" not in read_yaml(_find(name))
 
 
 def _is_yaml(name: str) -> bool:

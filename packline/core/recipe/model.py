@@ -14,12 +14,14 @@ from pydantic import (
     Field,
     FiniteFloat,
     JsonValue,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
 from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation
 from packline.core.recipe.transforms import is_setting, normalised
+from packline.core.schema import AT_SIZE, CLASS_FIELDS, KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS
 from packline.core.splits import split_named
 
 
@@ -50,14 +52,40 @@ Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
 Edge = Annotated[int, BeforeValidator(_no_bool), Field(gt=0, le=65500)]
 
 
+_NO_PART_NAMES = {
+    "id",
+    "copy",
+    "captions",
+    AT_SIZE,
+    *CLASS_FIELDS,
+    *OBJECT_FIELDS,
+    *MASK_FIELDS,
+    *KEYPOINT_FIELDS,
+}
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Part(Section):
+    """Where the files of one of a record's pictures are."""
+
+    path: str
+    # By default a part named mask is a label map, and any other a photo.
+    type: Literal["photo", "label_map"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_pattern(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
 
 
 class SourceSettings(Section):
     path: str | None = None
     kind: str = "auto"
     recursive: bool = True
+    layout: Literal["auto", "top"] = "auto"
     year: Positive | None = None
     column: str | None = None
     size: Positive | None = None
@@ -69,6 +97,27 @@ class SourceSettings(Section):
     classes: str | tuple[str, ...] | None = None
     encoding: str | None = None
     box_format: Literal["xywh", "xyxy", "xywh-normalized", "xyxy-normalized"] | None = None
+
+    keypoints: bool | None = None
+    # As pairs, since workers keep their sources by these settings, and a dict has no hash.
+    parts: tuple[tuple[str, Part], ...] = ()
+    ignore_label: Annotated[Count, Field(le=65535)] = 255
+
+    @field_validator("parts", mode="before", json_schema_input_type=dict[str, str | Part])
+    @classmethod
+    def _named_parts(cls, parts: Any) -> Any:
+        if not isinstance(parts, dict):
+            return () if parts is None else parts
+        if parts and "image" not in parts:
+            raise ValueError("should have a pattern for image")
+        for name in parts:
+            if not re.fullmatch(r"[a-z][a-z0-9_]{0,30}", str(name)) or name in _NO_PART_NAMES:
+                raise ValueError(f"cannot have a part named '{name}': name it like mask or depth_map")
+        return tuple(parts.items())
+
+    @field_serializer("parts")
+    def _parts_by_name(self, parts: tuple[tuple[str, Part], ...]) -> dict[str, Any]:
+        return {name: part.model_dump() for name, part in parts}
 
     @field_validator("encoding")
     @classmethod

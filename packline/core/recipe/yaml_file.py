@@ -57,9 +57,21 @@ def _check(root: yaml.Node, name: str) -> None:
                     seen.add(key.value)
 
 
-def parse_yaml(text: str, name: str) -> Any:
+class _LiteralLoader(_Loader):
+    """A class may well be named `no` or `1.0`."""
+
+
+for _tag in ("bool", "float"):
+    _LiteralLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+
+
+def parse_yaml(text: str, name: str, *, as_written: bool = False) -> Any:
+    if len(text) > _limit():
+        raise _too_large(name)
+    # Text copied from a web page has no-break spaces, which YAML would take for letters.
+    text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     try:
-        loader = _Loader(text)
+        loader = (_LiteralLoader if as_written else _Loader)(text)
         root = loader.get_single_node()
         if root is None:
             return None
@@ -92,8 +104,6 @@ def read_yaml(path: Path) -> dict[Any, Any]:
             text = file.read()
     except (DataError, OSError) as error:
         raise UsageError(str(error)) from None
-    # Text copied from a web page has no-break spaces, which YAML would take for letters.
-    text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     document = parse_yaml(text, str(path))
     if document is not None and not isinstance(document, dict):
         raise UsageError(f"{path} should hold keys and their values, as `source: {{path: photos}}` does.")

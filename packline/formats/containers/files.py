@@ -3,7 +3,7 @@
 import fcntl
 import os
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +15,11 @@ from packline.storage.disk import sync_many
 class FileContainer(Container):
     """Holds the folder open, so that it reads the same files after a repack has taken the folder's name."""
 
-    def __init__(self, path: Path, suffix: str = "") -> None:
+    def __init__(
+        self, path: Path, suffix: str | tuple[str, ...] = "", folders: Sequence[str] = ("",)
+    ) -> None:
+        """Each of the folders is "", or a name with a slash after it."""
+        self._folders = folders
         self._path = path
         self._suffix = suffix
         try:
@@ -28,13 +32,14 @@ class FileContainer(Container):
             fcntl.flock(self._folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     def __iter__(self) -> Iterator[str]:
-        # A descriptor of its own, because forked readers would share the place in the listing.
-        listing = self.open(".")
-        try:
-            with os.scandir(listing) as entries:
-                yield from (entry.name for entry in entries if entry.name.endswith(self._suffix))
-        finally:
-            os.close(listing)
+        for folder in filter(lambda name: f"./{name}" in self, self._folders):
+            # A descriptor of its own, because forked readers would share the place in the listing.
+            listing = self.open(f"./{folder}")
+            try:
+                with os.scandir(listing) as entries:
+                    yield from (folder + entry.name for entry in entries if entry.name.endswith(self._suffix))
+            finally:
+                os.close(listing)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -67,8 +72,9 @@ def is_being_read(path: Path) -> bool:
 
 
 class FileWriter:
-    def __init__(self, path: Path) -> None:
-        path.mkdir(parents=True, exist_ok=True)
+    def __init__(self, path: Path, folders: Sequence[str] = ("",)) -> None:
+        for folder in folders:
+            (path / folder).mkdir(parents=True, exist_ok=True)
         self._path = path
         self._unsynced: list[str] = []
 

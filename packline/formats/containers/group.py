@@ -10,9 +10,9 @@ from packline.formats.containers.lmdb import LmdbWriter, data_file, open_lmdb
 
 
 def _route(key: str) -> tuple[str, str]:
-    """The part that holds a key, and the key within it. Plain files are the part with no name."""
+    """The part that holds a key, and the key within it. Plain files, `<name>` or `./<path>`, are in no part."""
     part, slash, rest = key.partition("/")
-    return (part, rest) if slash else ("", key)
+    return (part, rest) if slash and part != "." else ("", key)
 
 
 class GroupContainer(Container):

@@ -9,9 +9,12 @@ from typing import ClassVar, NamedTuple
 
 from packline.core.errors import DataError
 from packline.formats.containers.base import Container
+from packline.formats.containers.compressed import is_compressed, unpacked_copy
 from packline.formats.containers.files import FileContainer, FileWriter
+from packline.formats.shard_names import in_order
 
 SHARD_BYTES = 128 << 20
+HEAD_BYTES = 512
 
 
 def split_key(key: str) -> tuple[str, int | None]:
@@ -27,6 +30,10 @@ class Framing(ABC):
 
     @abstractmethod
     def file_name(self, name: str, number: int) -> str: ...
+
+    @abstractmethod
+    def begins(self, head: bytes) -> bool:
+        """Whether a file that starts with these 512 bytes is such a shard, uncompressed."""
 
     @abstractmethod
     def framed(self, position: int, value: bytes) -> bytes: ...
@@ -47,14 +54,14 @@ class ShardContainer(Container):
     def __init__(
         self, folder: Path, framing: Framing, is_shard: Callable[[str], bool], plain_files: Sequence[str]
     ) -> None:
-        self._files = FileContainer(folder)
+        self._folder, self._files = folder, FileContainer(folder)
         self._framing = framing
         self._is_shard = is_shard
         self._plain_files = plain_files
         self._offsets: dict[str, tuple[Sequence[int], bool]] = {}
 
     def shards(self) -> list[str]:
-        return sorted(filter(self._is_shard, self._files), key=lambda name: (len(name), name))
+        return in_order(filter(self._is_shard, self._files))
 
     def records_in(self, shard: str) -> int:
         """Bytes after the last whole record count as one more, which is then found missing."""
@@ -90,7 +97,10 @@ class ShardContainer(Container):
             raise DataError(f"{key} is cut off or lost.")
         offsets = self._offsets_of(shard)[0]
         with self._opened(shard) as descriptor:
-            yield descriptor, offsets[number], offsets[number + 1]
+            try:
+                yield descriptor, offsets[number], offsets[number + 1]
+            except DataError as error:
+                raise DataError(f"{self._folder / shard} is damaged. {error}") from None
 
     def _offsets_of(self, shard: str) -> tuple[Sequence[int], bool]:
         if shard not in self._offsets:
@@ -102,11 +112,33 @@ class ShardContainer(Container):
 
     @contextmanager
     def _opened(self, shard: str) -> Iterator[int]:
-        descriptor = self._files.open(shard)
+        descriptor = self._open(shard)
         try:
             yield descriptor
         finally:
             os.close(descriptor)
+
+    def _open(self, shard: str) -> int:
+        return self._files.open(shard)
+
+
+class ForeignShards(ShardContainer):
+    """Shards of any names, compressed or not."""
+
+    def __init__(
+        self, folder: Path, framing: Framing, files: Iterable[str], plain_files: Sequence[str]
+    ) -> None:
+        super().__init__(folder, framing, frozenset(files).__contains__, plain_files)
+        self._copies: dict[str, Path | None] = {}
+
+    def _open(self, shard: str) -> int:
+        if shard not in self._copies:
+            with open(self._files.open(shard), "rb") as file:
+                head, path = file.read(HEAD_BYTES), self._folder / shard
+            is_packed = not self._framing.begins(head) and is_compressed(path, head)
+            self._copies[shard] = unpacked_copy(path) if is_packed else None
+        copy = self._copies[shard]
+        return os.open(copy, os.O_RDONLY) if copy else self._files.open(shard)
 
 
 class ShardPlace(NamedTuple):

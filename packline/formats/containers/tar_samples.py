@@ -1,44 +1,25 @@
 """Tar files as WebDataset reads them: members whose names agree up to the first dot make one sample."""
 
-import io
 import os
-import struct
 import tarfile
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
+from packline.core.bundles import packed, unpacked
 from packline.core.errors import DataError
 from packline.formats.containers.shards import Framing
 
 _BLOCK = tarfile.BLOCKSIZE
-_LENGTHS = struct.Struct("<HQ")
 
 
-def packed(members: Mapping[str, bytes]) -> bytes:
-    """A sample's members, by their extensions, as one value that does not depend on the sample's number."""
-    named = ((extension.encode("utf-8", "surrogateescape"), data) for extension, data in members.items())
-    return b"".join(
-        part for name, data in named for part in (_LENGTHS.pack(len(name), len(data)), name, data)
-    )
-
-
-def unpacked(value: bytes) -> dict[str, bytes]:
-    members, stream = {}, io.BytesIO(value)
-    while head := stream.read(_LENGTHS.size):
-        name, data = map(stream.read, _LENGTHS.unpack(head))
-        members[name.decode("utf-8", "surrogateescape")] = data
-    return members
-
-
-def _key_and_extension(member: tarfile.TarInfo) -> tuple[str, str] | None:
+def key_and_extension(member: tarfile.TarInfo) -> tuple[str, str] | None:
     folder, slash, name = member.name.removeprefix("./").rpartition("/")
     stem, dot, extension = name.partition(".")
     return (folder + slash + stem, extension.lower()) if member.isfile() and stem and dot else None
 
 
-def _members(descriptor: int, start: int) -> Iterator[tuple[tarfile.TarInfo, int]]:
+def members_of(descriptor: int, start: int) -> Iterator[tuple[tarfile.TarInfo, int]]:
     """From an offset on, each member with where it ends. Raises tarfile.TarError at damage."""
     with open(descriptor, "rb", closefd=False) as file:
         file.seek(start)
@@ -48,18 +29,17 @@ def _members(descriptor: int, start: int) -> Iterator[tuple[tarfile.TarInfo, int
             yield member, archive.offset
 
 
-def is_tar(path: Path) -> bool:
-    with suppress(OSError, tarfile.TarError), path.open("rb") as file:
-        return bool(tarfile.TarInfo.frombuf(file.read(_BLOCK), "utf-8", "surrogateescape"))
-    return False
-
-
 class TarFraming(Framing):
     ending = bytes(2 * _BLOCK)
     overhead = 4 * _BLOCK
 
     def file_name(self, name: str, number: int) -> str:
         return f"{name}-{number:06d}.tar"
+
+    def begins(self, head: bytes) -> bool:
+        with suppress(tarfile.TarError):
+            return bool(tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape"))
+        return False
 
     def framed(self, position: int, value: bytes) -> bytes:
         parts = []
@@ -75,8 +55,8 @@ class TarFraming(Framing):
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
         starts, key, end = array("Q"), None, 0
         with suppress(tarfile.TarError):
-            for member, after in _members(descriptor, 0):
-                if (name := _key_and_extension(member)) and name[0] != key:
+            for member, after in members_of(descriptor, 0):
+                if (name := key_and_extension(member)) and name[0] != key:
                     key = name[0]
                     starts.append(end)
                 end = after
@@ -87,17 +67,14 @@ class TarFraming(Framing):
         return starts, False
 
     def read(self, descriptor: int, start: int, end: int) -> bytes:
-        return packed(self.sample(descriptor, start, end)[1])
-
-    def sample(self, descriptor: int, start: int, end: int) -> tuple[str, dict[str, bytes]]:
-        """The sample's key, and its members by their extensions."""
-        key, members = "", {}
+        """The sample's members, by their extensions."""
+        members = {}
         try:
-            for member, after in _members(descriptor, start):
-                if name := _key_and_extension(member):
-                    key, members[name[1]] = name[0], os.pread(descriptor, member.size, member.offset_data)
+            for member, after in members_of(descriptor, start):
+                if name := key_and_extension(member):
+                    members[name[1]] = os.pread(descriptor, member.size, member.offset_data)
                 if after >= end:
-                    return key, members
+                    return packed(members)
         except tarfile.TarError:
             pass
         raise DataError(f"The sample at byte {start:,} is cut off or garbled.")

@@ -107,6 +107,9 @@ class TfRecordFraming(Framing):
     def file_name(self, name: str, number: int) -> str:
         return f"{name}-{number:03d}.tfr"
 
+    def begins(self, head: bytes) -> bool:
+        return _checksum(head[:8]) == head[8:_HEADER_BYTES]
+
     def framed(self, position: int, value: bytes) -> bytes:
         return frame(value)
 

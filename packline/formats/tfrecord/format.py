@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import itertools
 import json
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from packline.core.items import Record
-from packline.core.splits import split_named
-from packline.formats.base import FULL, Contents, Format, Options, Rules, size_names
+from packline.formats import shard_names
+from packline.formats.base import Contents, Format, Options, Rules, size_names
 from packline.formats.containers.base import Entry
-from packline.formats.containers.shards import ShardContainer
-from packline.formats.containers.tfrecord_frames import TfRecordFraming, is_tfrecord
-from packline.formats.sharded import ShardReader, ShardWriter
+from packline.formats.containers.shards import ForeignShards, ShardContainer
+from packline.formats.containers.tfrecord_frames import TfRecordFraming
+from packline.formats.shard_names import in_series, lost_shards
+from packline.formats.sharded import ShardReader, ShardWriter, detect_shards
 
 if TYPE_CHECKING:
     from packline.core.items import Text
@@ -27,31 +27,20 @@ if TYPE_CHECKING:
 
 _LAYOUT = "layout.pkl"
 _FRAMING = TfRecordFraming()
-_SHARD = re.compile(
-    r"(?P<name>.+?)(-(?P<number>[0-9]{3,6}))?\.(tfr|tfrec|tfrecords?|record)"
-    r"|(?P<stem>.+)-(?P<part>[0-9]{5})-of-(?P<parts>[0-9]{5})"
-)
-_PHOTO = re.compile(r"(?i).*\.(jpe?g|png|webp|npz)")
-
-
-def _name_of(file: str) -> str | None:
-    """What the shards of one store have in common."""
-    match = _SHARD.fullmatch(file)
-    return match["name"] or match["stem"] if match else None
 
 
 class TfRecordReader(ShardReader):
+    plain_files: ClassVar[tuple[str, ...]] = (_LAYOUT,)
+
     def open_container(self) -> ShardContainer:
-        if self.options.get("single_file"):
-            return ShardContainer(self.path.parent, _FRAMING, self.path.name.__eq__, [_LAYOUT])
+        if "files" in self.options:
+            return ForeignShards(self.folder, _FRAMING, self.options["files"], [_LAYOUT])
         # In a store of packline's every shard counts, because training code globs them.
-        name = None if "layout" in self.options else self.options["name"]
-        return ShardContainer(
-            self.path,
-            _FRAMING,
-            lambda file: _name_of(file) == name if name else file.endswith(".tfr"),
-            [_LAYOUT],
-        )
+        return ShardContainer(self.path, _FRAMING, lambda file: file.endswith(".tfr"), self.plain_files)
+
+    @property
+    def parts(self) -> Mapping[str, str]:
+        return self.examples.parts if "files" in self.options else super().parts
 
     @cached_property
     def examples(self) -> Examples:
@@ -60,7 +49,7 @@ class TfRecordReader(ShardReader):
         if "layout" in self.options:
             return Examples.of_options(self.options)
         keys = itertools.islice(
-            (key for key in self.container if key in self.container and key != _LAYOUT), 64
+            (key for key in self.container if key in self.container and key not in self.plain_files), 64
         )
         return Examples.found_in(self.container.get(_LAYOUT), map(self.fetch, keys))
 
@@ -78,18 +67,14 @@ class TfRecordReader(ShardReader):
     def details(self, position: int) -> dict[str, Any]:
         return {"id": position, **self.examples.fields(self.fetch(self.keys_at(position)[0]))}
 
+    def lost_shards(self) -> Iterator[str]:
+        """Whatever writes a layout file numbers its shards from 0."""
+        shards = [] if self.options.get("single_file") else self._shards[0]
+        return lost_shards(shards, from_zero=_LAYOUT in self.container)
+
     def closing_keys(self) -> Iterator[str]:
-        if _LAYOUT in self.container:
-            yield _LAYOUT
-        # A gap in the numbering is a lost shard, though nothing says how many records it had.
-        shards = self._shards[0]
-        last = _SHARD.fullmatch(shards[-1]) if shards and not self.options.get("single_file") else None
-        if last and (group := "number" if last["number"] else "part" if last["part"] else None):
-            width, present = len(last[group]), set(shards)
-            for number in range(int(last["parts"] or last[group])):
-                shard = f"{last.string[: last.start(group)]}{number:0{width}}{last.string[last.end(group) :]}"
-                if shard not in present:
-                    yield f"{shard}:0"
+        yield from filter(self.container.__contains__, self.plain_files)
+        yield from super().closing_keys()
 
     def check_closing(self, key: str) -> None:
         from packline.formats.tfrecord.layout import load_layout
@@ -99,7 +84,9 @@ class TfRecordReader(ShardReader):
 
 
 class TfRecordWriter(ShardWriter):
-    rules = Rules(keeps_unsized=True, holds_arrays=True, output_keys=frozenset({"shard_records"}))
+    rules = Rules(
+        keeps_unsized=True, holds_arrays=True, holds_parts=True, output_keys=frozenset({"shard_records"})
+    )
     framing = _FRAMING
 
     @cached_property
@@ -126,7 +113,14 @@ class TfRecordWriter(ShardWriter):
             "labels": size_names(recipe),
             "name": split,
             "shard_records": recipe.output.shard_records,
-            "layout": {**layout, **(arrays if arrays is not None else {"image": _SPECS["str"]})},
+            "layout": {
+                **layout,
+                **(
+                    arrays
+                    if arrays is not None
+                    else dict.fromkeys(["image", *contents.schema.parts], _SPECS["str"])
+                ),
+            },
             "image": "image" if arrays is None else None,
             "json": [name for name in as_json if name not in (arrays or {})],
             "listed": [name for name in layout if name not in (arrays or {})],
@@ -146,7 +140,9 @@ class TfRecordWriter(ShardWriter):
         yield _LAYOUT, dump_layout(self.examples.layout)
 
     def owns(self, name: str) -> bool:
-        return name == _LAYOUT or (name.endswith(".tfr") and _name_of(name) == self.options["name"])
+        return name == _LAYOUT or bool(
+            re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{3,}}\.tfr", name)
+        )
 
     def would_read(self, name: str) -> bool:
         return name == _LAYOUT or name.endswith(".tfr")
@@ -171,18 +167,17 @@ def _kind_of(value: Any) -> str:
 
 
 def _detect(path: Path) -> list[Options]:
-    if path.is_file():
-        name = _name_of(path.name)
-        found = {"labels": [FULL], "single_file": True, "split": split_named(name or "")}
-        return [found] if name or is_tfrecord(path) else []
-    if not path.is_dir():
-        return []
-    with os.scandir(path) as entries:
-        first = [entry.name for entry in itertools.islice(entries, 200)]
-    if any(map(_PHOTO.fullmatch, first)) and _LAYOUT not in first:
-        return []
-    names = sorted({name for file in os.listdir(path) if (name := _name_of(file))})
-    return [{"labels": [FULL], "name": name, "split": split_named(name) or name} for name in names]
+    found = detect_shards(path, shard_names.TFRECORD, _FRAMING)
+    for options in found if path.is_dir() else ():
+        # A set such as `fg-000.tfr` or `pets.record` goes by its name.
+        series, *others = in_series(options["files"])
+        if (
+            not options["split"]
+            and not others
+            and options["files"][0].startswith((f"{series}-", f"{series}."))
+        ):
+            options["split"] = series or None
+    return found
 
 
 TFRECORD = Format(_detect, TfRecordReader, TfRecordWriter)

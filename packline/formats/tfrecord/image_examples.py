@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from packline.core.bundles import bundled, unbundled
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.schema import MASK_FIELDS, OBJECT_FIELDS
+from packline.core.schema import KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS, USUAL_PARTS
 from packline.formats.tfrecord.example import decode, encode
 from packline.formats.tfrecord.layout import Layout, checked_layout, infer_layout, load_layout
 from packline.imaging.signatures import format_of
 
-_USUAL_LISTS = ("captions", "text_ids", *OBJECT_FIELDS, *MASK_FIELDS)
+_USUAL_LISTS = ("captions", "text_ids", *OBJECT_FIELDS, *MASK_FIELDS, *KEYPOINT_FIELDS, "difficult")
 
 
 class Examples:
@@ -25,10 +26,13 @@ class Examples:
         self.image_name = image_name
         self._as_json = as_json
         self._declared = True
+        self.parts: Mapping[str, str] = {}
 
     @classmethod
     def of_options(cls, options: Mapping[str, Any]) -> "Examples":
-        return cls(options["layout"], options["image"], options["json"])
+        examples = cls(options["layout"], options["image"], options["json"])
+        examples.parts = options.get("parts", {})
+        return examples
 
     @classmethod
     def found_in(cls, layout_file: bytes | None, first_records: Iterable[bytes]) -> "Examples":
@@ -46,6 +50,9 @@ class Examples:
         image_name = min(names, key=lambda name: (name not in ("image", "image/encoded"), name), default=None)
         examples = cls(infer_layout(sample) if layout is None else layout, image_name, _USUAL_LISTS)
         examples._declared = layout is not None
+        examples.parts = {
+            name: kind for name, kind in USUAL_PARTS.items() if name in names and name != image_name
+        }
         return examples
 
     def _decode(self, serialized: bytes) -> dict[str, Any]:
@@ -62,15 +69,16 @@ class Examples:
         """The encoded image, or the whole Example where there is none."""
         if self.image_name is None:
             return serialized
-        image = self._decode(serialized).get(self.image_name)
+        record = self._decode(serialized)
+        image = record.get(self.image_name)
         if not isinstance(image, bytes):
             raise DataError(f"A record has no image in its field '{self.image_name}'.")
-        return image
+        return bundled(image, {name: record[name] for name in self.parts if record.get(name)})
 
     def fields(self, serialized: bytes) -> dict[str, Any]:
         record = self._decode(serialized)
-        record.pop(self.image_name or "", None)
-        fields = {name: _as_text(value) for name, value in record.items()}
+        pictures = (self.image_name, *self.parts)
+        fields = {name: _as_text(value) for name, value in record.items() if name not in pictures}
         for name in self._as_json:
             if isinstance(fields.get(name), str):
                 with suppress(ValueError, RecursionError):
@@ -79,7 +87,9 @@ class Examples:
 
     def serialize(self, payload: bytes, listed: Mapping[str, Any]) -> bytes:
         if self.image_name is not None:
-            return encode({**listed, self.image_name: payload}, self.layout)
+            image, parts = unbundled(payload)
+            pictures = {self.image_name: image, **dict.fromkeys(self.parts, b""), **parts}
+            return encode({**listed, **pictures}, self.layout)
         return encode({**decode(payload, self._without(listed)), **listed}, self.layout)
 
     def from_arrays(self, data: bytes, listed: Collection[str]) -> bytes:

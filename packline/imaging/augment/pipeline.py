@@ -11,6 +11,7 @@ import numpy as np
 
 from packline.core.recipe.transforms import is_setting
 from packline.core.schema import Fields, Schema
+from packline.imaging.augment.targets import PartTargets, given_points, height_and_width, taken_points
 from packline.imaging.augment.transforms import library, transforms_of
 
 _BOX_FILTERS = ("min_area", "min_visibility", "min_width", "min_height")
@@ -24,9 +25,9 @@ def is_albumentations(transform: Any) -> bool:
 
 
 class Pipeline:
-    def __init__(self, given: Any, schema: Schema) -> None:
+    def __init__(self, given: Any, schema: Schema, ignore_label: int) -> None:
         """`given` is a Compose, one transform, or a list of transforms or of their names and arguments."""
-        self._schema = schema
+        self._schema, self._parts = schema, PartTargets(schema, ignore_label)
         module, chance, filters = library(), 1.0, {}
         if isinstance(given, module.Compose):
             steps, chance = given.transforms, given.p
@@ -42,11 +43,14 @@ class Pipeline:
         steps = [
             copy.deepcopy(step) if isinstance(step, built) else transforms_of([step])[0] for step in steps
         ]
+        options = {"p": chance, **self._parts.options()}
+        points = schema.keypoints and module.KeypointParams("xy", ["points"], remove_invisible=False)
         with warnings.catch_warnings(action="ignore"):  # that no transform here moves boxes
-            self._plain = module.Compose(copy.deepcopy(steps), p=chance)
+            self._plain = module.Compose(copy.deepcopy(steps), **options)
             self._with_boxes = module.Compose(
-                steps, module.BboxParams("coco", ["objects"], clip=True, **filters), p=chance
+                steps, module.BboxParams("coco", ["objects"], clip=True, **filters), points, **options
             )
+
         seed = getattr(given, "seed", None)
         self._own_seed = seed if isinstance(seed, int) else 0
         self.seed(seed if isinstance(seed, int) else secrets.randbits(64))
@@ -61,26 +65,29 @@ class Pipeline:
             self.seed((_worker_seed() + self._own_seed) % 2**64)
         schema = self._schema
         if (given := schema.boxes_in(record)) is None:
-            return {**record, "image": self._plain(image=record["image"])["image"]}
+            return record | self._parts.taken(record, self._plain(**self._parts.given(record)))
         boxes, masks = np.array(given, np.float32).reshape(-1, 4), record.get(schema.masks or "")
         solid = np.flatnonzero((boxes[:, 2:] > 0).all(axis=1))
         more = {"masks": masks} if isinstance(masks, np.ndarray) and len(masks) else {}
-        made = self._with_boxes(image=record["image"], bboxes=boxes[solid], objects=solid.tolist(), **more)
+        points = given_points(record, schema) if schema.keypoints else {}
+        made = self._with_boxes(
+            **self._parts.given(record), bboxes=boxes[solid], objects=solid.tolist(), **more, **points
+        )
+        pictures = self._parts.taken(record, made)
+        if schema.keypoints in record:
+            record = record | {schema.keypoints: taken_points(record, schema, made)}
         kept = [int(at) for at in made["objects"]]
         moved = np.array(made["bboxes"], np.float64).reshape(-1, 4).round(2).tolist()
         result = {
             **record,
             **schema.kept_objects(record, kept),
-            "image": made["image"],
+            **pictures,
             str(schema.boxes): moved,
         }
         if more:
             result[str(schema.masks)] = made["masks"][kept]
         elif isinstance(masks, np.ndarray):
-            shape = made["image"].shape
-            result[str(schema.masks)] = np.zeros(
-                (0, *(shape[:2] if isinstance(made["image"], np.ndarray) else shape[1:])), np.uint8
-            )
+            result[str(schema.masks)] = np.zeros((0, *height_and_width(made["image"])), np.uint8)
         return result
 
 

@@ -8,7 +8,9 @@ from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import ArrayLayout, Ignored, Listed
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
-from packline.sources.arrays.npz import Layout, difference, layout_of
+from packline.sources.arrays.npz import Layout as Fields
+from packline.sources.arrays.npz import difference, layout_of
+from packline.sources.layout import Layout
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.sorted_files import sorted_files
 from packline.storage.scratch import packed, scratch, unpacked
@@ -23,8 +25,8 @@ def _is_npz(file: File) -> bool:
     return suffix_of(file.path) == "npz"
 
 
-def _loaded(text: str) -> Layout:
-    layout: Layout = json.loads(text)
+def _loaded(text: str) -> Fields:
+    layout: Fields = json.loads(text)
     for entry in layout.values():
         if "shape" in entry:
             entry["shape"] = tuple(entry["shape"])
@@ -64,7 +66,10 @@ class ArraysSource:
             sorted_files(tree, _is_npz, recursive=self._settings.recursive) as files,
             scratch(_SCHEMA) as database,
         ):
-            rows = tree.each(lambda file: self._examined(tree, file), (file for file, _ in files))
+            folders = Layout(files.folders, top_only=self._settings.layout == "top")
+            rows = tree.each(
+                lambda file: self._examined(tree, file), (file for file, _ in files.placed(folders))
+            )
             if not database.executemany("INSERT INTO layouts VALUES (?, ?, ?)", rows).rowcount:
                 raise UsageError(
                     f"{self._path} holds no .npz files: check the path, or try source.kind auto."
@@ -76,13 +81,16 @@ class ArraysSource:
             usual = commonest[0] if commonest else "{}"
             yield ArrayLayout(_loaded(usual))
             examined = database.execute("SELECT * FROM layouts ORDER BY rowid")
-            for (file, split), (layout, reason, detail) in zip(files, examined, strict=True):
+            for (file, (split, _)), (layout, reason, detail) in zip(
+                files.placed(folders), examined, strict=True
+            ):
                 if reason:
                     file.problem = Rejected(Reason(reason), unpacked(detail))
                 elif layout != usual:
                     file.problem = Rejected(Reason.MALFORMED, difference(_loaded(layout), _loaded(usual)))
                 yield file.as_item(file.path, split, {})
-            yield from files.left_out()
+            yield from files.outside(files.folders - folders.places.keys())
+            yield from files.unused()
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         return self._tree().read(location, self._settings.max_bytes)

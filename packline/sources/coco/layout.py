@@ -4,12 +4,19 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
+from packline.core.splits import plain_split, split_of_folder
+from packline.sources.glance import Glance
 from packline.sources.names import split_from
-from packline.storage.trees.base import Location, Skip, Tree
+from packline.storage.trees.base import File, Location, Skip, Tree
 from packline.storage.trees.zip import is_zip, open_tree
 
+KEYPOINTS = "person_keypoints"
+_MOST_EXPORTS = 4
+_OWN_KEYS = re.compile(rb'"(images|annotations|categories|file_name|image_id|category_id|height)"\s*:')
 _NAME = re.compile(
     r"(?P<kind>captions|instances|person_keypoints|image_info)_"
     r"(?P<split>[a-z][a-z_-]*)(?P<year>[0-9]{4})?\.json",
@@ -37,10 +44,13 @@ class Annotations:
     folder: str | None = None
 
     @staticmethod
-    def at(place: Place) -> "Annotations":
-        match = _NAME.fullmatch(place.path.rpartition("/")[2])
+    def at(place: Place, folder_name: str = "") -> "Annotations":
+        """`folder_name` is that of the folder which the path starts from."""
+        *folders, name = [folder_name, *place.path.split("/")]
+        match = _NAME.fullmatch(name)
         if not match:
-            return Annotations(place)
+            named = split_of_folder(name)
+            return Annotations(place, split=named[0] if named else plain_split(folders[-1]))
         split, year = match["split"], match["year"] or ""
         folder = split.removesuffix("-dev") + year
         return Annotations(place, match["kind"].lower(), split_from(split), int(year or 0) or None, folder)
@@ -71,21 +81,36 @@ class CocoLayout:
         """Every split's captions. A root that has none still lists its images in the instances."""
         if self.is_single_file:
             name = os.fsencode(self._path.name).decode("utf-8", "surrogateescape")
-            return [Annotations.at(Place("", name))]
+            return [Annotations.at(Place("", name), self._base.resolve().name)]
         found: dict[str, Annotations] = {}
         for place in self._json_files():
             file = Annotations.at(place)
             found.setdefault(file.name, file)
         files = [found[name] for name in sorted(found)]
-        return [file for file in files if file.kind == "captions"] or [
-            file for file in files if file.kind == "instances"
-        ]
+        by_kind = (
+            [file for file in files if file.kind == kind] for kind in ("captions", "instances", KEYPOINTS)
+        )
+        return next(filter(None, by_kind), None) or self._exported_files()
 
-    def instances_for(self, file: Annotations) -> Annotations:
+    def _exported_files(self) -> list[Annotations]:
+        """Tools such as Roboflow and Label Studio name their files as they like. Each split may have one."""
+        glance = Glance(self._path)
+        files = [
+            Annotations.at(Place(self._own_archive, folder + name))
+            for folder, names in list(glance.files.items())
+            if folder.count("/") < 2
+            for name in islice((one for one in names if one.lower().endswith(".json")), _MOST_EXPORTS)
+            if len(keys := set(_OWN_KEYS.findall(glance.head(folder + name)))) >= 3
+            and keys & {b"images", b"annotations"}
+        ]
+        splits = [file.split for file in files]
+        return files if len(set(splits)) == len(splits) and (len(files) == 1 or all(splits)) else []
+
+    def instances_for(self, file: Annotations, *, keypoints: bool = False) -> Annotations:
         """The file that has the boxes for another's images: itself, unless it holds captions."""
-        if file.kind != "captions":
+        if file.kind != "captions" and not (keypoints and file.kind == "instances"):
             return file
-        name = f"instances{file.name[len('captions') :]}"
+        name = f"{KEYPOINTS if keypoints else 'instances'}{file.name[len(file.kind or '') :]}"
         places = [Place("", name)] if self.is_single_file else self._json_files()
         for other in map(Annotations.at, places):
             if (
@@ -93,8 +118,11 @@ class CocoLayout:
                 and not self.tree(other.place.archive).file(other.place.path).problem
             ):
                 return other
+        if file.kind == "instances":  # it may have the keypoints itself
+            return file
         raise UsageError(
-            f"source.instances needs {name} beside {file.name}: download it, or leave the key out."
+            f"source.{'keypoints' if keypoints else 'instances'} needs {name} beside {file.name}: "
+            "download it, or leave the key out."
         )
 
     def files_of_year(self, year: int | None) -> list[Annotations]:
@@ -130,11 +158,41 @@ class CocoLayout:
                 if not archive and is_zip(self._base / f"{parent}{name}.zip"):
                     yield Place(f"{parent}{name}.zip", "")
 
-    def other_folders(self) -> Iterator[Place]:
+    def other_folders(self, file: Annotations) -> Iterator[Place]:
         """Where datasets in COCO's format, but not its layout, keep their images."""
-        for folder in ("images/", "data/", "", *(("../images/", "../") if self.is_single_file else ())):
-            if self.tree(self._own_archive).has_folder(folder):
-                yield Place(self._own_archive, folder)
+        own, above = file.place.path.removesuffix(file.name), ("../",) * self.is_single_file
+        for root in dict.fromkeys((own, "", *above)):
+            inner = (
+                f"{parent}{name}/"
+                for parent in (root, f"{root}images/")
+                for name in self._splits_in(parent, file)
+            )
+            for folder in (*inner, f"{root}images/", f"{root}data/", root):
+                if self.tree(self._own_archive).has_folder(folder):
+                    yield Place(self._own_archive, folder)
+
+    def _splits_in(self, folder: str, file: Annotations) -> list[str]:
+        spellings = {"valid": ("valid", "val", "validation")}.get(file.split or "", (file.split or "",))
+        return [
+            name for name in spellings if name and self.tree(self._own_archive).has_folder(f"{folder}{name}/")
+        ]
+
+    def search_root(self) -> Place:
+        """Where to look for images that are not where their paths say."""
+        is_beside = not self._own_archive and self._base.resolve().name.lower().startswith("annotations")
+        return Place(self._own_archive, "../" * is_beside)
+
+    def files_besides(self, used: set[Place]) -> Iterator[File]:
+        """What the source holds apart from these files and folders."""
+        tree, archive = self.tree(self._own_archive), self._own_archive
+        paths = {place.path if place.archive == archive else place.archive for place in used}
+        if not self.is_single_file and "" not in paths:
+            skip = self._skip | (
+                {self._base / path for path in paths} if isinstance(self._base, Path) else set()
+            )
+            for file in (tree if archive else open_tree(self._base, skip)).files():
+                if isinstance(file, File) and not file.path.startswith(tuple(paths)):
+                    yield file
 
     def _json_files(self) -> Iterator[Place]:
         archives = [self._own_archive]

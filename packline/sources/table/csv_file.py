@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO
 
 from packline.core.errors import Rejected, UsageError
-from packline.sources.lines import Line, bad_line, lines, long_line
+from packline.sources.lines import Line, TextFile, bad_line, long_line
 
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN_LINES = 100
@@ -30,13 +29,10 @@ class Header:
     spaced: bool
 
 
-def _text(line: Line, name: str) -> str:
-    with suppress(UnicodeDecodeError):
-        text = (line.data or b"").decode()
-        if "\0" not in text:
-            stripped = text.rstrip("\r\n")
-            return (stripped if stripped == text else f"{stripped}\n").removeprefix("\ufeff")
-    raise UsageError(f"Line {line.number} of {name} is not UTF-8 text: save the file as UTF-8.")
+def _text(line: Line, file: TextFile) -> str:
+    if line.is_garbled:
+        raise UsageError(f"Line {line.number} of {file.name} {file.encoding_fault}.")
+    return line.text or ""
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -46,11 +42,11 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def find_header(file: IO[bytes], name: str, is_key_column: Callable[[str], bool]) -> Header | None:
+def find_header(file: TextFile, is_key_column: Callable[[str], bool]) -> Header | None:
     """The first row that names a key column. One that names nothing else may be a title, so it comes last."""
     alone = None
-    for line in islice(lines(file, _HEADER_BYTES), _HEADER_WITHIN_LINES):
-        text = _text(line, name)
+    for line in islice(file.lines(_HEADER_BYTES), _HEADER_WITHIN_LINES):
+        text = _text(line, file)
         readings = []
         for separator in _SEPARATORS:
             with suppress(csv.Error):
@@ -68,9 +64,9 @@ def find_header(file: IO[bytes], name: str, is_key_column: Callable[[str], bool]
 class _Feed:
     """Hands lines to the CSV parser, and can take back those that an open quote swallowed."""
 
-    def __init__(self, lines: Iterator[Line], name: str) -> None:
+    def __init__(self, lines: Iterator[Line], file: TextFile) -> None:
         self._lines = lines
-        self._name = name
+        self._file = file
         self._returned: deque[Line] = deque()
         self.taken: list[Line] = []
 
@@ -80,21 +76,19 @@ class _Feed:
     def __next__(self) -> str:
         line = self._returned.popleft() if self._returned else next(self._lines)
         self.taken.append(line)
-        if line.data is None or len(self.taken) > _ROW_LINES:
+        if line.text is None or len(self.taken) > _ROW_LINES:
             raise csv.Error
-        return _text(line, self._name)
+        return _text(line, self._file)
 
     def keep_only_first(self) -> None:
         self._returned.extendleft(reversed(self.taken[1:]))
 
 
-def rows(
-    file: IO[bytes], name: str, header: Header, max_bytes: int
-) -> Iterator[tuple[int, list[str] | Rejected]]:
+def rows(file: TextFile, header: Header) -> Iterator[tuple[int, list[str] | Rejected]]:
     """Each row below the header by its line: one cell a column, or what is wrong with it."""
     # The module's own limit is 128 KiB a cell, and it can only be set for the whole process.
-    csv.field_size_limit(max(csv.field_size_limit(), min(max_bytes, (1 << 31) - 1)))
-    feed = _Feed(islice(lines(file, max_bytes), header.line, None), name)
+    csv.field_size_limit(max(csv.field_size_limit(), min(file.max_bytes, (1 << 31) - 1)))
+    name, feed = file.name, _Feed(islice(file.lines(), header.line, None), file)
     reader = csv.reader(feed, delimiter=header.separator, skipinitialspace=header.spaced, strict=True)
     width = len(header.names)
     while True:
@@ -106,14 +100,14 @@ def rows(
         except csv.Error:
             feed.keep_only_first()
             line = feed.taken[0]
-            if line.data is None:
+            if line.text is None:
                 yield line.number, long_line(name, line.number)
                 continue
             if header.separator != "\t":
                 yield line.number, bad_line(name, line.number, "has a quote that is not closed or doubled")
                 continue
             # Most programs that write TSV give quotes no meaning.
-            cells = _text(line, name).rstrip("\n").split("\t")
+            cells = _text(line, file).rstrip("\n").split("\t")
         number, filled = feed.taken[0].number, _trimmed(cells)
         if not filled or filled == header.names:
             continue

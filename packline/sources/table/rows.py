@@ -4,20 +4,24 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 from packline.core.errors import Rejected, UsageError
-from packline.sources.lines import json_objects
+from packline.core.recipe.model import SourceSettings
+from packline.sources.lines import TextFile, json_objects
 from packline.sources.names import plain_int
+from packline.sources.parts.patterns import Pattern
 from packline.sources.table.csv_file import find_header, plain_name, rows
 
 CAPTION_COLUMNS = ("captions", "caption", "text")
 # In order of preference, as `plain_name` spells them.
 _PATH_COLUMNS = ("filename", "path", "image", "filepath", "imagepath")
+# These name a file without saying where it is.
+_NAME_COLUMNS = ("imagename", "imgname", "imageid", "imgid", "img", "file", "id")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]+)?|[eE][+-][0-9]+)")
 # `1,234` may be a thousand or so.
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
@@ -28,10 +32,11 @@ Row = tuple[int, dict[str, Any] | Rejected]
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    path_column: str
-    # Which of `id`, `split` and the caption columns have a value in some row.
+    # None where `source.parts` says where the images are.
+    path_column: str | None
+    # The columns that have a value in some row.
     filled: set[str]
-    rows: Iterator[Row]
+    rows: Callable[[], Iterator[Row]]
     doubts: tuple[str, ...] = ()
 
 
@@ -42,20 +47,29 @@ def _lowered(names: Iterable[str]) -> list[str]:
     return [name.lower() if uses[name.lower()] == 1 else name for name in names]
 
 
-def _wanted(column: str | None) -> tuple[str, ...]:
-    return (plain_name(column),) if column else _PATH_COLUMNS
+def _wanted(settings: SourceSettings) -> list[str]:
+    """The columns by which the header is known, in order of preference."""
+    in_patterns = [name for _, part in settings.parts for name in Pattern(part.path).names]
+    given = [settings.column] if settings.column else in_patterns
+    return [*map(plain_name, given)] or [*_PATH_COLUMNS, *_NAME_COLUMNS]
 
 
-def _path_column(names: list[str], table: str, column: str | None) -> str:
-    for wanted in _wanted(column):
-        for name in names:
-            if plain_name(name) == wanted:
-                return name
-    if column:
-        raise UsageError(f"{table} has no column '{column}': set source.column to its column of paths.")
+def _path_column(names: list[str], table: str, wanted: Sequence[str], settings: SourceSettings) -> str | None:
+    found = next((name for one in wanted for name in names if plain_name(name) == one), None)
+    if settings.parts and found:
+        return None
+    if found:
+        return found
+    if settings.column or settings.parts:
+        fix = (
+            "name its columns in source.parts"
+            if settings.parts
+            else "set source.column to its column of paths"
+        )
+        raise UsageError(f"{table} has no column '{settings.column or wanted[0]}': {fix}.")
     raise UsageError(
-        f"{table} has no column file_name, path or image: set source.column to its column of paths, "
-        "or source.kind to folder to pack the images without it."
+        f"{table} has no column file_name, path, image or id: set source.column to its column of paths, "
+        "or give its folder with source.kind set to folder to pack the images without it."
     )
 
 
@@ -64,6 +78,11 @@ def _as_float(cell: str) -> float | None:
         return float(cell) if math.isfinite(float(cell)) else None
     number = plain_int(cell)
     return float(number) if number is not None and abs(number) <= 1 << 53 else None
+
+
+def _as_whole_number(cell: str) -> int | None:
+    """A spreadsheet, or one gap in pandas, makes `1.0` of the label 1."""
+    return plain_int(re.sub(r"[.,]0{1,2}$|\.0+$", "", cell))
 
 
 def _as_comma_float(cell: str) -> float | None:
@@ -126,10 +145,11 @@ class _Column:
         return self._readings == [_as_comma_float] and self._may_be_thousands
 
 
-def read_csv(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> Table:
-    header = find_header(file, name, lambda cell: plain_name(cell) in _wanted(column))
+def read_csv(file: TextFile, settings: SourceSettings) -> Table:
+    name, wanted = file.name, _wanted(settings)
+    header = find_header(file, lambda cell: plain_name(cell) in wanted)
     names = _lowered(header.names if header else [])
-    path_column = _path_column(names, name, column)
+    path_column = _path_column(names, name, wanted, settings)
     assert header is not None
     if twice := [key for key, uses in Counter(names).items() if key and uses > 1]:
         raise UsageError(f"{name} has two columns named '{twice[0]}': rename one.")
@@ -138,15 +158,18 @@ def read_csv(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> 
     if header.separator != ",":
         numbers.append(_as_comma_float)
     readings: dict[str, list[Callable[[str], Any]]] = {"id": [plain_int], "captions": [_as_texts]}
-    readings |= {key: [] for key in (path_column, "split", "caption", "text")}
+    # What names a file stays as it is written.
+    as_text = [key for key in names if key == path_column or (settings.parts and plain_name(key) in wanted)]
+    readings |= {key: [] for key in (*as_text, "split", "caption", "text") if key != "id"}
+    readings["label"] = [_as_whole_number, *numbers]
     columns = [_Column(readings.get(key, numbers)) for key in names]
-    for number, cells in rows(file, name, header, max_bytes):
+    for number, cells in rows(file, header):
         if not isinstance(cells, Rejected):
             for each, cell in zip(columns, cells, strict=True):
                 each.see(cell, number)
 
     def typed() -> Iterator[Row]:
-        for number, cells in rows(file, name, header, max_bytes):
+        for number, cells in rows(file, header):
             if isinstance(cells, Rejected):
                 yield number, cells
                 continue
@@ -159,14 +182,18 @@ def read_csv(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> 
         for key, each in named.items()
         if (doubt := each.doubt())
     )
-    return Table(path_column, {key for key, each in named.items() if each.is_filled}, typed(), doubts)
+    return Table(path_column, {key for key, each in named.items() if each.is_filled}, typed, doubts)
 
 
-def read_json_lines(file: IO[bytes], name: str, column: str | None, max_bytes: int) -> Table:
+def read_json_lines(file: TextFile, settings: SourceSettings) -> Table:
+    name, wanted, whole_labels = file.name, _wanted(settings), False
+
     def objects() -> Iterator[Row]:
-        for number, found in json_objects(file, name, max_bytes):
+        for number, found in json_objects(file):
             if isinstance(found, dict):
                 found = dict(zip(_lowered(found), found.values(), strict=True))
+                if whole_labels and found.get("label") is not None:
+                    found["label"] = _as_whole_number(str(found["label"]))
             yield number, found
 
     first = [found for _, found in islice(objects(), 100)]
@@ -174,9 +201,11 @@ def read_json_lines(file: IO[bytes], name: str, column: str | None, max_bytes: i
         assert isinstance(first[0], Rejected)
         raise UsageError(f"{name} should hold one JSON object a line, but {first[0].detail}.")
     names = [key for found in first if isinstance(found, dict) for key in found]
-    path_column = _path_column(names, name, column)
-    filled = set()
+    path_column = _path_column(names, name, wanted, settings)
+    filled, all_whole = set(), True
     for _, found in objects():
         if isinstance(found, dict):
-            filled |= {key for key in ("id", "split", *CAPTION_COLUMNS) if found.get(key) not in (None, "")}
-    return Table(path_column, filled, objects())
+            filled |= {key for key, value in found.items() if value not in (None, "")}
+            all_whole &= found.get("label") is None or _as_whole_number(str(found["label"])) is not None
+    whole_labels = all_whole
+    return Table(path_column, filled, objects)

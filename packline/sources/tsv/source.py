@@ -6,29 +6,26 @@ import re
 import sqlite3
 import string
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
 from xxhash import xxh3_128_hexdigest
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Item, Listed, Notice
+from packline.core.items import Doubt, Item, Listed, Notice, Unread
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
-from packline.sources.lines import (
-    HEAD_BYTES,
-    Line,
-    bad_line,
-    encoding_of,
-    in_utf8,
-    json_objects,
-    lines,
-    long_line,
-)
+from packline.core.splits import split_of_folder
+from packline.imaging.signatures import format_of
+from packline.sources.lines import TextFile, bad_line, json_objects, long_line
 from packline.sources.names import id_from_text, split_from
 from packline.sources.table.csv_file import plain_name
+from packline.sources.tsv.spans import HEAD_BYTES, Line, encoding_of, in_utf8, lines
 from packline.sources.tsv.texts import SCHEMA as TEXTS_SCHEMA
 from packline.sources.tsv.texts import Texts, number_key
+from packline.sources.unread import rest_of
 from packline.storage.scratch import packed, scratch, unpacked
 from packline.storage.trees.base import Location, Skip, is_junk, too_large
 from packline.storage.trees.roots import folder_tree, require
@@ -44,6 +41,7 @@ _ALPHABETS = f"{string.ascii_letters}{string.digits}+/-_".encode()
 _TO_STANDARD = bytes.maketrans(b"-_", b"+/")
 _ID_BYTES = 4096
 _SHORTEST_IMAGE = 32
+_SNIFFED_BYTES, _SNIFFED_LETTERS, _MOST_SNIFFED = 1 << 14, 48, 1000
 # Base64 has no comma or semicolon, so a spreadsheet's separator is as clear as a tab.
 _SEPARATORS = (re.compile(rb"\t"), re.compile(rb"[,;]"))
 
@@ -95,31 +93,60 @@ def _files_ending(path: Location, ending: str) -> list[str]:
     return sorted(os.fsencode(name).decode("utf-8", "surrogateescape") for name in names)
 
 
+def _holds_images(path: Location) -> bool:
+    """Whether one of its first lines is an id and the start of an image in base64."""
+    with suppress(OSError), path.open("rb") as file:
+        for line in file.read(_SNIFFED_BYTES).replace(b"\0", b"").splitlines()[:20]:
+            start = (_cells(line) or (b"", b""))[1][:_SNIFFED_LETTERS]
+            is_base64 = len(start) == _SNIFFED_LETTERS and not start.translate(None, _ALPHABETS)
+            if is_base64 and format_of(binascii.a2b_base64(start.translate(_TO_STANDARD))):
+                return True
+    return False
+
+
+def _image_files(path: Location) -> list[str]:
+    """Those with the usual names, or else any TSV of images."""
+    folder = path if path.is_dir() else path.parent
+    return _files_ending(path, _IMAGES) or [
+        name for name in _files_ending(path, ".tsv")[:_MOST_SNIFFED] if _holds_images(folder / name)
+    ]
+
+
+def _split_of(name: str) -> str | None:
+    if name.endswith(_IMAGES):
+        return split_from(name.removesuffix(_IMAGES))
+    named = split_of_folder(name)
+    return named[0] if named else "train"
+
+
 class TsvSource:
     fills_folder: ClassVar[bool] = False
 
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
-        self._max_bytes = settings.max_bytes
+        self._max_bytes, self._texts_encoding = settings.max_bytes, settings.encoding
         self._tree = Once(lambda: folder_tree(self._folder))
         self._encodings: dict[str, str] = {}
 
     @staticmethod
     def recognises(path: Location) -> bool:
-        return bool(_files_ending(path, _IMAGES))
+        return bool(_image_files(path))
 
     def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self._path)
         splits: dict[str, str] = {}
-        for name in _files_ending(self._path, _IMAGES):
-            split = split_from(name.removesuffix(_IMAGES))
+        for name in _image_files(self._path):
+            split = _split_of(name)
             if split is None:
                 raise UsageError(f"{name} names no split in Latin letters: rename it, as in train{_IMAGES}.")
             if splits.setdefault(split, name) != name:
                 raise UsageError(f"{splits[split]} and {name} are both the {split} split: rename one.")
         if not splits:
-            raise UsageError(f"{self._path} is no <split>{_IMAGES} and holds none: try source.kind auto.")
+            raise UsageError(
+                f"{self._path} is no TSV of ids and base64 images, and holds none: try source.kind auto."
+            )
         texts = {split_from(name.removesuffix(_TEXTS)): name for name in _files_ending(self._folder, _TEXTS)}
+        used = {*splits.values(), *texts.values()}
         for split, name in splits.items():
             with scratch(_SCHEMA + TEXTS_SCHEMA) as database:
                 try:
@@ -129,6 +156,10 @@ class TsvSource:
         if self._path.is_dir():
             for name in texts.values():
                 yield Notice(f"{name} is left out: there is no {name.removesuffix(_TEXTS)}{_IMAGES}.")
+            tree, advice = folder_tree(self._path, skip), "give their folder as the source"
+            for other in rest_of(tree, used.__contains__, "Images beside the TSV files are left out", advice):
+                if isinstance(other, Unread):
+                    yield Doubt(other.path, other.why, other.advice)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         name, offset, length = location
@@ -156,8 +187,10 @@ class TsvSource:
             rows = filter(None, (_image_row(name, line) for line in below))
             database.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         if texts_name:
-            with tree.open(texts_name) as file:
-                yield from texts.load(texts_name, json_objects(file, texts_name, self._max_bytes))
+            file_of_texts = TextFile(
+                partial(tree.open, texts_name), texts_name, self._texts_encoding, self._max_bytes
+            )
+            yield from texts.load(texts_name, json_objects(file_of_texts))
         for key, _, offset, length, size, fingerprint, reason, detail in database.execute(
             "SELECT * FROM images ORDER BY rowid"
         ):

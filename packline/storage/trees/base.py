@@ -94,5 +94,10 @@ def suffix_of(path: str) -> str:
     return suffix.lower() if dot and "/" not in suffix else ""
 
 
+def stem_of(path: str) -> str:
+    """The whole path without its extension."""
+    return path.rpartition(".")[0] if suffix_of(path) else path
+
+
 def too_large(what: str, max_bytes: int) -> Rejected:
     return Rejected(Reason.TOO_LARGE, f"{what} has over {max_bytes:,} bytes: raise source.max_bytes")

@@ -5,14 +5,14 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from packline.core.errors import DataError, Reason, Rejected, TransientError, UsageError
-from packline.core.items import Ignored
-from packline.core.splits import split_named
+from packline.core.items import Doubt, Ignored
+from packline.core.splits import plain_split
 from packline.core.threads import concurrently
 from packline.storage.backend import storage_for
 from packline.storage.remote_path import RemoteFile
@@ -32,8 +32,8 @@ def is_zip(path: Location) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def open_tree(path: Location, skip: Skip = frozenset()) -> Tree:
-    return ZipTree(path) if is_zip(path) else folder_tree(path, skip)
+def open_tree(path: Location, skip: Skip = frozenset(), encoding: str | None = None) -> Tree:
+    return ZipTree(path, encoding) if is_zip(path) else folder_tree(path, skip)
 
 
 def unsupported(member: zipfile.ZipInfo) -> str | None:
@@ -45,25 +45,28 @@ def unsupported(member: zipfile.ZipInfo) -> str | None:
     return None
 
 
-def _name_of(member: zipfile.ZipInfo) -> str:
-    name = member.filename
-    if not (member.flag_bits & _UTF8_NAME or name.isascii()):
-        # macOS and Linux write UTF-8 without saying so.
-        try:
-            name = name.encode("cp437").decode()
-        except UnicodeError:
-            name = member.filename
-    return name.replace("\\", "/").lstrip("/").removeprefix("./")
+def _decoded(member: zipfile.ZipInfo, encoding: str | None) -> str | None:
+    """None where the name's encoding is unknown."""
+    if member.flag_bits & _UTF8_NAME or member.filename.isascii():
+        return member.filename
+    # macOS and Linux write UTF-8 without saying so.
+    with suppress(UnicodeError):
+        return member.orig_filename.encode("cp437").decode(encoding or "utf-8")
+    return None
 
 
-def _members_of(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+def _name_of(member: zipfile.ZipInfo, encoding: str | None) -> str:
+    return (_decoded(member, encoding) or member.filename).replace("\\", "/").lstrip("/").removeprefix("./")
+
+
+def _members_of(archive: zipfile.ZipFile, encoding: str | None) -> dict[str, zipfile.ZipInfo]:
     # Of two members with one name the later counts, as it does when the zip is unpacked.
-    named = {_name_of(member): member for member in archive.infolist()}
+    named = {_name_of(member, encoding): member for member in archive.infolist()}
     named = {name: member for name, member in named.items() if name and not name.endswith("/")}
     tops = {name.partition("/")[:2] for name in named if not holds_junk(name)}
     if len(tops) == 1:
         top, slash = tops.pop()
-        if slash and not split_named(top):
+        if slash and not plain_split(top):
             return {name.removeprefix(f"{top}/"): member for name, member in named.items()}
     return named
 
@@ -75,7 +78,7 @@ class _Opened:
     remote: RemoteFile | None
 
 
-def _open_zip(path: Location) -> _Opened:
+def _open_zip(path: Location, encoding: str | None) -> _Opened:
     remote = None
     if not isinstance(path, Path):
         remote = RemoteFile(path.url, storage_for(path.url).stat(path.url))
@@ -87,20 +90,20 @@ def _open_zip(path: Location) -> _Opened:
         raise
     except (*DAMAGE, ValueError):
         raise DataError(f"{path} is cut off or is no zip: download or make it again.") from None
-    return _Opened(archive, _members_of(archive), remote)
+    return _Opened(archive, _members_of(archive, encoding), remote)
 
 
 class ZipTree:
     """A single folder around everything else is seen through, unless it names a split."""
 
-    def __init__(self, path: Location) -> None:
-        self._path = path
+    def __init__(self, path: Location, encoding: str | None) -> None:
+        self._path, self._encoding = path, encoding
         self._opened: _Opened | None = None
         self._opening = threading.Lock()
 
     def _open(self) -> _Opened:
         with self._opening:
-            opened = self._opened = self._opened or _open_zip(self._path)
+            opened = self._opened = self._opened or _open_zip(self._path, self._encoding)
             return opened
 
     @property
@@ -112,6 +115,15 @@ class ZipTree:
             if path.startswith(under):
                 rest = path.removeprefix(under)
                 yield Ignored() if holds_junk(rest) or ("/" in rest and not recursive) else self.file(path)
+
+    def garbled_names(self) -> Iterator[Doubt]:
+        for path, member in self._members.items():
+            if _decoded(member, self._encoding) is None and not holds_junk(path):
+                yield Doubt(
+                    path,
+                    f"Names in the zip are not {(self._encoding or 'utf-8').upper()}, so they may be garbled",
+                    "set source.encoding to theirs, such as gbk, shift_jis or cp437",
+                )
 
     def names(self, under: str = "") -> list[str]:
         inside = (path.removeprefix(under) for path in self._members if path.startswith(under))

@@ -1,0 +1,88 @@
+"""Other people's shards may be compressed. Records are read by their offsets, so such a shard is unpacked once."""
+
+import bz2
+import lzma
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import xxhash
+
+from packline.core.errors import UsageError
+from packline.storage.urls import cache_folder
+
+_BLOCK = 1 << 20
+# Images hardly shrink, and arrays of zeros at most about a thousand times.
+_MOST_RATIO, _ALWAYS_ALLOWED = 200, 1 << 30
+_ZSTD = b"\x28\xb5\x2f\xfd"
+
+
+def _decompressor(head: bytes) -> Any:
+    if head.startswith(b"BZh") and head[4:10] == b"1AY&SY":
+        return bz2.BZ2Decompressor()
+    if head.startswith(b"\xfd7zXZ\0"):
+        return lzma.LZMADecompressor()
+    is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and not int.from_bytes(head[:2]) % 31
+    return zlib.decompressobj(32 + zlib.MAX_WBITS) if is_zlib or head.startswith(b"\x1f\x8b\x08") else None
+
+
+def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
+    """A compressed file's content, up to any damage. That ends it with one stray byte, which readers notice."""
+    data, stream = file.read(_BLOCK), None
+    try:
+        while stream := stream or _decompressor(data):
+            yield (block := stream.decompress(data, _BLOCK))
+            if stream.eof:  # files that were joined end to end go on
+                data, stream = stream.unused_data + file.read(_BLOCK), None
+            elif len(block) == _BLOCK:
+                data = getattr(stream, "unconsumed_tail", b"")
+            elif not (data := file.read(_BLOCK)):
+                raise EOFError
+    except (zlib.error, lzma.LZMAError, EOFError):
+        yield b"!"
+    except OSError as error:
+        if error.errno:
+            raise
+        yield b"!"  # bz2's word for damage
+
+
+def plain_head(path: Path) -> bytes:
+    """How a file begins once it is unpacked. Empty if it is not compressed."""
+    with path.open("rb") as file:
+        return next(filter(None, blocks_of(file)), b"")
+
+
+def is_compressed(path: Path, head: bytes) -> bool:
+    if head.startswith(_ZSTD):
+        raise UsageError(f"{path} is compressed with Zstandard, which packline does not read: unpack it.")
+    return _decompressor(head) is not None
+
+
+def unpacked_copy(path: Path) -> Path:
+    """In the cache folder, where it stays until the file changes."""
+    status = path.stat()
+    folder = cache_folder() / "unpacked" / xxhash.xxh3_64_hexdigest(bytes(path.resolve()))
+    copy = folder / f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    if copy.exists():
+        return copy
+    folder.mkdir(parents=True, exist_ok=True)
+    limit = max(_ALWAYS_ALLOWED, _MOST_RATIO * status.st_size)
+    with path.open("rb") as file, tempfile.NamedTemporaryFile(dir=folder, prefix=".") as draft:
+        for block in blocks_of(file):
+            draft.write(block)
+            if draft.tell() > limit:
+                raise UsageError(
+                    f"{path} unpacks to over {limit:,} bytes: unpack it yourself if that is right."
+                )
+        draft.flush()
+        os.fsync(draft.fileno())
+        for stale in folder.glob("[0-9]*"):
+            if stale != copy:
+                stale.unlink(missing_ok=True)
+        with suppress(FileExistsError):  # another worker was quicker
+            os.link(draft.name, copy)
+    return copy

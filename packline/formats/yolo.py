@@ -1,0 +1,129 @@
+"""Ultralytics' layout: a text file of objects for each image, and `data.yaml`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from packline.core.items import Record
+from packline.formats.base import (
+    Contents,
+    Format,
+    FormatWriter,
+    Link,
+    Options,
+    PublishedStore,
+    Rules,
+    size_names,
+)
+from packline.formats.containers.base import ContainerWriter, Entry
+from packline.formats.containers.files import FileWriter
+from packline.formats.file_names import choose_naming, stem_for
+from packline.formats.image_files import ImageFilesReader, ending_of
+from packline.imaging.geometry import corners
+
+if TYPE_CHECKING:
+    from packline.core.recipe.model import ResolvedRecipe
+
+_FOLDERS = ("images/", "labels/")
+_OWN_FILE = re.compile(r"images/[^/.]+\.(jpg|png|webp)|labels/[^/.]+\.txt")
+
+
+class YoloReader(ImageFilesReader):
+    folders = _FOLDERS
+    label_ending = ".txt"
+
+
+class YoloWriter(FormatWriter):
+    rules = Rules(
+        mode="long_edge",
+        keeps_unsized=True,
+        holds_alpha=False,
+        needs_boxes=True,
+        needs_valid=True,
+        first_label=0,
+        only_fields=frozenset({"boxes", "labels", "classes", "masks", "keypoints"}),
+    )
+
+    @classmethod
+    def store_name(cls, split: str) -> str:
+        return "val" if split == "valid" else split
+
+    @classmethod
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+        schema, names = contents.schema, [name for _, name in contents.classes]
+        options = {"labels": size_names(recipe), "names": names, "naming": choose_naming(contents)}
+        if not schema.keypoints:
+            return options | {"polygons": bool(schema.masks)}
+        if schema.masks:
+            contents.warn(
+                "A row of yolo holds keypoints or an outline, so the masks stay in the index alone."
+            )
+        flips = [one["flip"] for one in schema.skeletons.values() if "flip" in one]
+        lengths = (len(points) // 3 for fields in contents.fields() for points in fields.get("keypoints", ()))
+        count = max([*map(len, flips), *set(lengths), 1])
+        is_shared = flips and all(flip == flips[0] for flip in flips) and len(flips[0]) == count
+        return options | {"points": count} | ({"flip": flips[0]} if is_shared else {})
+
+    def open_container(self) -> ContainerWriter:
+        return FileWriter(self.path, _FOLDERS)
+
+    def entries(self, position: int, record: Record) -> list[Entry]:
+        from packline.imaging.stored import shape_of
+
+        stem, (image,) = stem_for(self.options["naming"], position, record), record.images
+        rows = "".join(f"{' '.join(row)}\n" for row in self._rows(record.fields, shape_of(image)[:2]))
+        return [(f"images/{stem}{ending_of(image)}", image), (f"labels/{stem}.txt", rows.encode())]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.options["names"])}
+
+    def _rows(self, fields: Mapping[str, Any], size: tuple[int, ...]) -> Iterator[list[str]]:
+        from packline.imaging import masks
+
+        def shares(values: Sequence[float]) -> list[str]:
+            return [f"{min(1, max(0, value / size[at % 2])):.6f}" for at, value in enumerate(values)]
+
+        for at, (x, y, width, height) in enumerate(fields.get("boxes", ())):
+            row = shares([x + width / 2, y + height / 2, width, height])
+            if self.options.get("polygons"):
+                outline = masks.outline(masks.from_runs(fields["masks"][at])) if "masks" in fields else []
+                row = shares(outline or corners(x, y, width, height))
+            points = fields["keypoints"][at] if "keypoints" in fields else []
+            for start in range(0, 3 * self.options.get("points", 0), 3):
+                *place, state = points[start : start + 3] or (0, 0, 0)
+                row += [*shares(place), str(int(state))]
+            yield [str(self._numbers[fields["classes"][at]]), *row]
+
+    @classmethod
+    def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, bytes | Link]:
+        import yaml
+
+        files: dict[str, bytes | Link] = {}
+        data: dict[str, Any] = {}
+        for store in stores:
+            name = cls.store_name(store.split)
+            data[name] = f"images/{name}" if store.has_links else f"{store.place}/images"
+            files |= {folder + name: Link(f"{store.place}/{folder[:-1]}") for folder in _FOLDERS}
+        # A split that was packed later may know more classes.
+        options = max((store.options for store in stores), key=lambda one: len(one["names"]))
+        data["names"] = dict(enumerate(options["names"]))
+        if "points" in options:
+            data["kpt_shape"] = [options["points"], 3]
+        if "flip" in options:
+            data["flip_idx"] = options["flip"]
+        text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
+        return files | {"data.yaml": f"# Each pack writes this file anew, so edit a copy.\n{text}".encode()}
+
+    def owns(self, name: str) -> bool:
+        # The trainer's cache would be stale in a new store.
+        return name == "labels.cache" or bool(_OWN_FILE.fullmatch(name))
+
+    def would_read(self, name: str) -> bool:
+        return name.startswith(_FOLDERS)
+
+
+YOLO = Format(lambda path: [], YoloReader, YoloWriter)

@@ -1,0 +1,80 @@
+"""Label maps. Their values are classes, so they are only ever picked, and stored without loss."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from packline.core.errors import Reason, Rejected
+from packline.imaging.decode import GREY_STRETCH, naming_damage, open_image, orientation_in
+from packline.imaging.depth import layout_of
+from packline.imaging.exact import upright
+from packline.imaging.geometry import Placement, Size
+from packline.imaging.guards import check_pixels
+from packline.imaging.signatures import identify
+
+Values = NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class LabelMap:
+    values: Values  # H x W of 8 or 16 bits, or H x W x C where colours stand for the classes
+    palette: list[int] | None = None
+    orientation: int = 1
+
+    @property
+    def size(self) -> Size:
+        return self.values.shape[1], self.values.shape[0]
+
+    def turned(self, orientation: int) -> "LabelMap":
+        return LabelMap(np.asarray(upright(Image.fromarray(self.values), orientation)), self.palette)
+
+    def placed(self, placement: Placement, ignore_label: int) -> "LabelMap":
+        """Each pixel takes the value under its centre."""
+        left, top, right, bottom = placement.visible_box
+        columns, rows = (
+            ((2 * (np.arange(start, stop) - placement.offset[axis]) + 1) * placement.original[axis])
+            // (2 * placement.scaled[axis])
+            for axis, (start, stop) in enumerate(((left, right), (top, bottom)))
+        )
+        shape = (*placement.size[::-1], *self.values.shape[2:])
+        values, seen = np.zeros(shape, self.values.dtype), np.zeros(shape[:2], bool)
+        values[top:bottom, left:right], seen[top:bottom, left:right] = self.values[rows][:, columns], True
+        return LabelMap(ignoring(values, ~seen, ignore_label), self.palette)
+
+    def encoded(self) -> bytes:
+        image = Image.fromarray(self.values)
+        if self.palette and image.mode == "L":
+            # With a short palette Pillow would write fewer bits, and cut the higher values.
+            image.putpalette((self.palette + [0] * 768)[:768])
+        image.save(out := io.BytesIO(), "PNG")
+        return out.getvalue()
+
+
+def ignoring(values: Values, where: NDArray[np.bool_], ignore_label: int) -> Values:
+    if not where.any():
+        return values
+    values = values.astype(np.uint16 if ignore_label > 255 and values.ndim == 2 else values.dtype)
+    values[where] = min(ignore_label, np.iinfo(values.dtype).max)
+    return values
+
+
+def decode_label_map(data: bytes, max_pixels: int) -> LabelMap:
+    kind = identify(data)
+    with naming_damage(data, kind):
+        image = open_image(data, kind)
+        check_pixels(*image.size, max_pixels)
+        layout, values = layout_of(image), np.array(image)
+        palette = image.getpalette() if image.mode == "P" else None
+        orientation = 1 if kind == "TIFF" else orientation_in(image.info)
+    if values.ndim == 3 and (";16" in layout or image.mode not in ("RGB", "RGBA", "LA")):
+        raise Rejected(Reason.UNSUPPORTED, "its colours cannot be kept exactly: save it with one band")
+    if layout in GREY_STRETCH:
+        values //= GREY_STRETCH[layout]
+    labels = values.astype(np.uint8 if values.itemsize == 1 else np.uint16)
+    if not np.array_equal(labels, values):
+        raise Rejected(Reason.UNSUPPORTED, "its values are not all whole numbers from 0 to 65,535")
+    return LabelMap(labels, palette, orientation)

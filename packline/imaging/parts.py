@@ -1,0 +1,97 @@
+"""A record's other pictures go where its image went: label maps, and photos of any scale."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from PIL import Image
+
+from packline.core.bundles import bundled, unbundled
+from packline.core.errors import Reason, Rejected
+from packline.core.pixel_settings import PartSettings, PixelSettings
+from packline.core.schema import FieldType
+from packline.imaging import render
+from packline.imaging.encode import check_fits, encode
+from packline.imaging.geometry import Placement, Size, turned
+from packline.imaging.guards import rejecting, strict_and_quiet
+from packline.imaging.label_maps import decode_label_map
+from packline.imaging.signatures import identify
+from packline.imaging.stored import decode_stored
+
+
+def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> render.Rendered:
+    """Each value is a bundle, if the item has any of the parts."""
+    image, given = unbundled(data)
+    rendered = render.render(image, settings)
+    made: dict[str, list[bytes]] = {}
+    for name in (name for name in parts.types if name in given):
+        try:
+            with rejecting(), strict_and_quiet(identify(given[name]), settings.max_pixels):
+                if parts.types[name] == FieldType.LABEL_MAP:
+                    made[name] = list(_label_maps(given[name], rendered, settings, parts))
+                else:
+                    made[name] = list(_photos(given[name], rendered, settings))
+        except Rejected as error:
+            raise Rejected(error.reason, f"in its {name}, {error.detail}") from None
+    if not made:
+        return rendered
+    values = (
+        bundled(value, {name: own[size] for name, own in made.items()})
+        for size, value in enumerate(rendered.values)
+    )
+    return dataclasses.replace(rendered, values=tuple(values))
+
+
+def _other_size(size: Size, original: Size) -> Rejected:
+    return Rejected(Reason.MALFORMED, "{}x{} does not fit the image's {}x{}".format(*size, *original))
+
+
+def _label_maps(
+    data: bytes, rendered: render.Rendered, settings: PixelSettings, parts: PartSettings
+) -> Iterator[bytes]:
+    labels, first = decode_label_map(data, settings.max_pixels), rendered.placements[0]
+    in_file, tag = turned(first.original, first.orientation), rendered.orientation
+    is_upright = parts.upright or labels.orientation != 1
+    labels = labels.turned(labels.orientation)
+    fitting = [
+        turn for turn in ((tag, 1) if is_upright else (1, tag)) if turned(in_file, turn) == labels.size
+    ]
+    if not fitting:
+        raise _other_size(labels.size, first.original)
+    if fitting[0] != first.orientation:
+        # Back to the file's pixels. All turns but the two quarter turns undo themselves.
+        labels = labels.turned({6: 8, 8: 6}.get(fitting[0], fitting[0])).turned(first.orientation)
+    return (labels.placed(placement, parts.ignore_label).encoded() for placement in rendered.placements)
+
+
+def _photos(data: bytes, rendered: render.Rendered, settings: PixelSettings) -> Iterator[bytes]:
+    is_resized = any(at.size != at.original or at.resized for at in rendered.placements)
+    codec = "raw" if is_resized else settings.codec
+    whole = render.render(data, dataclasses.replace(settings, mode="none", sizes=(), codec=codec))
+    size, original = whole.placements[0].original, rendered.placements[0].original
+    # Each edge may have been rounded to a whole pixel.
+    if abs(size[0] * original[1] - size[1] * original[0]) > max(sum(size), sum(original)):
+        raise _other_size(size, original)
+    for placement in rendered.placements:
+        if not is_resized:
+            yield whole.values[0]
+            continue
+        pixels = decode_stored(whole.values[0], alpha=not whole.values[0].startswith(b"P6"))
+        image = _at_its_scale(Image.fromarray(pixels), placement, settings)
+        check_fits(image.size, kind := render.codec_for(identify(data), settings))
+        yield encode(image, kind, settings.quality, exact=settings.exact)
+
+
+def _at_its_scale(image: Image.Image, placement: Placement, settings: PixelSettings) -> Image.Image:
+    scale = image.width / placement.original[0], image.height / placement.original[1]
+    left, top, right, bottom = (round(edge * scale[at % 2]) for at, edge in enumerate(placement.visible_box))
+    kept = [min(edge * scale[at % 2], image.size[at % 2]) for at, edge in enumerate(placement.kept)]
+    name = "bilinear" if settings.filter == "albumentations" else settings.filter
+    visible = image.resize(
+        (max(1, right - left), max(1, bottom - top)),
+        Image.Resampling[name.upper()],
+        (kept[0], kept[1], kept[2], kept[3]),
+    )
+    width, height = (max(1, round(edge * by)) for edge, by in zip(placement.size, scale, strict=True))
+    canvas = Image.new(image.mode, (width, height))
+    canvas.paste(visible, (left, top))
+    return canvas

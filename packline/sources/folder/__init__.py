@@ -1,0 +1,1 @@
+"""Folders of images, whose names may give splits, classes and parts."""

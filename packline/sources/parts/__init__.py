@@ -1,0 +1,1 @@
+"""Records of several pictures, each in a file of its own."""

@@ -1,0 +1,1 @@
+"""Datasets in the layout of Pascal VOC."""

@@ -1,0 +1,75 @@
+"""A dataset's YAML: its splits, class names and keypoints. No other key is read, `download` least of all."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from packline.core.errors import UsageError
+from packline.core.recipe.yaml_file import parse_yaml
+from packline.core.splits import split_named
+
+MOST_CLASSES = 100_000
+
+
+@dataclass
+class Description:
+    root: str = ""
+    # Each split's folders and list files, as written.
+    splits: dict[str, list[str]] = field(default_factory=dict)
+    names: dict[int, str] | None = None
+    points: tuple[int, int] | None = None  # how many, and the numbers for each
+    flip: list[int] | None = None
+
+    def spellings(self, entry: str) -> Iterator[str]:
+        """What a path may mean within the dataset. Exports keep their own machine's folders, or a spare `../`."""
+        parts = posixpath.normpath(posixpath.join(self.root, entry).replace("\\", "/")).split("/")
+        tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        yield from (
+            tail.removeprefix(".") if tail == "." else tail
+            for tail in tails
+            if not tail.startswith(("/", ".."))
+        )
+        if entry in (".", "./"):
+            yield ""
+
+
+def read_description(text: str, name: str) -> Description:
+    document = parse_yaml(text, name, as_written=True)
+    if not isinstance(document, dict):
+        raise UsageError(f"{name} should hold the keys train and names.")
+    given = {str(key).lower(): value for key, value in document.items() if value not in (None, "")}
+    found = Description(root=str(given.get("path", "")))
+    for key, value in given.items():
+        if split := split_named(key):
+            found.splits[split] = list(map(str, value if isinstance(value, list) else [value]))
+    try:
+        found.names = _names(given.get("names"), given.get("nc"))
+        if "kpt_shape" in given:
+            count, numbers = map(int, given["kpt_shape"])
+            found.points, found.flip = (count, numbers), list(map(int, given.get("flip_idx", ()))) or None
+            if (
+                numbers not in (2, 3)
+                or not 0 < count < 10_000
+                or sorted(found.flip or range(count)) != [*range(count)]
+            ):
+                raise ValueError("kpt_shape is a count and 2 or 3, and flip_idx has each point once")
+    except (ValueError, TypeError, OverflowError) as error:
+        raise UsageError(f"{name} cannot be read as a YOLO dataset: {error}.") from None
+    return found
+
+
+def _names(names: Any, count: Any) -> dict[int, str] | None:
+    if count is not None and not 0 <= int(count) <= MOST_CLASSES:
+        raise ValueError(f"nc is not between 0 and {MOST_CLASSES:,}")
+    if names is None:
+        return None if count is None else {label: str(label) for label in range(int(count))}
+    if not isinstance(names, list | dict):
+        raise ValueError("names is neither a list nor a map")
+    found = {
+        int(label): str(name)
+        for label, name in (enumerate(names) if isinstance(names, list) else names.items())
+    }
+    if count is not None and int(count) != len(found):
+        raise ValueError(f"nc is {count}, and there are {len(found)} names")
+    return found
