@@ -12,6 +12,7 @@ from packline.core.recipe.loading import load_request
 from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import IndexedStore, published
+from packline.formats.numbered import InfinityGanWriter
 from packline.launch import launch_pack, launch_repair
 from packline.pipeline.resolve import resolve
 from packline.pipeline.store_plans import store_name
@@ -63,7 +64,19 @@ def prepare(
     for (most, digits), splits in runs.items():
         run = {**keys, "split.only": splits, "split.limit": most, "output.digits": digits}
         reports.append(launch_pack(None, None, None, run, overwrite))
-    return _joined(reports)
+    report = _joined(reports)
+    report["warnings"] += _unreadable_widths(output, stores)
+    return report
+
+
+def _unreadable_widths(output: OutputFolder, stores: Mapping[str, IndexedStore]) -> list[str]:
+    wanted = InfinityGanWriter.default_digits(output.path)
+    return [
+        f"The keys of {store.name} have {digits} digits, and InfinityGAN's reader asks for {wanted} in a folder "
+        f"named {output.path.name}: pack it with --set output.digits={wanted} --overwrite."
+        for store in stores.values()
+        if (digits := store.options["digits"]) != wanted
+    ]
 
 
 def _recipe(keys: Mapping[str, Any]) -> ResolvedRecipe:

@@ -21,6 +21,9 @@ from packline.report.rejects import count_reasons
 from packline.report.summaries import Sources, summarize_duplicates, summarize_store
 from packline.report.tiles import MOST_SHEETS, tiles_for
 
+# Raise it when a summary gains something, so that those on disk are made again.
+_LOOK = 2
+
 
 class PageWriter:
     def __init__(self, run: Run, built: Built) -> None:
@@ -55,7 +58,9 @@ class PageWriter:
         return state.not_whole("Some keys are missing.")
 
     def summary_of(self, store: IndexedStore) -> Summary | None:
-        name = f"store{digest_of(store.name)[:8]}-{digest_of([digest_of_indexes([store]), self._tiles])}"
+        name = (
+            f"store{digest_of(store.name)[:8]}-{digest_of([digest_of_indexes([store]), self._tiles, _LOOK])}"
+        )
         sources = self._sources.get(store.name)
         return self._kept_or_made(
             name, lambda: self._run.workers.run(summarize_store, store, sources, self._tiles)

@@ -41,7 +41,7 @@ def _bars(counts: Mapping[str, Mapping[str, float]], names: Iterable[str]) -> li
 
 def _charts(surveys: Mapping[str, Summary]) -> dict[str, Any]:
     def of(kind: str) -> dict[str, dict[str, int]]:
-        return {title: survey[kind] for title, survey in surveys.items()}
+        return {title: survey.get(kind, {}) for title, survey in surveys.items()}
 
     classes: Counter[str] = sum(map(Counter, of("classes").values()), Counter())
     by_count = [name for name, _ in classes.most_common()]
@@ -53,6 +53,14 @@ def _charts(surveys: Mapping[str, Summary]) -> dict[str, Any]:
         "shapes": _bars(of("shapes"), first["shapes"]),
         "classes": _bars(of("classes"), by_count),
         "class_count": len(classes),
+        "objects": _bars(of("objects"), first.get("objects", ())),
+        # A split with no labels at all, such as a test set, lacks nothing in particular.
+        "lacking": {
+            title: lacks
+            for title, survey in surveys.items()
+            if survey["classes"] and not survey["sampled"]
+            if (lacks := [name for name, _ in classes.most_common() if name not in survey["classes"]])
+        },
         "sampled": any(survey["sampled"] for survey in surveys.values()),
     }
 

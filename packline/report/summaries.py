@@ -10,6 +10,7 @@ from typing import Any
 from packline.core.bundles import unbundled
 from packline.core.errors import DataError, PacklineError, Rejected
 from packline.core.recipe.model import ResolvedRecipe
+from packline.core.schema import Schema
 from packline.dataset.digests import pixel_settings
 from packline.dataset.duplicates.groups import Duplicates, Member
 from packline.dataset.index import Index
@@ -77,7 +78,7 @@ class _Viewer:
     def member(self, member: Member) -> tiles.Tile:
         tile = self.stored(member.position) if member.position is not None and self.records else None
         tile = tile or self.original(member.rank) or tiles.absent(json.loads(member.id), "not at hand")
-        bare = {key: value for key, value in tile.items() if key not in ("boxes", "text")}
+        bare = {key: value for key, value in tile.items() if key not in ("boxes", "text", "other")}
         return bare | {"label": member.split + ", dropped" * (member.position is None)}
 
 
@@ -101,7 +102,7 @@ def summarize_store(
     pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
     marker.begin(0, timed=False)
     if viewer.index:
-        _count_all(viewer.index, tally)
+        _count_all(viewer.index, viewer.records.schema if viewer.records else Schema({}), tally)
     elif viewer.records:
         _count_some(viewer.records, tally)
     return {
@@ -113,11 +114,12 @@ def summarize_store(
     }
 
 
-def _count_all(index: Index, tally: Tally) -> None:
+def _count_all(index: Index, schema: Schema, tally: Tally) -> None:
     for size in index.count_sizes():
         tally.add_size(*size)
     for fields, count in index.packed_fields():
         tally.add_classes(tiles.class_names(fields), count)
+        tally.add_boxes(schema.boxes_in(fields) or (), count)
 
 
 def _count_some(records: Records, tally: Tally) -> None:
@@ -125,6 +127,7 @@ def _count_some(records: Records, tally: Tally) -> None:
         with suppress(DataError):
             record = records.record(position, len(records.format.sizes) - 1)
             tally.add_classes(tiles.class_names(record))
+            tally.add_boxes(records.schema.boxes_in(record) or ())
             if records.format.array_layout() is None:
                 tally.add_size(*record["image"].shape[1::-1])
 

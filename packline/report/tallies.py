@@ -1,4 +1,4 @@
-"""What the charts count: sizes, shapes and classes."""
+"""What the charts count: sizes, shapes, classes and objects."""
 
 import bisect
 import itertools
@@ -16,6 +16,8 @@ _SIZES = (
 )
 _RATIOS = (0.5, 0.7, 0.95, 1.05, 1.42, 2.0)
 _SHAPES = ("taller than 1:2", "about 2:3", "about 3:4", "square", "about 4:3", "3:2 to 2:1", "2:1 and wider")
+_OBJECT_EDGES = (8, 32, 96, 256)
+_OBJECT_SIZES = ("under 8", "8 to 31", "32 to 95", "96 to 255", "256 and up")
 # A label that is different for each record would take memory without end.
 _MOST_CLASSES = 25_000
 
@@ -24,6 +26,11 @@ class Tally:
     def __init__(self) -> None:
         self._sizes, self._shapes = dict.fromkeys(_SIZES, 0), dict.fromkeys(_SHAPES, 0)
         self._classes: Counter[Any] = Counter()
+        self._objects = dict.fromkeys(_OBJECT_SIZES, 0)
+
+    def add_boxes(self, boxes: Iterable[list[float]], count: int = 1) -> None:
+        for _, _, width, height in boxes:
+            self._objects[_OBJECT_SIZES[bisect.bisect(_OBJECT_EDGES, abs(width * height) ** 0.5)]] += count
 
     def add_size(self, width: int, height: int, count: int = 1) -> None:
         if width and height:
@@ -39,4 +46,9 @@ class Tally:
         classes: Counter[str] = Counter()
         for name, count in self._classes.items():
             classes[short(name, 40)] += count
-        return {"sizes": self._sizes, "shapes": self._shapes, "classes": dict(classes)}
+        return {
+            "sizes": self._sizes,
+            "shapes": self._shapes,
+            "classes": dict(classes),
+            "objects": self._objects,
+        }

@@ -2,12 +2,15 @@
 
 import base64
 import io
+import sys
 import zlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from packline.core.bundles import unbundled
 from packline.core.errors import DataError, Rejected
 from packline.core.pixel_settings import Orientation
-from packline.core.schema import Fields
+from packline.core.schema import Fields, FieldType, Schema
 from packline.core.wording import printable
 from packline.dataset.records import Records
 
@@ -20,7 +23,7 @@ MOST_SHEETS = 8
 _MOST_TILES, _MOST_TILES_A_SHEET = 96, 24
 _EDGE = 256
 _MOST_BYTES = 15_000
-_MOST_BOXES = 40
+_MOST_BOXES, _MOST_POINTS = 40, 21
 _COLOURS = 8  # as many as the page's style has
 
 
@@ -42,12 +45,17 @@ def _as_uri(image: "Image.Image") -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(out.getvalue()).decode()}"
 
 
-def picture(name: object, data: bytes, orientation: Orientation = "ignore") -> Tile:
+def picture(
+    name: object,
+    data: bytes,
+    orientation: Orientation = "ignore",
+    drawn_on: Callable[["Image.Image"], "Image.Image"] = lambda image: image,
+) -> Tile:
     """Raises Rejected."""
     from packline.imaging.render import preview  # only workers load the codecs
 
     image, (width, height) = preview(data, _EDGE, orientation)
-    return {"name": short(name, 60), "src": _as_uri(image), "width": width, "height": height}
+    return {"name": short(name, 60), "src": _as_uri(drawn_on(image)), "width": width, "height": height}
 
 
 def absent(name: object, why: str) -> Tile:
@@ -73,7 +81,7 @@ def of_record(records: Records, position: int) -> Tile:
                 **absent(fields["id"], "arrays"),
                 "text": short(", ".join(records.format.array_layout() or ())),
             }
-        tile = picture(fields["id"], records.image(position, label))
+        tile = _with_parts(records.schema, fields, records.image(position, label))
     except (DataError, Rejected):
         return {**absent(f"record {position}", "cannot be read"), "failed": True}
     captions, names = fields.get("captions"), class_names(fields)
@@ -82,7 +90,31 @@ def of_record(records: Records, position: int) -> Tile:
     if (boxes := records.schema.boxes_in(fields)) is None:
         return tile | {"label": short(", ".join(map(str, names[:5])), 60)}
     named = zip(boxes[:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
-    return tile | {"boxes": [outline(tile, box, short(name, 24)) for box, name in named]}
+    outlines = [outline(tile, box, short(name, 24)) for box, name in named]
+    for one, points in zip(outlines, fields.get(records.schema.keypoints or "") or (), strict=False):
+        seen = [points[at : at + 2] for at in range(0, len(points) - 2, 3) if points[at + 2]]
+        one["points"] = [outline(tile, [*point, 0, 0])["at"][:2] for point in seen[:_MOST_POINTS]]
+    return tile | {"boxes": outlines}
+
+
+def _with_parts(schema: Schema, fields: Fields, value: bytes) -> Tile:
+    """The photo under its first label map or its objects' masks, and beside the second photo of a pair."""
+    from packline.imaging.label_maps import decode_label_map
+    from packline.report import overlays
+
+    photo, parts = unbundled(value)
+    label_map, other = (
+        next((name for name in parts if schema.parts.get(name) is kind), None)
+        for kind in (FieldType.LABEL_MAP, FieldType.PHOTO)
+    )
+
+    def drawn_on(image: "Image.Image") -> "Image.Image":
+        if label_map:
+            return overlays.with_label_map(image, decode_label_map(parts[label_map], sys.maxsize).values)
+        return overlays.with_masks(image, (fields.get(schema.masks or "") or [])[:_MOST_BOXES])
+
+    tile = picture(fields["id"], photo, drawn_on=drawn_on)
+    return tile | {"other": picture(other, parts[other])} if other else tile
 
 
 def outline(tile: Tile, box: list[float], name: str = "") -> dict[str, Any]:

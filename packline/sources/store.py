@@ -2,6 +2,7 @@
 
 import json
 import re
+import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -19,6 +20,7 @@ from packline.formats.shard_names import skips_numbers
 from packline.formats.sharded import ShardReader
 from packline.sources import tf_objects
 from packline.sources.unread import rest_of
+from packline.storage.scratch import packed, scratch
 from packline.storage.trees.base import Skip
 from packline.storage.trees.roots import folder_tree
 
@@ -75,11 +77,13 @@ class StoreSource:
                     self._from_store(name, records, with_fields=layout is None),
                     records.format.texts,
                 )
-            for item in items:
-                yield from (
-                    tf_objects.read_objects(item) if tf_objects.has_objects(item, records.schema) else ()
-                )
-                yield self._fitted(item, records, split)
+            with scratch("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID") as seen:
+                for item in items:
+                    if tf_objects.has_objects(item, records.schema):
+                        yield from tf_objects.read_objects(item)
+                    self._fit(item, records, split)
+                    yield from () if records.index else _made_unique(item, records, seen)
+                    yield item
             yield from (Text(split, text.id, text.text, text.image_ids) for text in texts())
             yield from () if records.index else _passed_over(records)
         if self._path.is_dir() and not isinstance(self._found, PublishedStores):
@@ -107,14 +111,13 @@ class StoreSource:
             )
             yield from (one for one in rest if isinstance(one, Unread))
 
-    def _fitted(self, item: Item, records: Records, split: str | None) -> Item:
+    def _fit(self, item: Item, records: Records, split: str | None) -> None:
         """Its objects fit the size that is taken, and augmented copies get ids of their own."""
         size = records.format.sizes[size_number(records.store, self._size)]
         item.split, item.fields = split, records.schema.for_size(dict(item.fields), size)
         copy = item.fields.get("copy")
         if type(copy) is int and copy and (not records.entry or records.entry.recipe.get("augment")):
             item.id = f"{item.id}#{copy}"
-        return item
 
     def _from_index(self, name: str, records: Records, index: Index) -> Iterator[Item]:
         size = size_number(records.store, self._size)
@@ -160,6 +163,13 @@ class StoreSource:
         if found != fingerprint:
             raise Rejected(Reason.MISSING, "the store changed after it was listed")
         return image
+
+
+def _made_unique(item: Item, records: Records, seen: sqlite3.Connection) -> Iterator[Doubt]:
+    """Many writers count each shard's samples from 0."""
+    if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", (packed(str(item.id)),)).rowcount:
+        item.id = f"{records.format.keys_at(item.location[1])[0]}/{item.id}"
+        yield Doubt(item.id, "Samples repeat an earlier one's key", "each has its place put before its id")
 
 
 def _fingerprint(records: Records, row: IndexRow, size: int) -> str:

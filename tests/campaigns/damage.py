@@ -29,7 +29,7 @@ from tests.support.specimens import (
 )
 
 _PHOTOS = 24
-_IMAGE_KEY = re.compile(r"data\.mdb/[0-9]+-[0-9]+|\./[0-9]+|imgs/.*\.jpg|.*\.png")
+_IMAGE_KEY = re.compile(r"data\.mdb/[0-9]+-[0-9]+|\./[0-9]+|.*\.(jpg|png)|labels/.*|image\.lmdb/data.*")
 # These have containers of their own, and so get a larger share.
 _ROUND = [*FLAGS, "tfrecord", "folder", "webdataset"]
 
@@ -47,7 +47,7 @@ class Specimen:
 
     def __init__(self, folder: Path, form: str) -> None:
         self._whole, self.output = folder / "whole", folder / "out"
-        source = write_source(folder / "source", _PHOTOS)
+        source = write_source(folder / "source", _PHOTOS, form=form)
         if not (report := forked_command(*pack_command(source, self.output, form)))["ok"]:
             raise SystemExit(report["error"])
         (self._store,) = stores_in(self.output)

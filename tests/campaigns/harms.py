@@ -120,7 +120,7 @@ def alter_file(store: Path, dice: random.Random) -> None:
 
 
 def _data_files(store: Path) -> list[Path]:
-    return [file for file in files_of(store) if file.suffix in (".png", *SHARD_SUFFIXES)]
+    return [file for file in files_of(store) if file.suffix in (".png", ".jpg", *SHARD_SUFFIXES)]
 
 
 def swap_files(store: Path, dice: random.Random) -> None:
@@ -160,6 +160,10 @@ def harm_texts(store: Path, dice: random.Random) -> None:
     _any_harm(next(store.glob("*.jsonl")), dice)
 
 
+def harm_meta_info(store: Path, dice: random.Random) -> None:
+    _any_harm(next(store.glob("*/meta_info.txt")), dice)
+
+
 def harm_index(store: Path, dice: random.Random) -> None:
     _any_harm(next(store.parent.glob("index/*.sqlite")), dice)
 
@@ -170,7 +174,9 @@ def harms_for(form: str) -> list[Harm]:
     in_lmdb: list[Harm] = [*anywhere, delete_key, alter_value, swap_values, add_key]
     in_lmdb += [flip_bytes_in_lmdb, garble_page_header, zero_page] * 2
     special: dict[str, list[Harm]] = {
-        "folder": in_files,
+        **dict.fromkeys(("folder", "yolo", "coco"), in_files),
+        "tf-detection": [*in_files, cut_between_records],
+        "basicsr": [*in_lmdb, harm_meta_info],
         "tfrecord": [*in_files, *[cut_between_records, harm_layout] * 2],
         "webdataset": [*in_files, *[cut_between_members] * 2],
         "cn-clip": [*in_lmdb, harm_texts],

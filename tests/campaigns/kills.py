@@ -59,7 +59,7 @@ class Scenario:
     def __init__(self, folder: Path, form: str, is_repack: bool) -> None:
         self.name = f"{form} {'repack' if is_repack else 'first pack'}"
         self._output, self._start = folder / "out", folder / "start"
-        source = write_source(folder / "source", _PHOTOS, _PADDED_TO)
+        source = write_source(folder / "source", _PHOTOS, _PADDED_TO, form)
         self._command = pack_command(source, self._output, form, "--valid", "0.3", "--workers", "2")
         self._old: dict[str, Contents] = {}
         if is_repack:
@@ -68,8 +68,9 @@ class Scenario:
             self._output.rename(self._start)
             for number in range(0, _PHOTOS, 6):
                 (source / f"{number:04}.jpg").unlink()
-                write_photo(source / f"{number + 1:04}.jpg", 1000 + number, _PADDED_TO)
-                write_photo(source / f"{number + 3:04}-new.jpg", 2000 + number, _PADDED_TO)
+                (source / f"{number:04}.txt").unlink()
+                write_photo(source / f"{number + 1:04}.jpg", 1000 + number, _PADDED_TO, form)
+                write_photo(source / f"{number + 3:04}-new.jpg", 2000 + number, _PADDED_TO, form)
         self._seconds = _timed(self._command)
         self._new = read_output(self._output)
 

@@ -64,10 +64,12 @@ def test_a_harm_that_changes_nothing_fails_the_test(tmp_path):
         harmed_copy(store.parent, add_unread_file, tmp_path, 1)
 
 
-@pytest.mark.parametrize("form", ["lmdb", "tfrecord", "webdataset", "folder", "cn-clip"])
+@pytest.mark.parametrize(
+    "form", ["lmdb", "tfrecord", "webdataset", "folder", "cn-clip", "yolo", "coco", "tf-detection", "basicsr"]
+)
 def test_verify_finds_every_kind_of_damage(tmp_path, form):
     whole = tmp_path / "whole"
-    succeeds(*pack(write_source(tmp_path / "source", 12), whole, form))
+    succeeds(*pack(write_source(tmp_path / "source", 12, form=form), whole, form))
     with closing(Pool(1)) as workers:
         for number, harm in enumerate(harms.harms_for(form)):
             assert not verifies(workers, harmed_copy(whole, harm, tmp_path, number)), harm.__name__

@@ -21,7 +21,12 @@ FLAGS = {
     "infinitygan": "--size 32",
     "diffae": "--size 32",
     "stylegan2": "--size 16,32",
+    "yolo": "--size 32",
+    "coco": "--size 32",
+    "tf-detection": f"--size 32 --set output.shard_records={SHARD_RECORDS}",
+    "basicsr": "--size 32",
 }
+WITH_BOXES = ("yolo", "coco", "tf-detection")
 SHARD_SUFFIXES = (".tfr", ".tar")
 UNREADABLE = "unreadable"
 
@@ -29,19 +34,20 @@ UNREADABLE = "unreadable"
 Contents = dict[str, str]
 
 
-def write_photo(path: Path, seed: int, padded_to: int = 0) -> None:
+def write_photo(path: Path, seed: int, padded_to: int = 0, form: str = "") -> None:
     """Padding makes a small picture count as a large one, so that a few fill a chunk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     corners = Image.frombytes("RGB", (6, 6), random.Random(seed).randbytes(108))
     corners.resize((64, 48), Image.Resampling.BICUBIC).save(path, "JPEG")
     if padded_to:
         os.truncate(path, padded_to)
-    path.with_suffix(".txt").write_text(f"picture {seed}")
+    box = f"{seed % 3} 0.5 0.5 0.{20 + seed % 70} 0.25"
+    path.with_suffix(".txt").write_text(box if form in WITH_BOXES else f"picture {seed}")
 
 
-def write_source(folder: Path, count: int, padded_to: int = 0) -> Path:
+def write_source(folder: Path, count: int, padded_to: int = 0, form: str = "") -> Path:
     for number in range(count):
-        write_photo(folder / f"{number:04}.jpg", number, padded_to)
+        write_photo(folder / f"{number:04}.jpg", number, padded_to, form)
     return folder
 
 
@@ -50,7 +56,7 @@ def pack_command(source: Path, output: Path, form: str, *more: str) -> list[str]
 
 
 def stores_in(output: Path) -> list[Path]:
-    return sorted([*output.glob("train*"), *output.glob("valid*"), *output.glob("serialized_*")])
+    return sorted([*output.glob("train*"), *output.glob("val*"), *output.glob("serialized_*")])
 
 
 def files_of(store: Path) -> list[Path]:

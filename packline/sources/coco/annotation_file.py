@@ -92,8 +92,8 @@ class AnnotationFile:
             ((key + _AS_TEXT, key) for key in self._clashing),
         )
         settings, kind = self._settings, self._file.kind
-        # An export has nothing but its objects, and nor has a file of keypoints.
-        is_export = kind is None and not self._layout.is_single_file
+        # A folder with no captions has nothing but its objects, and nor has a file of keypoints.
+        is_export = kind != "captions" and not self._layout.is_single_file
         has_points = settings.keypoints or (kind == KEYPOINTS and settings.keypoints is None)
         reads_objects = (
             settings.instances or settings.masks or has_points or (is_export and self._has_boxes())
