@@ -2,6 +2,9 @@ import os
 from contextlib import contextmanager
 
 import httpx
+
+# Prefect closes the log handlers that it finds, and TensorFlow's would take pytest's captured stderr along.
+import prefect.main  # noqa: F401
 import pytest
 from prefect.settings import temporary_settings
 

@@ -37,8 +37,8 @@ class Images:
         )
         stated = self._images.count("num_images")
         # The old script counts a repeated id twice, so this need not be damage.
-        if stated not in (None, len(self)):
-            warnings.warn(f"{folder} holds {len(self)} images, but num_images says {stated}.", stacklevel=2)
+        if stated not in (None, count := len(self._keys)):
+            warnings.warn(f"{folder} holds {count} images, but num_images says {stated}.", stacklevel=2)
 
     def __len__(self) -> int:
         return len(self._keys)

@@ -94,9 +94,9 @@ class EvalTxtDataset(clip.Texts, _Joinable):
         self,
         jsonl_filename: str | os.PathLike[str],
         max_txt_length: int = 24,
-        tokenizer: Tokenizer | None = None,
+        tokenizer: Tokenizer = _HUB_TOKENIZER,
     ) -> None:
-        if tokenizer is None:
+        if tokenizer == _HUB_TOKENIZER:
             tokenizer = _installed("vocab.txt") or _HUB_TOKENIZER
         super().__init__(jsonl_filename, tokenizer, max_txt_length)
 
@@ -123,7 +123,9 @@ def get_eval_img_dataset(args: Any) -> DataInfo:
     return _sequential(images, args.img_batch_size)
 
 
-def get_eval_txt_dataset(args: Any, max_txt_length: int = 24, tokenizer: Tokenizer | None = None) -> DataInfo:
+def get_eval_txt_dataset(
+    args: Any, max_txt_length: int = 24, tokenizer: Tokenizer = _HUB_TOKENIZER
+) -> DataInfo:
     return _sequential(EvalTxtDataset(args.text_data, max_txt_length, tokenizer), args.text_batch_size)
 
 

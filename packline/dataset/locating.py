@@ -15,6 +15,8 @@ from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 from packline.formats.shard_names import split_in_name
 from packline.storage.urls import is_url
 
+_LMDBS_OWN = ("data.mdb", "lock.mdb")
+
 
 def on_disk(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
     """The path itself, or a cached copy of what is at a URL."""
@@ -68,7 +70,7 @@ def _children(path: Path) -> list[Path]:
         return []
     with os.scandir(path) as entries:
         names = [entry.name for entry in entries if entry.is_dir() or entry.name.endswith((".lmdb", ".mdb"))]
-    return [path / name for name in sorted(names) if not name.startswith(".")]
+    return [path / name for name in sorted(names) if not name.startswith(".") and name not in _LMDBS_OWN]
 
 
 def _foreign(path: Path) -> list[StoreRef]:

@@ -18,12 +18,9 @@ def _tinted(photo: Image.Image, numbers: NDArray[np.int32]) -> Image.Image:
 
 def with_label_map(photo: Image.Image, values: NDArray[np.integer]) -> Image.Image:
     numbers = values.astype(np.int32)
-    return _tinted(
-        photo,
-        numbers[..., :3] @ np.array([1, 7, 49], np.int32)[: numbers.shape[2]]
-        if numbers.ndim == 3
-        else numbers,
-    )
+    if numbers.ndim == 3:
+        numbers = numbers @ np.array([1, 7, 49, 0], np.int32)[: numbers.shape[2]]
+    return _tinted(photo, numbers)
 
 
 def with_masks(photo: Image.Image, masks: list[object]) -> Image.Image:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from packline.core.splits import split_named, split_of_folder
@@ -138,14 +139,14 @@ class Layout:
         parents = {root[:-1] for root in by_root}
         if len(parents) > 1:
             return self._above_or_below(below, parents, depth)
-        while (name := _only_top(below)) and len({rest[1:2] for rest in below.values()} - {()}) > 1:
-            if any(len(rest) == 1 for rest in below.values()):
-                break
-            below = {folder: rest[1:] for folder, rest in below.items()}
+        levels = zip(*below.values(), strict=False)
+        shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+        if shared and all(len(rest) > len(shared) for rest in below.values()):
             self.notices.append(
-                f"All images are under {name}/, so the folders in it are taken for the classes: "
+                f"All images are under {'/'.join(shared)}/, so the folders in it are taken for the classes: "
                 "if it is the one class, set source.layout to top."
             )
+            return {folder: rest[len(shared) :] for folder, rest in below.items()}
         return below
 
     def _above_or_below(

@@ -14,6 +14,7 @@ from PIL import Image
 from packline import clip
 from packline.compat import cn_clip
 from packline.core.errors import DataError, UsageError
+from tests.support.sources import json_lines, write
 
 VOCAB = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "\u2028", "猫", '"', "cat", "##s", "cafe", *"0123456789"]
 MODES = {"1": "RGB", "10": "L", "2": "P", "3": "RGBA", "4": "CMYK", "5": "1", "cat": "LA"}
@@ -79,7 +80,7 @@ def test_texts_become_word_pieces(encoding, split):
     assert [(text_id, tokens.tolist()) for text_id, tokens in texts] == [
         ("007", [2, 6, 7, 8, 6, 5, 9, 1, 3, 0]),
         (8, [2, 5, 5, 5, 5, 5, 5, 5, 5, 3]),
-        (9, [2, 3, 0, 0, 0, 0, 0, 0, 0, 0]),
+        (9, [2, 1, 3, 0, 0, 0, 0, 0, 0, 0]),
     ]
     assert texts[0][1].dtype == np.int64
 
@@ -189,3 +190,14 @@ def test_the_old_names_give_tensors(split):
     assert tokens.tolist() == [[2, 10 + n, 3] for n in range(7)]
     ((widths, labels),) = cn_clip.get_zeroshot_dataset(args, lambda image: image.width).dataloader
     assert (widths.tolist(), labels.tolist()) == ([31] * 5, [0, 1, 1, 2, 2])
+
+
+def test_offline_texts_use_the_installed_vocabulary_and_its_rules(tmp_path, monkeypatch):
+    words = [*VOCAB[:4], "iphone", "\U0002b820", "a"]
+    write(tmp_path, {"cn_clip/__init__.py": "", "cn_clip/clip/vocab.txt": "\n".join(words)})
+    write(tmp_path, {"t.jsonl": json_lines({"text_id": 1, "text": "iPhone\uf8ff a\U0002b820a"})})
+    monkeypatch.syspath_prepend(tmp_path)
+    texts = cn_clip.EvalTxtDataset(tmp_path / "t.jsonl", 7)
+    assert texts[0][1].tolist() == [2, 1, 6, 5, 6, 3, 0]
+    assert (texts.max_txt_length, cn_clip._preprocess_text("“A”")) == (7, '"a"')
+    assert cn_clip._convert_to_rgb(Image.new("L", (1, 1))).mode == "RGB"

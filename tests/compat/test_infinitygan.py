@@ -152,3 +152,9 @@ def test_a_key_that_the_config_lacks_is_named(key, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     configure(tmp_path, **{key: None})
     assert f"data_params.{key}" in refused(*COMMAND)
+
+
+def test_an_adopted_store_that_its_reader_would_miss_is_warned_of(output, tmp_path):
+    configure(tmp_path, dataset="InOut")
+    write_numbered(tmp_path / "lmdb/InOut/train", range(6), length=6, digits=8)
+    assert "reader asks for 5" in " ".join(succeeds(*COMMAND, "--train_only")["warnings"])

@@ -5,7 +5,7 @@ import pytest
 
 from packline.core.errors import UsageError
 from packline.core.text import as_text
-from packline.sources.lines import lines, read_span
+from packline.sources.tsv.spans import lines, read_span
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 

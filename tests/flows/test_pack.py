@@ -27,7 +27,8 @@ def test_the_flow_script_packs_coco_on_its_own_server_and_bare_lmdb_reads_it(tmp
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("Record 0: id 1,")
     said = done.stderr.splitlines()
-    assert len(said) == 7 and said[-1].endswith("packline.open('packed/demo', split='train')")
+    assert said[0].startswith("Read as coco: 24 train, 8 valid")
+    assert len(said) == 10 and said[-1].endswith("packline.open('packed/demo', split='train')")
 
     for split, name, count in (("train", "train2017", 24), ("valid", "val2017", 8)):
         listed = json.loads((tmp_path / f"datasets/demo/annotations/captions_{name}.json").read_text())

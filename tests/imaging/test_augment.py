@@ -62,7 +62,7 @@ def test_any_pipeline_moves_boxes_and_masks_and_drops_lost_objects():
     their_boxes = a.BboxParams("pascal_voc", label_fields=["own"])
     listed = [{"Crop": {"x_max": 100, "y_max": 70}}, {"VerticalFlip": {"p": 1}}, {"copies": 2}]
     for given in (listed, steps, a.Compose(steps), a.Compose(steps, their_boxes), a.Sequential(steps, p=1)):
-        record = pickle.loads(pickle.dumps(Pipeline(given, SCHEMA)))(labelled())
+        record = pickle.loads(pickle.dumps(Pipeline(given, SCHEMA, 255)))(labelled())
         assert (record["boxes"], record["labels"]) == ([[34, 20, 30, 40]], [7])
         assert_labels_fit(record)
     empty = Pipeline([{"Crop": {"x_max": 20, "y_max": 9}}], SCHEMA)(labelled())

@@ -42,6 +42,7 @@ def test_an_interrupt_stops_a_busy_run_and_says_how_to_go_on(tmp_path, server, s
         run.kill()
     assert (run.returncode, said) == (
         130,
+        "Read as folder: 30 train; no classes; 2 fields (image, captions).\n"
         "Interrupted. Finished work is kept: run the same command again to go on.\n",
     )
     assert all_end(children)

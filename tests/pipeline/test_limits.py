@@ -12,7 +12,7 @@ from tests.support.data import photo
 from tests.support.forking import command, forked
 from tests.support.runs import mark, pack
 from tests.support.specimens import write_source
-from tests.support.spying import HANGS
+from tests.support.spying import HANGS, NEVER_OPENS
 
 GIB = 1 << 30
 
@@ -88,3 +88,12 @@ def test_a_recipe_that_is_too_long_or_expands(tmp_path):
     for name in ("aliases.yaml", "long.yaml"):
         report = capped("pack", tmp_path / name, "-o", tmp_path / "out")
         assert report["status"] == 2 and "PACKLINE_MAX_RECIPE_BYTES" in report["error"]
+
+
+def test_a_file_that_never_opens_is_a_timeout(tmp_path, server, spy):
+    source = write_source(tmp_path / "source", 30)
+    (source / "0025.jpg").rename(source / f"0025{NEVER_OPENS}")
+    report = capped(*pack(source, tmp_path / "out", "lmdb", "--set", "run.image_seconds=1"))
+    assert [(name, reason) for name, (reason, _) in reasons(report).items()] == [
+        (f"0025{NEVER_OPENS}", "timeout")
+    ]

@@ -89,7 +89,9 @@ def _names():
     found = {}
     for module in (importlib.import_module(f"packline{name}") for name in _MODULES):
         for name in module.__all__:
-            value = getattr(module, name)
+            if not callable(value := getattr(module, name)):
+                found[f"{module.__name__}.{name}"] = {}
+                continue
             found[f"{module.__name__}.{name}"] = _class(value) if inspect.isclass(value) else signature(value)
     for name in _FLOWS:
         flow = getattr(importlib.import_module(f"packline.flows.{name}"), name)

@@ -12,7 +12,9 @@ from packline.report.tiles import tiles_for
 from tests.support.browser import browsing
 from tests.support.commands import refused, succeeds
 from tests.support.data import edit_lmdb, photo, pixels_of, write_photos
+from tests.support.pictures import saved
 from tests.support.scenes import box_of, red, write_coco
+from tests.support.sources import write
 
 HOSTILE = "<script>document.title = 'ran'</script><img src='/x.png'>"
 
@@ -58,7 +60,7 @@ def test_a_stopped_pack_has_a_page_and_anothers_page_is_left(server, tmp_path):
     source, page = write_photos(tmp_path / "photos", 2), tmp_path / "out/report.html"
     (source / "bad.jpg").touch()
     refused("pack", source, "-o", page.parent, "--max-rejects", 0, status=1)
-    assert all(words in page.read_text() for words in ("Not whole", "bad.jpg", "empty"))
+    assert all(words in page.read_text() for words in ("Nothing is published", "bad.jpg", "empty"))
     page.write_text("my own")
     assert "packline did not write it" in refused("pack", source, "-o", page.parent)
     assert page.read_text() == "my own"
@@ -94,3 +96,39 @@ def test_the_fullest_page_is_under_five_megabytes(sheets):
     )
     page = page_of(report, dict.fromkeys(report["splits"], survey), duplicates, reasons, {})
     assert 3e6 < len(page) < 5e6
+
+
+def test_on_a_phone_the_page_fits_and_shows_masks_points_and_what_a_split_lacks(server, tmp_path):
+    files = {"data.yaml": "train: images/train\nval: images/val\nnames: [cat, dog]\nkpt_shape: [1, 3]"}
+    for seed, (name, label) in enumerate((("train/a", 0), ("train/b", 1), ("val/c", 0))):
+        files |= {f"images/{name}.jpg": photo(seed), f"labels/{name}.txt": f"{label} .5 .5 .9 .9 .25 .75 2"}
+    succeeds("pack", write(tmp_path / "yolo", files), "-o", tmp_path / "points")
+    grey, halves = Image.new("RGB", (64, 64), "grey"), Image.fromarray(np.uint8([[0, 1]])).resize((64, 64), 0)
+    pictures = {"images/a.png": grey, "masks/a.png": halves, "small/a.png": grey.reduce(2)}
+    source = write(tmp_path / "parts", {name: saved(one, "PNG") for name, one in pictures.items()})
+    parts = "source.parts={image: 'images/{id}.png', mask: 'masks/{id}.png', lq: 'small/{id}.png'}"
+    succeeds("pack", source, "-o", tmp_path / "masks", "--set", parts)
+    with browsing("file://") as page:
+        page.set_viewport_size({"width": 375, "height": 700})
+        page.goto((tmp_path / "points/report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert all(page.locator(link.get_attribute("href")).count() for link in page.locator("nav a").all())
+        frame, point = (page.locator(name).first.bounding_box() for name in (".picture", ".point"))
+        assert point["x"] + 2.5 - frame["x"] == pytest.approx(frame["width"] / 4, abs=1)
+        assert "valid lacks 1 of the classes: dog" in (text := page.inner_text("body"))
+        assert "Objects by size" in text and "See report.html" not in text
+
+        page.goto((tmp_path / "masks/report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert "lq · 32×32" in page.inner_text(".pair")
+        pixels = pixels_of(page.locator(".picture").first.screenshot())
+        assert np.ptp(pixels[20, 20]) < 6 < np.ptp(pixels[20, -20])
+
+
+def test_the_page_tells_the_stores_state_from_the_last_runs_outcome(server, tmp_path):
+    source, output = write(tmp_path / "in", {"1.jpg": photo(1)}), tmp_path / "out"
+    succeeds("pack", source, "-o", output)
+    write(source, {f"{number}.jpg": b"broken" for number in range(2, 9)})
+    refused("pack", source, "-o", output, status=1)
+    text = (output / "report.html").read_text()
+    assert "<h1>Whole" in text and "The last run failed on" in text

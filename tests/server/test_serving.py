@@ -172,7 +172,7 @@ def test_a_failed_run_gives_its_reason_with_no_traceback_or_password(serve):
     subprocess.run([BIN / "prefect", *command.split()], env=env, check=True)
     (run,) = serve.runs(flow_runs={"name": {"like_": "doomed"}})
     state = serve.ended(run["id"])
-    assert state["type"] == "FAILED" and "photos.yaml" in state["message"]
+    assert state["type"] == "FAILED" and "holds a user name or password" in state["message"]
     assert all_end(descendants(serve.process.pid) - idle)
     told = [state["message"], serve.final_logs(run["id"]), serve.artifacts(run["id"])["summary"]]
     assert not re.search("hunter2|Traceback", str(told))

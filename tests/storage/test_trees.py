@@ -141,9 +141,10 @@ def test_a_zip_member_takes_one_request_for_its_own_bytes(s3):
     found = listed(uploaded(s3, {"all.zip": zipped(files)}) + "/all.zip")
     assert found.read("0.jpg") == files["0.jpg"]
     s3.requests.clear()
+    served = s3.bytes_served
     assert found.read("7.jpg") == files["7.jpg"]
     assert len(s3.requests) == 1
-    assert s3.bytes_served < 700_000
+    assert served < 1_200_000 and s3.bytes_served - served < 101_000
 
     uploaded(s3, {"all.zip": zipped({"7.jpg": JPEG})})
     with pytest.raises(TransientError, match="changed"):

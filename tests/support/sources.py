@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from packline.core.items import Doubt, Ignored, Item, Notice, Unread
 from packline.core.recipe.model import SourceSettings
-from packline.sources import source_class
+from packline.sources import detect_kind, source_class
 from packline.sources.unread import UnreadGroups
 
 # Sources never decode, so the first bytes of a JPEG stand for one.
@@ -49,6 +49,17 @@ class Listing:
         return {id: item.fields for id, item in self.good.items()}
 
     @property
+    def places(self):
+        """Each item's split and class."""
+        return {id: (item.split, item.fields.get("class")) for id, item in self.good.items()}
+
+    def objects(self, id):
+        """Each object's class and box, in the source's own units."""
+        fields = self.fields[id]
+        boxes = ([round(value, 4) for value in box] for box in fields["boxes"])
+        return list(zip(fields["classes"], boxes, strict=True))
+
+    @property
     def bad(self):
         return {item.id: str(item.problem) for item in self.of(Item) if item.problem}
 
@@ -70,6 +81,8 @@ class Listing:
 
 
 def listed(kind, path, skip=(), **settings):
+    kind = detect_kind(path) if kind == "auto" else kind
+
     def build():
         return source_class(kind)(path, SourceSettings(**settings))
 

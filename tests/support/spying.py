@@ -5,6 +5,8 @@ from pathlib import Path
 
 # A picture that ends in one of these still decodes, and makes a watched worker misbehave.
 CRASHES, HANGS, WAITS = b"#crashes", b"#hangs", b"#waits"
+# A watched worker that opens a file whose name ends so waits for ever.
+NEVER_OPENS = "-stuck.jpg"
 
 
 class Spy:

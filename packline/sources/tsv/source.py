@@ -106,9 +106,9 @@ def _holds_images(path: Location) -> bool:
 
 def _image_files(path: Location) -> list[str]:
     """Those with the usual names, or else any TSV of images."""
-    folder = path if path.is_dir() else path.parent
+    folder, ending = (path, ".tsv") if path.is_dir() else (path.parent, "")
     return _files_ending(path, _IMAGES) or [
-        name for name in _files_ending(path, ".tsv")[:_MOST_SNIFFED] if _holds_images(folder / name)
+        name for name in _files_ending(path, ending)[:_MOST_SNIFFED] if _holds_images(folder / name)
     ]
 
 

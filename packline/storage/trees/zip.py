@@ -12,7 +12,7 @@ from typing import IO
 
 from packline.core.errors import DataError, Reason, Rejected, TransientError, UsageError
 from packline.core.items import Doubt, Ignored
-from packline.core.splits import plain_split
+from packline.core.splits import split_named
 from packline.core.threads import concurrently
 from packline.storage.backend import storage_for
 from packline.storage.remote_path import RemoteFile
@@ -66,7 +66,7 @@ def _members_of(archive: zipfile.ZipFile, encoding: str | None) -> dict[str, zip
     tops = {name.partition("/")[:2] for name in named if not holds_junk(name)}
     if len(tops) == 1:
         top, slash = tops.pop()
-        if slash and not plain_split(top):
+        if slash and not split_named(top):
             return {name.removeprefix(f"{top}/"): member for name, member in named.items()}
     return named
 

@@ -43,4 +43,10 @@ class _Finder:
         return spec
 
 
+def _before(event, arguments):
+    if event == "open" and str(arguments[0]).rstrip("'").endswith("-stuck.jpg"):
+        time.sleep(600)
+
+
+sys.addaudithook(_before)
 sys.meta_path.insert(0, _Finder)
