@@ -39,7 +39,10 @@ def _sample(root: psutil.Process, last: Sample) -> Sample:
 
 
 def watch(
-    command: Sequence[str], environment: Mapping[str, str], also: Callable[[], None] = lambda: None
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    also: Callable[[], None] = lambda: None,
+    status: int = 0,
 ) -> tuple[int, list[Sample]]:
     """The command's process id, and samples from its start to its end."""
     samples = [Sample(time.time(), {}, {}, 0)]
@@ -52,7 +55,7 @@ def watch(
             with suppress(subprocess.TimeoutExpired):
                 run.wait(0.25)
         samples.append(_sample(root, samples[-1]))
-        if run.returncode:
+        if run.returncode != status:
             said.seek(0)
             raise SystemExit(f"{' '.join(command)} failed:\n{said.read()[-3000:]}")
     return run.pid, samples

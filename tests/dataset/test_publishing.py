@@ -1,14 +1,18 @@
 """A real SIGKILL before each file operation of publishing."""
 
 import itertools
+import json
 import os
 import pickle
+import re
 import shutil
 import signal
+import sqlite3
 import sys
 from contextlib import closing
 
 import pytest
+import xxhash
 
 import packline
 from packline.dataset import publishing
@@ -171,3 +175,21 @@ def logged_command(log, arguments):
 
     install(log)
     return command(arguments)
+
+
+@pytest.mark.parametrize("form", ["tfrecord", "webdataset"])
+def test_the_index_says_where_each_record_lies_in_its_shard(server, tmp_path, form):
+    succeeds(*pack(write_source(tmp_path / "source", 7), tmp_path / "out", form))
+    (index,) = (tmp_path / "out/index").iterdir()
+    with closing(sqlite3.connect(index)) as db:
+        shards = db.execute("SELECT name, records, size, checksum FROM shards").fetchall()
+        spans = db.execute("SELECT keys, offset, length, id FROM records").fetchall()
+    files = {path.name: path.read_bytes() for path in sorted((tmp_path / "out/train").glob("train-*"))}
+    assert shards == [
+        (name, count, len(data), xxhash.xxh3_128_hexdigest(data))
+        for (name, data), count in zip(files.items(), (5, 2), strict=True)
+    ]
+    for keys, offset, length, id in spans:
+        span = files[json.loads(keys)[0].partition(":")[0]][offset : offset + length]
+        assert re.findall(rb"[0-9]{4}\.jpg", span)[-1].decode() == json.loads(id)
+        assert len(re.findall(rb"picture [0-9]", span)) == (1 if form == "tfrecord" else 2)
