@@ -57,6 +57,9 @@ class BasicSrReader(FormatReader):
     def closing_keys(self) -> list[str]:
         return [f"./{folder}/{_META}" for folder in _folders(self.options)]
 
+    def key_text(self, key: str) -> str:
+        return key.removeprefix("./")
+
     def explain(self, bad_keys: Iterable[str]) -> list[str]:
         return self.container.faults()
 

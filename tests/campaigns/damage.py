@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import packline
-from tests.campaigns.harms import Harm, harm_index, harms_for, inflict
+from tests.campaigns.harms import Harm, cut_file, harm_index, harms_for, inflict
 from tests.support.forking import forked, forked_command, shared_server
 from tests.support.specimens import (
     FLAGS,
@@ -22,6 +22,8 @@ from tests.support.specimens import (
     UNREADABLE,
     Contents,
     digest,
+    files_of,
+    is_lmdb,
     pack_command,
     read_store,
     stores_in,
@@ -83,7 +85,9 @@ class Specimen:
         if self._readings() != (self._contents, self._records):
             return outcome, "repair did not restore the values"
         most = sum(map(_images_in, changed & self._contents.keys()))
-        if is_legible and harm is not harm_index and repaired["processed"] > most:
+        # packline opens no LMDB that is cut, though it may have lost only unused pages.
+        is_opened = is_legible and not (harm is cut_file and any(map(is_lmdb, files_of(self._store))))
+        if is_opened and harm is not harm_index and repaired["processed"] > most:
             return outcome, f"repair decoded {repaired['processed']} images where {most} would do"
         return outcome, None
 
