@@ -1,6 +1,6 @@
-"""One shuffled, decoded epoch through a two-worker DataLoader: python -m benchmarks.epoch READER STORE
+"""One shuffled, decoded epoch through a two-worker DataLoader: python -m benchmarks.epoch READER STORE [CACHE]
 
-It prints its seconds, and the workers' own memory early and late. `benchmarks.reading` runs it in each reader's
+It prints its seconds, and the processes' own memory early and late. `benchmarks.reading` runs it in each reader's
 environment, so each imports only what it needs.
 """
 
@@ -9,6 +9,8 @@ import json
 import multiprocessing
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,34 +37,68 @@ class BareLmdb:
         return {"image": np.array(image if image.mode == "RGB" else image.convert("RGB"))}
 
 
-def _loader(reader: str, store: str) -> Any:
+def _web_dataset(output: str) -> Any:
+    """Straight from signed URLs, with no cache to write, and decoded by torchvision, which is its quickest."""
+    import botocore.session
+    import torch
+    import torchvision
+    import webdataset
+
+    client, (bucket, _, prefix) = botocore.session.Session().create_client("s3"), output[5:].partition("/")
+    listed = client.list_objects_v2(Bucket=bucket, Prefix=f"{prefix}/train/")["Contents"]
+    urls = [
+        client.generate_presigned_url("get_object", {"Bucket": bucket, "Key": one["Key"]}) for one in listed
+    ]
+
+    def decoded(sample: dict[str, Any]) -> dict[str, Any]:
+        return {"image": torchvision.io.decode_jpeg(torch.frombuffer(sample["jpg"], dtype=torch.uint8))}
+
+    data = webdataset.WebDataset(urls, shardshuffle=100).shuffle(1000).map(decoded)
+    return torch.utils.data.DataLoader(data, batch_size=_BATCH, num_workers=_WORKERS)
+
+
+def _maker(reader: str, store: str, cache: str = "20GB") -> Callable[[], Any]:
+    """Imports are done here, and are not timed. Opening the store is."""
+    from torch.utils.data import DataLoader
+
     if reader == "LitData":
         from litdata import StreamingDataLoader, StreamingDataset
 
-        return StreamingDataLoader(
+        return lambda: StreamingDataLoader(
             StreamingDataset(store, shuffle=True), batch_size=_BATCH, num_workers=_WORKERS
         )
-    from torch.utils.data import DataLoader
-
+    if reader == "WebDataset":
+        return partial(lambda made: made, _web_dataset(store))
     import packline
 
-    data = packline.open(store) if reader == "packline" else BareLmdb(f"{store}/train")
-    return DataLoader(data, batch_size=_BATCH, shuffle=True, num_workers=_WORKERS)
+    if reader == "packline loader":
+        from packline.torch import loader
+
+        return lambda: loader(store, batch_size=_BATCH, workers=_WORKERS, cache=cache)
+    data = partial(packline.open, store) if reader == "packline.open" else partial(BareLmdb, f"{store}/train")
+    return lambda: DataLoader(data(), batch_size=_BATCH, shuffle=True, num_workers=_WORKERS)
 
 
-def _workers_megabytes() -> float:
-    texts = (Path(f"/proc/{child.pid}/status").read_text() for child in multiprocessing.active_children())
-    return sum(int(text.partition("RssAnon:")[2].split()[0]) for text in texts) / 1000 / _WORKERS
+def _megabytes() -> float:
+    pids = ["self", *(child.pid for child in multiprocessing.active_children())]
+    texts = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return sum(int((text.partition("RssAnon:")[2] or "0").split()[0]) for text in texts) / 1000
+
+
+def _loopback_bytes() -> int:
+    return int(Path("/proc/net/dev").read_text().partition("lo:")[2].split()[0])
 
 
 def main() -> None:
-    loader, images, memory = _loader(*sys.argv[1:]), 0, []
-    marks, started = (len(loader) // 10, len(loader) * 9 // 10), time.perf_counter()
-    for number, batch in enumerate(loader):
-        assert batch["image"][0].numel() == 3 * 256 * 256
+    make, images, memory, first = _maker(*sys.argv[1:]), 0, [], 0.0
+    started, received = time.perf_counter(), _loopback_bytes()
+    for number, batch in enumerate(make()):
+        first = first or time.perf_counter() - started
         images += len(batch["image"])
-        memory += [_workers_megabytes()] if number in marks else []
-    print(json.dumps({"images": images, "seconds": time.perf_counter() - started, "megabytes": memory}))
+        memory += [_megabytes()] if number % 20 == 19 else []
+    measured = {"images": images, "seconds": time.perf_counter() - started, "first": first}
+    ends = memory and [memory[len(memory) // 10], memory[len(memory) * 9 // 10 - 1]]
+    print(json.dumps(measured | {"megabytes": ends, "loopback": _loopback_bytes() - received}))
 
 
 if __name__ == "__main__":

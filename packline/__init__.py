@@ -34,14 +34,15 @@ def open(
     split: str | None = None,
     size: int | None = None,
     transform: Callable[[dict[str, Any]], Any] | Sequence[Any] | None = None,
+    cache: str | int = "20GB",
 ) -> "Reader":
     """Open an output folder, or a store that anyone wrote, as a map-style dataset of dicts.
 
     `split` defaults to train, or the only one there is, and `size` to the largest.
-    `transform` is an albumentations pipeline or a list like a recipe's `augment`, which moves boxes and masks
-    with the image; or any function, which is given each record and returns what is handed out.
+    `transform` is from albumentations or torchvision, or a list like a recipe's `augment`, and moves boxes and
+    masks with the image; or any function, which is given each record and returns what is handed out.
+    `cache` bounds the shards that are kept on this machine, of an output at a URL.
     """
-    from packline.dataset.locating import on_disk
     from packline.dataset.reader import Reader
 
-    return Reader(on_disk(path), split, size, transform)
+    return Reader(path, split, size, transform, cache)

@@ -1,4 +1,4 @@
-"""Put a folder's JPEGs, byte for byte, in LitData's format: python -m benchmarks.peers.litdata_convert JPEGS OUT"""
+"""Put JPEGs, as they are, in LitData's format: python -m benchmarks.peers.litdata_convert JPEGS OUT BYTES"""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,14 @@ def main() -> None:
     from litdata import optimize
 
     paths = list(map(str, photos_in(Path(sys.argv[1]))))
-    optimize(as_jpeg, paths, output_dir=sys.argv[2], chunk_bytes="64MB", num_workers=2, start_method="fork")
+    optimize(
+        as_jpeg,
+        paths,
+        output_dir=sys.argv[2],
+        chunk_bytes=int(sys.argv[3]),
+        num_workers=2,
+        start_method="fork",
+    )
 
 
 if __name__ == "__main__":

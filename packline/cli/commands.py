@@ -45,6 +45,7 @@ def pack(
     test: str | None = None,
     limit: str | None = None,
     splits: str | None = None,
+    shuffle: bool = False,
     workers: str | None = None,
     max_rejects: MaxRejects = None,
     cluster: str | None = None,
@@ -69,6 +70,7 @@ def pack(
         test: Likewise for test.
         limit: Take only the first so many of each split.
         splits: Pack only these splits, with commas between.
+        shuffle: Store the records in a seeded random order, for readers that stream.
         workers: Worker processes. By default one for each usable core.
         cluster: The address of a Dask scheduler, whose workers then do the work.
         dry_run: Show the splits, and estimate size and time from a sample. Writes nothing.
@@ -77,6 +79,7 @@ def pack(
         "output.format": format,
         "output.codec": codec,
         "output.quality": quality,
+        "output.shuffle": shuffle or None,
         "resize.size": size,
         "resize.mode": resize,
         "resize.exact": exact or None,

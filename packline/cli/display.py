@@ -159,6 +159,8 @@ def _split_lines(title: str, split: Report) -> Iterator[str]:
     if split.get("sizes"):
         line += f" at {', '.join(map(str, split['sizes']))} px"
     yield line + (f", with {', '.join(split['fields'])}" if "fields" in split else "")
+    if "mean" in split:
+        yield f"    mean {split['mean']}, std {split['std']}, of {counted(split['sampled'], 'record')}"
     for kind in ("missing", "damaged"):
         if keys := split.get(kind):
             shown = keys[: 2 * _MOST_LINES]

@@ -52,13 +52,19 @@ def pixel_digest(recipe: ResolvedRecipe, split: str, parts: Mapping[str, str]) -
     return digest_of([PIXEL_VERSION, settings])
 
 
+def is_shuffled(recipe: Recipe, split: str) -> bool:
+    by_default = split == "train" and writer_class(recipe.output.format).rules.shuffles_train
+    return by_default if recipe.output.shuffle is None else recipe.output.shuffle
+
+
 def content_settings(recipe: Recipe) -> dict[str, Any]:
     """What a later pack into the same store may not change without being told to overwrite."""
     rule = recipe.split.model_dump(include={"valid", "test"})
     shares = {name: size if isinstance(size, float) else None for name, size in rule.items()}
     augment = recipe.augment.model_dump(mode="json") if recipe.augment else {}
     sections = {
-        "output": recipe.output.model_dump(mode="json", exclude={"path", "roots", "single"}),
+        "output": recipe.output.model_dump(mode="json", exclude={"path", "roots", "single"})
+        | {"shuffle": is_shuffled(recipe, "train")},
         "resize": recipe.resize.model_dump(mode="json"),
         "image": recipe.image.model_dump(mode="json", exclude={"max_pixels"}),
         "augment": {key: augment.get(key) for key in AugmentSettings.model_fields},

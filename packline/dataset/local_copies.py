@@ -88,8 +88,11 @@ def _one_at_a_time(folder: Path) -> Iterator[None]:
         yield
 
 
-def local_copy(url: str, parent: Path | None = None) -> Path:
-    """An output or a store at a URL, laid out as on disk. Only what has changed is downloaded again."""
+def local_copy(url: str, parent: Path | None = None, only: str | None = None) -> Path:
+    """An output or a store at a URL, laid out as on disk. Only what has changed is downloaded again.
+
+    `only` names the one store of an output that is wanted.
+    """
     url = checked_url(url)
     if not objects.exists(url):
         raise UsageError(f"There is nothing at {url}: check the path.")
@@ -100,7 +103,12 @@ def local_copy(url: str, parent: Path | None = None) -> Path:
             _fetch_changed(url, path)
             return path
         path.mkdir(exist_ok=True)
+        before = (read_manifest(path) or Manifest()).stores
         for name, entry in manifest.stores.items():
+            if only not in (None, name):
+                if before.get(name) != entry:  # it must not pass for the new one
+                    discard(path / name)
+                continue
             changed = _fetch_changed(store_url(url, name, entry), path / name)
             if changed or not OutputFolder(path).index(entry.token).exists():
                 fetch_index(url, path, entry)
@@ -109,6 +117,17 @@ def local_copy(url: str, parent: Path | None = None) -> Path:
             OutputFolder(path).index(one.token) for one in manifest.stores.values()
         }:
             index.unlink()
+    return path
+
+
+def index_copy(url: str, entry: StoreEntry) -> Path:
+    """A store's index alone. Those of the split's earlier versions are deleted."""
+    folder = folder_for(f"{url}/{entry.split}", cache_folder() / "indexes")
+    path = OutputFolder(folder).index(entry.token)
+    with _one_at_a_time(folder):
+        if not path.exists() or file_checksum(path) != entry.index_checksum:
+            discard(path.parent)
+            fetch_index(url, folder, entry)
     return path
 
 

@@ -3,12 +3,16 @@
 import json
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError, Rejected, UsageError
 from packline.core.schema import Schema
 from packline.dataset.index import IndexRow, checksum
 from packline.dataset.stores import IndexedStore, StoreRef
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 _SCHEMA_SAMPLE = 16
 
@@ -49,6 +53,15 @@ class Records:
                 name = self.format.key_text(key)
                 raise DataError(f"{name} in {self.store.path} is damaged: `packline repair` restores it.")
         return self.format.picture(values)
+
+    def shapes(self) -> "NDArray[np.int64] | None":
+        """Where the records were packed in buckets: a number for each, which those of one shape share."""
+        import numpy as np
+
+        if not (self.index and self.entry and self.entry.recipe["resize"]["mode"] == "buckets"):
+            return None
+        buckets = (json.loads(row.fields)["bucket"] for row in self.index.between(0, self.count))
+        return np.fromiter((width << 16 | height for width, height in buckets), np.int64, self.count)
 
     def details(self, position: int) -> dict[str, Any]:
         """The record's id and fields."""

@@ -46,6 +46,7 @@ class Rules:
     # The only fields that its own readers get. None: every field, of any type.
     only_fields: frozenset[str] | None = None
     keyed_by_id: bool = False
+    shuffles_train: bool = False
     output_keys: frozenset[str] = frozenset()  # the recipe's `output` keys that only some formats take
     companion: bool = False  # lies beside another format's stores, and does not stand in for them
 

@@ -1,6 +1,7 @@
 """`inspect`: what a store holds."""
 
 import os
+import random
 from contextlib import closing, suppress
 from typing import Any
 
@@ -16,6 +17,7 @@ from packline.workers.crash_marker import CrashMarker
 from packline.workers.pool import Pool
 
 _SAMPLE = 50
+_MOST_IMAGES, _MOST_PIXELS = 1000, 200_000_000
 
 
 @translate_os_errors()
@@ -55,6 +57,27 @@ def _describe(marker: CrashMarker, store: StoreRef) -> dict[str, Any]:
         "format": store.format,
         "sizes": [int(size) for size in form.sizes if size.isdecimal()],
         "fields": list(fields),
+        **(_channels(records) if arrays is None else {}),
         "warnings": [f"{store.path} has no `{form.key_text(form.count_key or '')}`: it may be unfinished."]
         * bool(lacks_count),
     }
+
+
+def _channels(records: Records) -> dict[str, Any]:
+    """Each channel's mean and deviation over the pixels of a sample, from 0 to 1 as Normalize takes them."""
+    import numpy as np
+    from PIL import Image
+
+    counts, sampled = np.zeros((3, 256)), 0
+    for position in random.Random(0).sample(range(records.count), min(records.count, _MOST_IMAGES)):
+        if counts[0].sum() < _MOST_PIXELS:
+            with suppress(DataError):
+                pixels = records.record(position, len(records.format.sizes) - 1)["image"]
+                counts += np.reshape(Image.fromarray(pixels).histogram(), (3, 256))
+                sampled += 1
+    if not sampled:
+        return {}
+    shares, levels = counts / counts[0].sum(), np.arange(256) / 255
+    mean = shares @ levels
+    deviation = np.sqrt(np.maximum(shares @ levels**2 - mean**2, 0))
+    return {"mean": mean.round(4).tolist(), "std": deviation.round(4).tolist(), "sampled": sampled}

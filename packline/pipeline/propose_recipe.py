@@ -138,5 +138,6 @@ def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator
     yield _line(
         "format", "tfrecord" if arrays else "lmdb", "" if arrays else "or tfrecord, webdataset and others"
     )
+    yield _line("shuffle", True, "so that a reader that streams gets a mix")
     yield "run:"
     yield _line("max_rejects", "1%", "more bad items than this stop the pack")

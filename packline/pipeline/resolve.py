@@ -41,6 +41,8 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
     codec = _codec(recipe, rules, resize)
     _check_keys(recipe, rules, resize)
     _check_split(recipe.split)
+    if recipe.output.shuffle and recipe.output.index == "filename":
+        raise UsageError("output.index: filename sets the order, and so does output.shuffle: leave one out.")
     source = resolve_source(recipe.source)
     if (source.instances or source.masks or source.keypoints) and source.kind not in WITH_OBJECTS:
         raise UsageError(

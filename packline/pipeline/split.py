@@ -1,13 +1,17 @@
 """Put each listed item in a split."""
 
 import json
+import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+import xxhash
+
 from packline.core.errors import DataError, UsageError
 from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.wording import unknown
+from packline.dataset.digests import is_shuffled
 from packline.formats import writer_class
 from packline.pipeline.split_rules import Pin, rule_for, splits_made
 from packline.pipeline.store_plans import store_name
@@ -72,7 +76,25 @@ def choose(
         db.execute("DELETE FROM places")
         order = "number_in(id), rowid" if by_name else "rowid"
         insert_chosen(db, chosen(db.execute(f"SELECT rowid, split, id, pin FROM items ORDER BY {order}")))
+        for split in counts:
+            if is_shuffled(recipe, split):
+                _shuffle(db, stores[split], settings.seed)
     return counts
+
+
+def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:
+    """By a hash of the id, so that items keep their order as others come and go. Copies stay together."""
+    # Not the split's own hash, which is low for all of valid.
+    db.create_function(
+        "drawn", 1, lambda id: xxhash.xxh3_64_digest(f"order {seed} {id}".encode()), deterministic=True
+    )
+    db.execute(
+        """CREATE TEMP TABLE shuffled AS SELECT row_number() OVER (ORDER BY drawn(id), rank) - 1 AS rank, copy, item
+        FROM places CROSS JOIN items ON items.rowid = item WHERE store = ?""",
+        (store,),
+    )
+    db.execute("REPLACE INTO places SELECT ?, rank, copy, item, NULL FROM shuffled", (store,))
+    db.execute("DROP TABLE shuffled")
 
 
 def _number_in(item_id: str) -> int:

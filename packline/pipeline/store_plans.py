@@ -1,5 +1,6 @@
 """Work out one store's entry from the items that were chosen for it."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,12 +15,14 @@ from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import writer_class
 from packline.formats.base import Rules
+from packline.formats.sharded import ShardWriter
 from packline.pipeline.donors import is_same_file
 from packline.pipeline.staging import PlannedStore
 from packline.sources.listing import Listing, SourceFacts
 from packline.storage.trees.base import suffix_of
 
 _SINGLE = "store"
+_ORDER_SAMPLE = 10_000
 _ROWS_A_PIECE, _BYTES_A_PIECE = 500, 8 << 20
 
 
@@ -90,6 +93,10 @@ def plan_store(
     options = writer.choose_options(recipe, split, contents) | (
         {"parts": schema.parts} if schema.parts else {}
     )
+    if issubclass(writer, ShardWriter) and split == "train" and _is_sorted_by_class(listing, name, items):
+        warn(
+            "The shards of train are sorted by class, so a streaming reader sees one class at a time: use --shuffle."
+        )
     entry = StoreEntry(
         version=FORMAT_VERSION,
         split=split,
@@ -109,6 +116,18 @@ def plan_store(
         name=name, entry=entry, recipe=recipe, listing=listing, items=items * recipe.copies_in(split)
     )
     return with_digests(planned)
+
+
+def _is_sorted_by_class(listing: Listing, store: str, items: int) -> bool:
+    """Going by a sample, in which each class is one run."""
+    if "label" not in listing.facts.types:
+        return False
+    sql = "SELECT fields FROM chosen WHERE store = ? AND rank % ? = 0 AND reason IS NULL ORDER BY rank"
+    labels = [
+        str(json.loads(one).get("label")) for (one,) in listing.query(sql, store, 1 + items // _ORDER_SAMPLE)
+    ]
+    runs = [label for label, _ in itertools.groupby(labels)]
+    return 1 < len(runs) == len(set(runs)) <= len(labels) // 4
 
 
 def _held_by(rules: Rules, schema: Schema, name: str, warn: Callable[[str], None]) -> Schema:

@@ -16,7 +16,7 @@ from tests.promises.outputs import write_photos
 from tests.support.commands import cli, succeeds
 from tests.support.data import edit_lmdb
 
-_MODULES = ("", ".tfrecord", ".clip", ".compat.tfrecord", ".compat.cn_clip")
+_MODULES = ("", ".tfrecord", ".clip", ".torch", ".compat.tfrecord", ".compat.cn_clip")
 _FLOWS = ("pack", "repair", "check")
 _PROTOCOLS = ("__len__", "__getitem__", "__iter__", "__call__", "__enter__", "__exit__")
 _REGISTERED = ("entrypoint", "path", "parameters", "parameter_openapi_schema", "enforce_parameter_schema")

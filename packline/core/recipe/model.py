@@ -227,6 +227,7 @@ class OutputSettings(Section):
     prefix: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
     index: Literal["order", "filename"] = "order"
     shard_records: Positive | None = None
+    shuffle: bool | None = None
 
 
 class RunSettings(Section):

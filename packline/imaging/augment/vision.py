@@ -1,0 +1,130 @@
+"""Apply torchvision's transforms to a record. Left to themselves, they pass over arrays and know no boxes."""
+
+import copy
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from packline.core.errors import UsageError
+from packline.core.schema import Fields, FieldType, Schema
+from packline.imaging.augment.targets import given_points, height_and_width, taken_points
+
+_WANT_PILLOW = ("ToTensor", "PILToTensor")
+_HOLD_ANYTHING = ("Compose", "Lambda")
+
+
+def _inner(step: Any) -> list[Any]:
+    is_list = isinstance(step, list | tuple) or type(step).__name__ in ("Sequential", "ModuleList")
+    return list(step if is_list else getattr(step, "transforms", ()))
+
+
+def _steps(step: Any) -> Iterator[Any]:
+    yield step
+    for one in _inner(step):
+        yield from _steps(one)
+
+
+def _comes_from(step: Any, package: str) -> bool:
+    return any(kind.__module__.startswith(package) for kind in type(step).__mro__)
+
+
+def is_torchvision(transform: Any) -> bool:
+    """A Compose of the user's own functions is a function like any other."""
+    return any(
+        _comes_from(step, "torchvision.") and type(step).__name__ not in _HOLD_ANYTHING
+        for step in _steps(transform)
+    )
+
+
+def _as_v2(step: Any) -> Any:
+    """Version 1 takes an image alone, and each of its transforms has a namesake that takes the rest too."""
+    from torchvision.transforms import v2
+
+    name, inner = type(step).__name__, [_as_v2(one) for one in _inner(step)]
+    if _comes_from(step, "torchvision.transforms.v2"):
+        step = copy.copy(step)
+        if inner:
+            vars(step)["transforms"] = inner
+        return step
+    if not _comes_from(step, "torchvision.") and inner:
+        return v2.Compose(inner)
+    if name == "Lambda" or not type(step).__module__.startswith("torchvision.") or not hasattr(v2, name):
+        raise UsageError(
+            f"{name} cannot move boxes or masks with the image: use a transform of torchvision's v2."
+        )
+    given = vars(step) | {"transforms": inner}
+    return getattr(v2, name)(
+        **{key: given[key] for key in inspect.signature(type(step)).parameters if key in given}
+    )
+
+
+class VisionPipeline:
+    def __init__(self, given: Any, schema: Schema) -> None:
+        from torchvision import transforms
+
+        if any(
+            isinstance(step, str | dict) or _comes_from(step, "albumentations.") for step in _steps(given)
+        ):
+            raise UsageError("transform mixes torchvision and albumentations: use one of them.")
+        self._schema, self._has_targets = schema, bool(schema.boxes or schema.parts)
+        self._wants_pillow = any(type(step).__name__ in _WANT_PILLOW for step in _steps(given))
+        whole = transforms.Compose(list(given)) if isinstance(given, list | tuple) else given
+        self._transform = _as_v2(whole) if self._has_targets else whole
+
+    def _photo(self, pixels: Any) -> Any:
+        import torch
+
+        return Image.fromarray(pixels) if self._wants_pillow else torch.from_numpy(pixels).permute(2, 0, 1)
+
+    def __call__(self, record: Fields) -> Fields:
+        if "image" not in record:
+            raise UsageError("torchvision's transforms take images, and this store holds arrays.")
+        if not self._has_targets:
+            return record | {"image": self._transform(self._photo(record["image"]))}
+        return self._taken(record, self._transform(self._given(record)))
+
+    def _given(self, record: Fields) -> Fields:
+        import torch
+        from torchvision import tv_tensors
+
+        schema, size, given = self._schema, height_and_width(record["image"]), {}
+        for name in ("image", *filter(record.__contains__, schema.parts)):
+            if height_and_width(record[name]) != size:
+                raise UsageError(f"{name} has another size than image, which only albumentations can keep.")
+            if schema.types.get(name) is FieldType.LABEL_MAP:
+                values = record[name].astype(np.uint8 if record[name].itemsize == 1 else np.int32)
+                given[name] = tv_tensors.Mask(values if values.ndim == 2 else values.transpose(2, 0, 1))
+            else:
+                photo = self._photo(record[name])
+                given[name] = photo if self._wants_pillow else tv_tensors.Image(photo)
+        if (boxes := schema.boxes_in(record)) is not None:
+            rows = torch.tensor(boxes, dtype=torch.float32).reshape(-1, 4)
+            given["boxes"] = tv_tensors.BoundingBoxes(rows, format="XYWH", canvas_size=size)
+            # A transform that drops boxes drops these too, which shows what else to drop.
+            given["labels"] = torch.arange(len(boxes))
+            if schema.masks in record:
+                given["masks"] = tv_tensors.Mask(record[str(schema.masks)])
+            if schema.keypoints in record:
+                points = given_points(record, schema)["keypoints"]
+                given["keypoints"] = tv_tensors.KeyPoints(points, canvas_size=size)
+        return given
+
+    def _taken(self, record: Fields, made: Fields) -> Fields:
+        schema = self._schema
+        pictures = {name: made[name] for name in ("image", *schema.parts) if name in made}
+        if "boxes" not in made:
+            return record | pictures
+        if "keypoints" in made:
+            seen = {
+                "image": np.empty((*made["boxes"].canvas_size, 0)),
+                "keypoints": made["keypoints"].numpy(),
+            }
+            seen["points"] = np.arange(len(seen["keypoints"]))
+            record = record | {str(schema.keypoints): taken_points(record, schema, seen)}
+        moved = {str(schema.boxes): made["boxes"]} | (
+            {str(schema.masks): made["masks"]} if "masks" in made else {}
+        )
+        return record | schema.kept_objects(record, made["labels"].tolist()) | pictures | moved

@@ -1,0 +1,107 @@
+"""Make a batch of records."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import default_collate, get_worker_info
+
+from packline.core.schema import KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS, USUAL_PARTS, FieldType
+
+_USUAL = {"image": FieldType.PHOTO, "difficult": FieldType.OBJECT_VALUES}
+_USUAL |= OBJECT_FIELDS | MASK_FIELDS | KEYPOINT_FIELDS | USUAL_PARTS
+# The type of each object's numbers, and their shape where there is no object to tell it.
+_OBJECTS: dict[str, tuple[Any, tuple[int, ...]]] = {
+    FieldType.BOXES: (np.float32, (0, 4)),
+    FieldType.KEYPOINTS: (np.float32, (0, 0, 3)),
+    FieldType.MASKS: (np.uint8, (0, 0, 0)),
+    FieldType.OBJECT_LABELS: (np.int64, (0,)),
+    FieldType.OBJECT_VALUES: (np.int64, (0,)),
+}
+
+
+def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None) -> Any:
+    """For a DataLoader's `collate_fn`. Without a reader's `schema`, fields go by their usual names."""
+    return as_tensors(gathered(records, schema or _USUAL))
+
+
+def gathered(records: Sequence[Any], schema: Mapping[str, str]) -> Any:
+    """Objects are still arrays, since each tensor that leaves a worker costs a file descriptor."""
+    if not all(isinstance(record, Mapping) for record in records):
+        return default_collate(list(records))
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name: _column(name, [record.get(name) for record in records], schema.get(name)) for name in names}
+
+
+def as_tensors(batch: Any) -> Any:
+    def converted(value: Any) -> Any:
+        return (
+            torch.from_numpy(value) if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else value
+        )
+
+    if not isinstance(batch, dict):
+        return batch
+    return {
+        name: list(map(converted, own)) if isinstance(own, list) else converted(own)
+        for name, own in batch.items()
+    }
+
+
+def _column(name: str, values: list[Any], kind: str | None) -> Any:
+    if kind in _OBJECTS:
+        return [_objects(value, kind) for value in values]
+    if name != "id" and all(type(value) in (int, float, bool) and abs(value) < 2**63 for value in values):
+        return np.array(values)
+    arrays = [np.array(value) if isinstance(value, Image.Image) else value for value in values]
+    if kind == FieldType.PHOTO and (stacked := _stacked_photos(arrays)) is not None:
+        return stacked
+    tensors = [
+        _tensor(value, kind) if isinstance(value, np.ndarray | torch.Tensor) else value for value in arrays
+    ]
+    is_even = all(isinstance(one, torch.Tensor) and one.shape == tensors[0].shape for one in tensors)
+    return default_collate(tensors) if is_even else tensors
+
+
+def _objects(value: Any, kind: str) -> Any:
+    if value is None or isinstance(value, torch.Tensor):
+        return value if value is None else value.numpy()
+    dtype, empty = _OBJECTS[kind]
+    if isinstance(value, np.ndarray) or not value:
+        return value if isinstance(value, np.ndarray) else np.zeros(empty, dtype)
+    if kind == FieldType.KEYPOINTS:
+        longest = max(map(len, value))
+        padded = [points + [0] * (longest - len(points)) for points in value]
+        return np.array(padded, dtype).reshape(len(value), longest // 3, 3)
+    if kind == FieldType.BOXES:
+        return np.array(value, dtype)
+    return np.array(value) if all(type(one) in (int, float, bool) for one in value) else value
+
+
+def _tensor(value: Any, kind: str | None) -> Any:
+    if isinstance(value, torch.Tensor):
+        tensor = value.as_subclass(torch.Tensor)
+    elif kind == FieldType.PHOTO:
+        tensor = torch.from_numpy(np.ascontiguousarray(np.atleast_3d(value).transpose(2, 0, 1)))
+    else:
+        tensor = torch.from_numpy(np.array(value, np.int64 if kind == FieldType.LABEL_MAP else None))
+    return tensor.long() if kind == FieldType.LABEL_MAP else tensor
+
+
+def _stacked_photos(photos: list[Any]) -> Any:
+    """The usual case in one copy: each photo's channels go straight into the memory that the worker shares."""
+    first = photos[0]
+    if not all(
+        isinstance(one, np.ndarray) and one.dtype == np.uint8 and one.shape == first.shape for one in photos
+    ):
+        return None
+    if first.ndim != 3:
+        return None
+    batch = torch.empty((len(photos), first.shape[2], *first.shape[:2]), dtype=torch.uint8)
+    if get_worker_info():
+        batch.set_(batch.untyped_storage()._new_shared(batch.numel()), 0, batch.shape)
+    for photo, planes in zip(photos, batch.numpy(), strict=True):
+        cv2.split(photo, list(planes))
+    return batch

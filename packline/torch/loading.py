@@ -1,0 +1,184 @@
+"""A DataLoader whose order is made in the main process, so that it can be saved and resumed anywhere."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+from packline.core.arguments import at_least
+from packline.core.errors import UsageError
+from packline.dataset.reader import Reader, Transform
+from packline.dataset.streaming import StreamedRecords
+from packline.torch.batches import as_tensors, gathered
+from packline.torch.order import Batches, shuffled, window_for
+from packline.torch.prefetching import Prefetcher
+from packline.torch.seeding import keeping_random_state, seed_record
+from packline.workers.cores import usable_cores
+
+# The seed, the epoch, and the records.
+_Task = tuple[int, int, list[int]]
+
+
+def loader(
+    path: str | os.PathLike[str],
+    split: str | None = None,
+    batch_size: int = 64,
+    shuffle: bool = True,
+    seed: int = 0,
+    workers: int | None = None,
+    transform: Transform | Sequence[Any] | None = None,
+    size: int | None = None,
+    cache: str | int = "20GB",
+    drop_last: bool = False,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> "Loader":
+    """Batches of one split, for one rank. The ranks come from `torch.distributed` unless they are given."""
+    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if (rank is None) != (world_size is None) and not is_distributed:
+        raise UsageError("Give both rank and world_size, or neither.")
+    if world_size is None:
+        world_size = torch.distributed.get_world_size() if is_distributed else 1
+    if rank is None:
+        rank = torch.distributed.get_rank() if is_distributed else 0
+    if at_least(0, "rank", rank) >= at_least(1, "world_size", world_size):
+        raise UsageError(f"rank counts from 0, so it must be under {world_size}.")
+    return Loader(
+        Reader(path, split, size, transform, cache),
+        batch_size=at_least(1, "batch_size", batch_size),
+        seed=at_least(0, "seed", seed),
+        workers=min(4, usable_cores()) if workers is None else at_least(0, "workers", workers),
+        shuffle=bool(shuffle),
+        drop_last=drop_last,
+        rank=rank,
+        ranks=world_size,
+    )
+
+
+class _BatchMaker:
+    """The DataLoader's dataset. An item is a whole batch."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._schema = reader, reader.schema
+
+    def __getitem__(self, task: _Task) -> Any:
+        (seed, epoch, positions), transform, records = task, self._reader._transform, []
+        if isinstance(opened := self._reader._opened(), StreamedRecords):
+            opened.fetches_shards = False
+        with keeping_random_state() if transform else nullcontext():
+            for position in positions:
+                if transform:
+                    seed_record(transform, seed, epoch, position)
+                records.append(self._reader[position])
+        return gathered(records, self._schema)
+
+
+class _Tasks:
+    """The DataLoader's sampler. Its workers outlive an epoch, so each epoch puts its own tasks here."""
+
+    coming: Iterator[_Task] = iter(())
+
+    def __iter__(self) -> Iterator[_Task]:
+        return self.coming
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+class Loader:
+    """Each pass is an epoch. One that is run to its end is followed by the next."""
+
+    def __init__(
+        self,
+        dataset: Reader,
+        *,
+        batch_size: int,
+        seed: int,
+        workers: int,
+        shuffle: bool,
+        drop_last: bool,
+        rank: int,
+        ranks: int,
+    ) -> None:
+        self.dataset, self.epoch = dataset, 0
+        self._batch_size, self._drop_last, self._rank, self._ranks = batch_size, drop_last, rank, ranks
+        self._records = records = dataset._opened()
+        self._shards = [shard.records for shard in records.index.shards()] if records.index else []
+        self._shapes = records.shapes()
+        window = window_for(len(self._shards)) if isinstance(records, StreamedRecords) else 0
+        self._order = {"seed": seed, "shuffle": shuffle, "window": window}
+        # What a place in the order means nothing without.
+        self._fixed = {
+            "store": records.entry.inputs if records.entry else str(records.count),
+            "global_batch": None if self._shapes is None else batch_size * ranks,
+        }
+        self._done = self._resume_at = 0
+        self._tasks = _Tasks()
+        self._loader = DataLoader(
+            _BatchMaker(dataset),
+            batch_size=None,
+            sampler=self._tasks,
+            num_workers=workers,
+            collate_fn=_as_it_is,
+            pin_memory=torch.cuda.is_available(),
+            persistent_workers=workers > 0,
+            generator=torch.Generator(),  # or it would draw from the training loop's
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        """A state that was loaded for this very epoch still holds."""
+        if at_least(0, "epoch", epoch) != self.epoch:
+            self.epoch, self._done, self._resume_at = int(epoch), 0, 0
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain data, and the same on every rank."""
+        return {"epoch": self.epoch, "records": self._done, **self._order, **self._fixed}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next pass goes on after the last batch that was handed out."""
+        if lacking := self.state_dict().keys() - state.keys():
+            raise UsageError(f"That is no state of a packline loader: it lacks {min(lacking)}.")
+        if state["records"] and any(state[key] != value for key, value in self._fixed.items()):
+            raise UsageError(
+                "That state is from the middle of an epoch over other records, or with buckets of another global "
+                "batch size: begin the epoch again with set_epoch."
+            )
+        self._order = {key: state[key] for key in self._order} | ({} if self._shards else {"window": 0})
+        self.epoch, self._done, self._resume_at = state["epoch"], state["records"], state["records"]
+
+    def _batches(self) -> Batches:
+        count, (seed, shuffles, window) = len(self.dataset), self._order.values()
+        order = shuffled(count, seed, self.epoch, self._shards, window) if shuffles else np.arange(count)
+        return Batches(order, self._shapes, self._batch_size, self._ranks, self._drop_last)
+
+    def __len__(self) -> int:
+        """Of a whole epoch."""
+        order = np.arange(len(self.dataset))
+        return len(Batches(order, self._shapes, self._batch_size, self._ranks, self._drop_last))
+
+    def __iter__(self) -> Iterator[Any]:
+        batches, epoch, start = self._batches(), self.epoch, self._resume_at
+        self._done, self._resume_at = start, 0
+        under_way: deque[int] = deque()
+
+        def tasks() -> Iterator[_Task]:
+            for positions, end in batches.of_rank(self._rank, start):
+                if ahead:
+                    ahead.advance(self._done, end)
+                under_way.append(end)
+                yield self._order["seed"], epoch, positions.tolist()
+
+        streamed = self._records if isinstance(self._records, StreamedRecords) else None
+        with closing(Prefetcher(streamed, batches.order, start)) if streamed else nullcontext() as ahead:
+            self._tasks.coming = tasks()
+            for batch in self._loader:
+                self._done = under_way.popleft()
+                yield as_tensors(batch)
+        if self.epoch == epoch:
+            self.set_epoch(epoch + 1)
