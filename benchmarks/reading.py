@@ -12,7 +12,7 @@ from typing import Any
 
 import lmdb
 
-from benchmarks.commands import SIZE, output_of, packline
+from benchmarks.commands import SIZE, Command, output_of, packline
 from benchmarks.peers.environments import QUIET, programs_of
 from benchmarks.prefect_server import prefect_environment
 
@@ -28,7 +28,7 @@ def _unpack(store: Path, folder: Path) -> None:
 def litdata_copy(out: Path, chunk_bytes: int = 64_000_000) -> Path:
     jpegs, chunks = out.with_name("jpegs"), out.with_name("chunks")
     _unpack(out / "train", jpegs)
-    command = [programs_of("litdata") / "python", "-m", "benchmarks.peers.litdata_convert"]
+    command: Command = [programs_of("litdata") / "python", "-m", "benchmarks.peers.litdata_convert"]
     output_of([*command, jpegs, chunks, chunk_bytes], dict(os.environ) | QUIET)
     return chunks
 

@@ -18,6 +18,7 @@ RECIPE_KEYS = {
     "test": "split.test",
     "limit": "split.limit",
     "splits": "split.only",
+    "shuffle": "output.shuffle",
     "workers": "run.workers",
     "cluster": "run.cluster",
     "max-rejects": "run.max_rejects",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from packline.core.own_files import PAGE, REPORT, own_file
 from packline.core.wording import counted, printable
+from packline.report.changes import changes_sentence
 from packline.report.model import Report, total_of
 
 MOST_ROWS = 100
@@ -101,6 +102,8 @@ def summary(report: Report, notes: Sequence[str] = ()) -> str:
     parts += map(code, notes[:_MOST_NOTES])
     if restored := restored_line(report, _cell):
         parts.append(restored)
+    if changes := changes_sentence(report):
+        parts.append(code(changes))
     if counts := _counts(report):
         parts.append(_table([name.title() for name in counts], [[f"{n:,}" for n in counts.values()]]))
     if splits := list(report.get("splits", {}).items())[:MOST_ROWS]:

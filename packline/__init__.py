@@ -13,16 +13,16 @@ __all__ = ["DataError", "PacklineError", "UsageError", "open", "pack"]
 
 
 def pack(
-    recipe: str | os.PathLike[str] | None = None,
-    source: str | os.PathLike[str] | None = None,
+    recipe: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     output: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Run the pack flow, and return its report.
 
-    `recipe` is a YAML file, the name of a shipped recipe, or a source. `overrides` maps dotted recipe keys
-    to values. Raises UsageError for a wrong call, and DataError, with its `report`, for a problem with the data.
+    `recipe` is a YAML file, a dict like one, a shipped recipe's name, or a source. `overrides` maps dotted keys to
+    values. Raises UsageError for a wrong call, and DataError, with its `report`, for a problem with the data.
     """
     from packline.launch import launch_pack
 
@@ -32,7 +32,7 @@ def pack(
 def open(
     path: str | os.PathLike[str],
     split: str | None = None,
-    size: int | None = None,
+    size: int | str | None = None,
     transform: Callable[[dict[str, Any]], Any] | Sequence[Any] | None = None,
     cache: str | int = "20GB",
 ) -> "Reader":

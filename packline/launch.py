@@ -4,10 +4,12 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
+from packline.core.errors import UsageError
 from packline.core.os_errors import translate_os_errors
-from packline.core.recipe.loading import load_request
+from packline.core.recipe.loading import as_overrides, load_request
 from packline.flows.pasted_paths import with_paths_trimmed
 from packline.pipeline.resolve import repair_settings, resolve
 from packline.report.model import Report
@@ -31,18 +33,23 @@ _WORKERS_MODULES = (
 
 
 def launch_pack(
-    recipe: StrPath | None,
-    source: StrPath | None,
+    recipe: StrPath | Mapping[str, Any] | None,
+    source: StrPath | Sequence[StrPath] | None,
     output: StrPath | None,
     overrides: Mapping[str, Any],
     overwrite: bool,
 ) -> Report:
+    # The flow takes both of these as overrides, which is how the form gives them too.
+    if isinstance(recipe, Mapping):
+        overrides, recipe = {**as_overrides(recipe), **overrides}, None
+    if source is not None and not isinstance(source, str | os.PathLike):
+        overrides, source = {**overrides, "source.path": list(source)}, None
+    overrides = _plain(overrides)
     paths = {"recipe": recipe, "source": source, "output": output}
     given = {name: "" if path is None else os.fspath(path) for name, path in paths.items()}
     request = with_paths_trimmed({**given, "overrides": overrides})
     with translate_os_errors():
         run = resolve(load_request(**request)).run
-    request["overrides"] = json.loads(json.dumps(request["overrides"], default=os.fspath))
     workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
     early = 0 if "prefect" in sys.modules else workers + 1
 
@@ -53,6 +60,23 @@ def launch_pack(
 
     with quiet_environment(), head_start(early, _WORKERS_MODULES):
         return call_flow(start)
+
+
+def _plain(overrides: Mapping[str, Any]) -> Any:
+    """As Prefect can store them: paths become text, and a function its name as a step."""
+
+    def as_text(value: Any) -> str:
+        if isinstance(value, os.PathLike):
+            return str(os.fspath(value))
+        if not isinstance(value, FunctionType):
+            raise UsageError(f"A recipe holds only numbers, text and lists, not {str(value)[:60]}.")
+        if value.__module__ == "__main__" or not value.__qualname__.isidentifier():
+            raise UsageError(
+                f"Workers import a step, so put {value.__name__} at the top level of a module of its own."
+            )
+        return f"{value.__module__}:{value.__qualname__}"
+
+    return json.loads(json.dumps(dict(overrides), default=as_text))
 
 
 def launch_repair(

@@ -9,7 +9,8 @@ from prefect import task
 
 from packline.core.os_errors import translate_os_errors
 from packline.pipeline.chunks import Chunk
-from packline.pipeline.resize import Resized, ResizeRequest, resize_chunk
+from packline.pipeline.resize import Resized, resize_chunk
+from packline.pipeline.resizer import ResizeRequest
 from packline.pipeline.run import Run
 from packline.pipeline.staging import StagedStore
 from packline.tasks.policy import CACHED

@@ -91,3 +91,14 @@ def recording_server(recording_server_url, monkeypatch):
 @pytest.fixture
 def spy(tmp_path_factory, monkeypatch):
     return Spy(tmp_path_factory.mktemp("spy"), monkeypatch)
+
+
+@pytest.fixture
+def hugging_face(tmp_path, monkeypatch):
+    """Hugging Face's library, offline."""
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "hf")
+    return datasets

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -31,7 +31,7 @@ app = App(
 def pack(
     source_or_recipe: str | None = None,
     /,
-    *,
+    *more_sources: str,
     source: str | None = None,
     output: Annotated[str | None, Parameter(alias="-o")] = None,
     format: Annotated[str | None, Parameter(help=f"One of {', '.join(WRITTEN_FORMATS)}.")] = None,
@@ -56,12 +56,19 @@ def pack(
 ) -> Report:
     """Pack a source. Run it again to resume, or to take in what has changed.
 
+    ```sh
+    packline pack photos -o out --size 256 --valid 0.1
+    packline pack cats.zip dogs.tar -o out --format parquet
+    packline pack recipe.yaml --set filter.min_size=256 --dry-run
+    ```
+
     Args:
         source_or_recipe: A folder, zip, table or store; a YAML recipe; or a shipped recipe's name, such as coco.
+        more_sources: Further sources, to merge with the first.
         source: The source, where a recipe is given.
         output: The output folder. By default the recipe's, or packed/ and the source's name.
-        size: The size in pixels, or several with commas between.
-        resize: cover, crop, short_edge, long_edge, stretch, pad or none.
+        size: The size in pixels, such as 256 or 512x384, or several with commas between.
+        resize: cover, crop, short_edge, long_edge, stretch, pad, buckets or none.
         exact: Give Pillow's very pixels and bytes, more slowly.
         codec: jpeg, png, webp, raw, keep or copy.
         quality: 1 to 100, for jpeg and webp.
@@ -92,7 +99,10 @@ def pack(
         "run.cluster": cluster,
         "run.max_rejects": max_rejects,
     }
-    overrides = {key: value for key, value in flags.items() if value is not None} | parse_settings(settings)
+    overrides: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
+    overrides |= parse_settings(settings)
+    if more_sources:
+        source_or_recipe, overrides["source.path"] = None, [source_or_recipe, *more_sources]
     if dry_run:
         from packline.pipeline import estimate as previewing
 
@@ -112,6 +122,10 @@ def init(
 ) -> None:
     """Look at a source, and write a commented recipe for it.
 
+    ```sh
+    packline init photos -o photos.yaml
+    ```
+
     Args:
         source: A folder, zip, table or store.
         output: The recipe to write. By default recipe.yaml.
@@ -127,6 +141,10 @@ def init(
 def scan(output: str, /, *, json: Json = False) -> Report:
     """List the keys that are missing. Quick: it decodes nothing.
 
+    ```sh
+    packline scan out
+    ```
+
     Args:
         output: An output folder, or a store that anyone wrote.
     """
@@ -139,6 +157,11 @@ def scan(output: str, /, *, json: Json = False) -> Report:
 @app.command(sort_key=2)
 def verify(output: str, /, *, deep: bool = False, json: Json = False) -> Report:
     """Scan, and check every value's checksum.
+
+    ```sh
+    packline verify out --deep
+    packline verify s3://bucket/out
+    ```
 
     Args:
         output: An output folder, or a store that anyone wrote. That has no checksums, so it is decoded.
@@ -166,12 +189,17 @@ def repair(
 ) -> Report:
     """Remake the records that are missing, damaged or named, from the source.
 
+    ```sh
+    packline repair out
+    packline repair out --indices 3,7 --source /new/place/photos
+    ```
+
     Args:
         output: An output folder.
         indices: Records to remake in each split even if they are whole, with commas between.
         splits: Repair only these splits, with commas between.
         source: Where the source is now, if it has moved.
-        recipe: A recipe whose run section applies. The rest comes from the output itself.
+        recipe: A recipe whose run section and steps apply. The rest comes from the output itself.
         workers: Worker processes. By default one for each usable core.
         cluster: The address of a Dask scheduler, whose workers then do the work.
         settings: Any key of the run section, as in run.image_seconds=600. May be repeated.
@@ -188,6 +216,11 @@ def inspect(
     output: str, /, *, plot: Path | None = None, html: Path | None = None, json: Json = False
 ) -> Report:
     """Show the format, splits, counts and fields.
+
+    ```sh
+    packline inspect out
+    packline inspect old.lmdb --html page.html
+    ```
 
     Args:
         output: An output folder, or a store that anyone wrote.
@@ -212,6 +245,10 @@ def inspect(
 def serve(*recipes: Path, port: int = 4200) -> None:
     """Start the Prefect server and UI on loopback, and serve the deployments.
 
+    ```sh
+    packline serve photos.yaml --port 4201
+    ```
+
     Args:
         recipes: Your own recipes, each of which becomes a deployment.
         port: The port of the server and the UI.
@@ -224,6 +261,10 @@ def serve(*recipes: Path, port: int = 4200) -> None:
 @app.command(sort_key=6)
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print the script that lets a shell complete commands and flags.
+
+    ```sh
+    packline completion fish > ~/.config/fish/completions/packline.fish
+    ```
 
     Args:
         shell: For bash, put `source <(packline completion bash)` in your ~/.bashrc.

@@ -51,6 +51,29 @@ def write_classes(folder: Path) -> None:
                 picture.save(path, quality=92)
 
 
+def write_all(folder: Path) -> None:
+    write_coco(folder / "demo")
+    write_classes(folder / "shapes")
+    write_masks(folder / "masks")
+
+
+def write_masks(folder: Path) -> None:
+    """Pictures beside their label maps, in which each shape has its number."""
+    for name in ("images", "masks"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for number in range(16):
+        picture, objects = _draw(random.Random(f"masks {number}"))
+        mask = Image.new("L", picture.size)
+        for one in objects:
+            ImageDraw.Draw(mask).polygon(one["segmentation"][0], one["category_id"])
+        for image, path in (
+            (picture, folder / f"images/{number:02}.jpg"),
+            (mask, folder / f"masks/{number:02}.png"),
+        ):
+            if not path.exists():
+                image.save(path)
+
+
 def _background(size: tuple[int, int], chance: random.Random) -> Image.Image:
     corners = bytes(chance.randint(170, 255) for _ in range(3 * 3 * 3))
     return Image.frombytes("RGB", (3, 3), corners).resize(size, Image.Resampling.BICUBIC)

@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from packline.core.own_files import PAGE, own_file
 from packline.core.progress import WARNING, Watcher, watched_by
 from packline.core.wording import counted, printable
+from packline.report.changes import changes_sentence
 from packline.report.model import Report, total_of
 from packline.report.reading import reading_sentence
 
@@ -122,9 +123,12 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
         usual = [f"{counts[name]:,} {name}" for name in ("processed", "reused")]
         yield f"{', '.join(usual + rare)} in {report['seconds']:.1f} s."
         for reject in report["rejected"][:_MOST_LINES]:
-            yield f"  rejected {reject['source']}: {reject['reason']}, {reject['detail']}"
+            yield f"  rejected {reject['source']}: {reject['reason']}, {reject['detail'].partition(chr(10))[0]}"
         if report["rejected_total"] > _MOST_LINES:
             yield f"  and more: see {report.get('rejected_file', 'report.json')}"
+        if report.get("excluded_by"):
+            yield f"Excluded {_by_reason(report['excluded_by'])}."
+        yield from filter(None, [changes_sentence(report)])
         if (restored := report.get("restored")) and restored["total"] and report["ok"]:
             yield f"Restored {counted(restored['total'], 'key')}, such as {', '.join(restored['examples'][:3])}."
         if groups := total_of(report, "duplicates"):
@@ -145,6 +149,8 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
         yield f"See your data in {_short(own_file(report['output'], PAGE))}"
         yield f"Verified. Read it with: data = packline.open({_short(report['output'])!r}, split={title!r})"
     elif estimate := report.get("estimate"):
+        if estimate["excluded"]:
+            yield f"It would exclude about {_by_reason(estimate['excluded_by'])}."
         rejects = f", with about {counted(estimate['rejects'], 'reject')}" if estimate["rejects"] else ""
         yield (
             f"Going by {counted(estimate['sampled'], 'item')}, a first pack would take about "
@@ -152,6 +158,10 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
         )
     elif "seconds" in report:
         yield "Nothing is missing or damaged."
+
+
+def _by_reason(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} by {reason}" for reason, count in counts.items())
 
 
 def _split_lines(title: str, split: Report) -> Iterator[str]:

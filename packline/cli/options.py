@@ -29,7 +29,8 @@ def parse_settings(settings: list[str] | None) -> dict[str, Any]:
         key, equals, value = setting.partition("=")
         if not equals or not key:
             raise UsageError(f"--set takes KEY=VALUE, as in resize.size=256, not '{setting}'.")
-        overrides[key] = value if key.endswith(".path") else parse_yaml(value, f"--set {key}")
+        is_path = key.endswith(".path") and not (value.startswith("[") and value.endswith("]"))
+        overrides[key] = value if is_path else parse_yaml(value, f"--set {key}")
     return overrides
 
 

@@ -12,10 +12,9 @@ def pack_script() -> int:
     if sys.argv[1:]:
         return main(["pack", *sys.argv[1:]])
 
-    from packline.cli.demo_data import write_classes, write_coco
+    from packline.cli.demo_data import write_all
 
-    write_coco(Path("datasets/demo"))
-    write_classes(Path("datasets/shapes"))
+    write_all(Path("datasets"))
     status = main(["pack", "coco", "--source", "datasets/demo", "-o", "packed/demo"])
     if status == 0:
         record = packline.open("packed/demo", split="train")[0]

@@ -46,6 +46,7 @@ class Reason(enum.StrEnum):
     UNREADABLE = "unreadable"
     CRASHED = "crashed"
     TIMEOUT = "timeout"
+    STEP_FAILED = "step_failed"
 
 
 class Rejected(Exception):
@@ -58,6 +59,14 @@ class Rejected(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
+
+
+class Excluded(Exception):
+    """A good item that the recipe leaves out. `by` is a filter's key, or a step."""
+
+    def __init__(self, by: str) -> None:
+        super().__init__(by)
+        self.by = by
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

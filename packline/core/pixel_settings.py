@@ -7,7 +7,7 @@ from typing import Literal
 # Part of every pixel key: raise it when the same settings start to give other pixels.
 PIXEL_VERSION = 1
 
-Mode = Literal["cover", "crop", "short_edge", "long_edge", "stretch", "pad", "none"]
+Mode = Literal["cover", "crop", "short_edge", "long_edge", "stretch", "pad", "buckets", "none"]
 Filter = Literal["lanczos", "bicubic", "bilinear", "box", "hamming", "nearest"]
 Codec = Literal["jpeg", "png", "webp", "raw", "keep", "copy"]
 Orientation = Literal["apply", "ignore"]
@@ -15,10 +15,16 @@ Icc = Literal["ignore", "srgb"]
 Alpha = Literal["white", "black", "drop", "keep"]
 
 
+def edges_of(size: int | str) -> tuple[int, int]:
+    """The width and height of `512` or of `512x384`."""
+    width, _, height = str(size).partition("x")
+    return int(width), int(height or width)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PixelSettings:
     mode: Mode = "none"
-    sizes: tuple[int, ...] = ()  # ascending; empty exactly when the mode is "none"
+    sizes: tuple[int | str, ...] = ()  # ascending; empty exactly when the mode is "none"
     filter: Filter | Literal["albumentations"] = "lanczos"
     exact: bool = False
     orientation: Orientation = "apply"
@@ -28,6 +34,7 @@ class PixelSettings:
     max_pixels: int = 500_000_000
     icc: Icc = "ignore"
     range: tuple[float, float] | None = None  # what becomes 0 and 255 in a deep image
+    step: int = 64  # of buckets
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

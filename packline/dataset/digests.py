@@ -12,7 +12,7 @@ from packline.core.recipe.model import AugmentSettings, Recipe, ResolvedRecipe
 from packline.formats import writer_class
 
 # At their defaults these leave a pixel digest as it was, so that an earlier store's records are still reused.
-_ADDED_SINCE_VERSION_1 = ("icc", "range")
+_ADDED_SINCE_VERSION_1 = ("icc", "range", "step")
 
 
 def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
@@ -23,6 +23,7 @@ def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
         sizes=resize.size,
         filter="albumentations" if by_albumentations else resize.filter,
         exact=resize.exact,
+        step=resize.step,
         codec=output.codec,
         quality=output.quality,
         **recipe.image.model_dump(),
@@ -47,6 +48,8 @@ def pixel_digest(recipe: ResolvedRecipe, split: str, parts: Mapping[str, str]) -
             del settings[key]
     if augment := recipe.augment_in(split):
         settings["augment"] = augment.model_dump(mode="json", exclude={"copies"})
+    if recipe.code:
+        settings["steps"] = [[code.module, code.function, code.digest] for code in recipe.code]
     if parts:
         settings["parts"] = dataclasses.asdict(part_settings(recipe, parts))
     return digest_of([PIXEL_VERSION, settings])

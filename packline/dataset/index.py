@@ -27,6 +27,25 @@ _DECODED = f"copy = 0 AND content_hash NOT NULL AND (reason IS NULL OR reason = 
 _REJECTED = f"""position IS NULL AND reason NOT IN ('{DROPPED}', '{EXCLUDED}')
     AND NOT EXISTS (SELECT 1 FROM records AS earlier
     WHERE earlier.rank BETWEEN records.rank - records.copy AND records.rank - 1 AND +earlier.position IS NULL)"""
+# What each filter goes by, and whether more of it is better.
+_MEASURES = {
+    "min_size": ("min(width, height)", 1),
+    "max_aspect": ("round(1.0 * max(width, height) / min(width, height), 2)", -1),
+    "min_sharpness": ("sharpness", 1),
+}
+_ITEMS = f"""SELECT id, content_hash AS content, coalesce(listed_fields, fields) AS fields, fingerprint
+    FROM {{}}.records WHERE {_PACKED}"""
+_CHANGES = f"""WITH old AS MATERIALIZED ({_ITEMS.format("before")}), new AS MATERIALIZED ({_ITEMS.format("main")}),
+    gone AS MATERIALIZED (SELECT *, row_number() OVER (PARTITION BY content ORDER BY id) AS turn
+        FROM old WHERE id NOT IN (SELECT id FROM new)),
+    came AS MATERIALIZED (SELECT *, row_number() OVER (PARTITION BY content ORDER BY id) AS turn
+        FROM new WHERE id NOT IN (SELECT id FROM old))
+    SELECT 'replaced', id FROM new JOIN old USING (id)
+        WHERE coalesce(new.content != old.content, new.fingerprint != old.fingerprint)
+    UNION ALL SELECT 'relabelled', id FROM new JOIN old USING (id, content) WHERE new.fields != old.fields
+    UNION ALL SELECT CASE WHEN gone.id IS NULL THEN 'added' WHEN gone.fields = came.fields THEN 'renamed'
+        ELSE 'relabelled' END, came.id FROM came LEFT JOIN gone USING (content, turn)
+    UNION ALL SELECT 'removed', gone.id FROM gone LEFT JOIN came USING (content, turn) WHERE came.id IS NULL"""
 
 # Ids, fields, keys and details are ASCII JSON, which keeps 7 apart from "7" and holds any file name.
 _SCHEMA = """
@@ -34,7 +53,7 @@ CREATE TABLE IF NOT EXISTS records (
     rank INTEGER PRIMARY KEY, id TEXT NOT NULL, fingerprint TEXT NOT NULL, fields TEXT NOT NULL,
     position INTEGER UNIQUE, keys TEXT, checksums BLOB, reason TEXT, detail TEXT, copy INTEGER, listed_fields TEXT,
     content_hash TEXT, width INTEGER, height INTEGER, flags INTEGER, orientation INTEGER, thumbnail BLOB,
-    size INTEGER, stamp TEXT, offset INTEGER, length INTEGER);
+    size INTEGER, stamp TEXT, offset INTEGER, length INTEGER, sharpness REAL);
 CREATE INDEX IF NOT EXISTS by_id ON records (id);
 CREATE TABLE IF NOT EXISTS closing (key TEXT NOT NULL, checksum BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS texts (id TEXT NOT NULL, text TEXT NOT NULL, image_ids TEXT NOT NULL);
@@ -77,6 +96,7 @@ class IndexRow(NamedTuple):
     stamp: str | None = None
     offset: int | None = None  # in its shard
     length: int | None = None  # in its shard, or else of all its values
+    sharpness: float | None = None  # where a filter has asked for it
 
     @property
     def origin(self) -> SourceInfo:
@@ -193,6 +213,31 @@ class Index:
 
     def count_left_out(self, reason: str) -> int:
         return self._count("position IS NULL AND copy = 0 AND reason = ?", reason)
+
+    def count_excluded(self) -> Counter[str]:
+        """By the filter or the step."""
+        sql = "SELECT detail, count(*) FROM records WHERE position IS NULL AND copy = 0 AND reason = ? GROUP BY detail"
+        return Counter({json.loads(by): count for by, count in self._query(sql, EXCLUDED)})
+
+    def nearest(self, by: str, count: int, *, kept: bool) -> list[tuple[IndexRow, float | None]]:
+        """The items on one side of a filter's threshold that are closest to it, each with its measure."""
+        measure, sign = _MEASURES.get(by, ("NULL", 1))
+        side = (
+            f"position NOT NULL AND {measure} NOT NULL"
+            if kept
+            else "position IS NULL AND reason = ?1 AND detail = ?2"
+        )
+        order = f"{sign if kept else -sign} * {measure}, rank"
+        sql = f"SELECT {measure}, * FROM records WHERE copy = 0 AND {side} ORDER BY {order} LIMIT ?3"
+        return [(IndexRow(*row), value) for value, *row in self._query(sql, EXCLUDED, json.dumps(by), count)]
+
+    def changes_since(self, before: "Index") -> Iterator[tuple[str, str]]:
+        """What became of each record that differs, with its id. A file that moved is known by its bytes."""
+        self._db.execute("ATTACH ? AS before", (frozen_uri(before.path),))
+        try:
+            yield from self._query(_CHANGES)
+        finally:
+            self._db.execute("DETACH before")
 
     def count_reasons(self) -> Counter[str]:
         return Counter(reason for (reason,) in self._query(f"SELECT reason FROM records WHERE {_REJECTED}"))

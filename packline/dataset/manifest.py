@@ -22,6 +22,7 @@ class StoreEntry:
     split: str
     format: str
     records: int
+    shards: int = 0
     options: dict[str, Any]
     recipe: dict[str, Any]
     # Each field's type, and each class as its label and name. Empty until a pack of version 2 has seen the store.

@@ -19,7 +19,7 @@ from packline.dataset.stores import (
     published,
     usual_order,
 )
-from packline.dataset.streaming import StreamedRecords
+from packline.dataset.streaming import StreamedRecords, can_stream
 from packline.storage import objects
 from packline.storage.file_cache import FileCache
 from packline.storage.urls import cache_folder, checked_url
@@ -82,7 +82,7 @@ def open_at_url(url: str, split: str | None, cache: int) -> StreamedRecords | Pa
         assert isinstance(store, IndexedStore)
         name, store = store.name, dataclasses.replace(store, index=index_copy(url, store.entry))
         url_of_store = store_url(url, name, store.entry)
-        if store.has_whole_index() and any(store.open_index().shards()):
+        if can_stream(store):
             return StreamedRecords(store, url_of_store, FileCache(cache_folder() / "shards", cache))
     size = sum(one.size for one in objects.list_objects(url_of_store if manifest else url))
     if size > cache:

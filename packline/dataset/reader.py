@@ -33,7 +33,7 @@ class Reader:
         self,
         path: str | os.PathLike[str],
         split: str | None,
-        size: int | None,
+        size: int | str | None,
         transform: Transform | Sequence[Any] | None,
         cache: str | int,
     ) -> None:

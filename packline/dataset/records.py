@@ -86,7 +86,7 @@ def _details(row: IndexRow) -> dict[str, Any]:
     return {"id": json.loads(row.id), **json.loads(row.fields)}
 
 
-def size_number(store: StoreRef, size: int | None) -> int:
+def size_number(store: StoreRef, size: int | str | None) -> int:
     """Which of a record's images has that size. The default is the largest."""
     sizes: list[str] = store.options["labels"]
     if size is None:

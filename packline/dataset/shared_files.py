@@ -5,29 +5,32 @@ A store is one folder, so that it is published in one step. Where a layout sprea
 
 import filecmp
 import os
+import re
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
 from packline.core.splits import usual_place
+from packline.dataset.cards import updated
 from packline.dataset.destination import Destination
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import name_taken
 from packline.dataset.publishing import DISPLACED
 from packline.formats import writer_class
-from packline.formats.base import Link, PublishedStore
+from packline.formats.base import Card, Link, PublishedStore, Shared
 from packline.storage import objects
 from packline.storage.disk import write_atomically
 
+# What a killed run may have left in a bucket's shared folder.
+_COPY = re.compile(r".*-[0-9]{5}-of-[0-9]{5}\.\w+")
 
-def _files(
-    output: OutputFolder, entries: Mapping[str, StoreEntry], *, has_links: bool
-) -> dict[str, bytes | Link]:
-    files: dict[str, bytes | Link] = {}
+
+def _files(output: OutputFolder, entries: Mapping[str, StoreEntry], *, has_links: bool) -> dict[str, Shared]:
+    files: dict[str, Shared] = {}
     for form in () if output.single else dict.fromkeys(entry.format for entry in entries.values()):
         stores = [
-            PublishedStore(entry.split, entry.prefix or name, entry.options, has_links)
+            PublishedStore(entry.split, entry.prefix or name, entry.options, has_links, entry.shards)
             for name, entry in entries.items()
             if entry.format == form
         ]
@@ -36,51 +39,88 @@ def _files(
     return {
         name: content
         for name, content in files.items()
-        if ".." not in name.split("/") and (has_links or isinstance(content, bytes) or content.is_file)
+        if ".." not in name.split("/") and (has_links or not isinstance(content, Link) or content.is_file)
     }
 
 
 def check_shared_names(destination: Destination, planned: Mapping[str, StoreEntry]) -> None:
     output, has_links = destination.output, not destination.is_remote
     ours = _files(output, output.manifest().stores, has_links=has_links)
-    for name in _files(output, planned, has_links=has_links).keys() - ours.keys():
+    new = {
+        name
+        for name, one in _files(output, planned, has_links=has_links).items()
+        if not isinstance(one, Card)
+    }
+    for name in (new - ours.keys()) | (_folders(planned) - _folders(output.manifest().stores)):
         if os.path.lexists(output.path / name) if has_links else objects.exists(f"{destination.name}/{name}"):
             raise name_taken(output.path / name)
 
 
+def _folders(entries: Mapping[str, StoreEntry]) -> set[str]:
+    return set(filter(None, (writer_class(entry.format).rules.shared_folder for entry in entries.values())))
+
+
+def _within(output: OutputFolder, folders: set[str]) -> set[str]:
+    return {f"{folder}/{path.name}" for folder in folders for path in output.path.glob(f"{folder}/[!.]*")}
+
+
 def write_shared_files(destination: Destination, before: Mapping[str, StoreEntry]) -> None:
     """`before` has the stores as they were when the run began."""
-    output, has_links, url = destination.output, not destination.is_remote, destination.name
-    files = _files(output, output.manifest().stores, has_links=has_links)
-    for name in _files(output, before, has_links=has_links).keys() - files.keys():
-        if has_links:
-            _clear(output, name)
-        else:
-            objects.delete(f"{url}/{name}")
+    output, has_links, stores = (
+        destination.output,
+        not destination.is_remote,
+        destination.output.manifest().stores,
+    )
+    files, earlier = (_files(output, entries, has_links=has_links) for entries in (stores, before))
+    old = {name for name, content in earlier.items() if not isinstance(content, Card)}
+    if not has_links:
+        _write_objects(destination, files, old, _folders(stores))
+        return
+    for name in (old | _within(output, _folders(stores))) - files.keys():
+        _clear(output, name, is_ours=name in old)
     for name, content in files.items():
-        if not has_links:
-            data = content if isinstance(content, bytes) else objects.read(f"{url}/{content.target}")
-            destination.write_file(name, data)
-        elif not _is_as_written(output, name, content):
+        if not _is_as_written(output, name, content):
             (path := output.path / name).parent.mkdir(exist_ok=True)
-            _clear(output, name)
+            if isinstance(content, Card):
+                write_atomically(path, updated(content, path.read_bytes() if path.exists() else None))
+                continue
+            _clear(output, name, is_ours=True)
             if isinstance(content, bytes):
                 write_atomically(path, content)
             else:
                 path.symlink_to(os.path.relpath(output.path / content.target, path.parent))
 
 
-def _clear(output: OutputFolder, name: str) -> None:
+def _write_objects(
+    destination: Destination, files: Mapping[str, Shared], old: set[str], folders: set[str]
+) -> None:
+    url = destination.name
+    copies = (f"{folder}/{name}" for folder in folders for name in objects.list_names(f"{url}/{folder}"))
+    for name in old.union(filter(_COPY.fullmatch, copies)) - files.keys():
+        objects.delete(f"{url}/{name}")
+    for name, content in files.items():
+        if isinstance(content, Link):
+            objects.copy_tree(f"{url}/{content.target}", f"{url}/{name}")
+        elif isinstance(content, Card):
+            existing = objects.read(f"{url}/{name}") if objects.exists(f"{url}/{name}") else None
+            destination.write_file(name, updated(content, existing))
+        else:
+            destination.write_file(name, content)
+
+
+def _clear(output: OutputFolder, name: str, *, is_ours: bool) -> None:
     """Copying an output can make a folder of a link, and someone may have added to it since."""
     path = output.path / name
-    if path.is_dir() and not path.is_symlink():
+    if (path.is_dir() or not is_ours) and not path.is_symlink():
         (output.home / DISPLACED).mkdir(exist_ok=True)
         path.rename(output.home / DISPLACED / f"{name.replace('/', '-')}-{secrets.token_hex(8)}")
     path.unlink(missing_ok=True)
 
 
-def _is_as_written(output: OutputFolder, name: str, content: bytes | Link) -> bool:
+def _is_as_written(output: OutputFolder, name: str, content: Shared) -> bool:
     path = output.path / name
+    if isinstance(content, Card):
+        return path.is_file() and updated(content, text := path.read_bytes()) == text
     if isinstance(content, bytes):
         return path.is_file() and path.read_bytes() == content
     target = output.path / content.target
@@ -97,8 +137,12 @@ def _is_copy(path: Path, target: Path) -> bool:
 def shared_file_problems(output: OutputFolder, manifest: Manifest) -> list[str]:
     if any(entry.prefix for entry in manifest.stores.values()):  # a copy of a bucket's stores
         return []
+    files = _files(output, manifest.stores, has_links=True)
     return [
         f"{output.path / name} is lost or changed: `packline repair` restores it."
-        for name, content in _files(output, manifest.stores, has_links=True).items()
+        for name, content in files.items()
         if not _is_as_written(output, name, content)
+    ] + [
+        f"{output.path / name} would be read as data: `packline repair` moves it away."
+        for name in sorted(_within(output, _folders(manifest.stores)) - files.keys())
     ]

@@ -12,7 +12,7 @@ from packline.core.threads import for_each
 from packline.dataset.index import IndexRow, Shard, checksum
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
-from packline.formats.containers.shards import split_key
+from packline.formats.containers.shards import Framing, split_key
 from packline.formats.sharded import ShardWriter
 from packline.storage.backend import PART_BYTES, spans, storage_for
 from packline.storage.disk import file_checksum
@@ -21,6 +21,12 @@ from packline.storage.file_cache import FileCache
 _TRIES = 3
 _PARTS_AT_ONCE = 4
 _MISSES_IN_A_ROW = 3
+
+
+def can_stream(store: IndexedStore) -> bool:
+    """An index of version 1 has no offsets, and nor has Parquet."""
+    is_framed = isinstance(writer := store.writer(), ShardWriter) and isinstance(writer.framing, Framing)
+    return is_framed and store.has_whole_index() and any(store.open_index().shards())
 
 
 class StreamedRecords(Records):
@@ -34,7 +40,7 @@ class StreamedRecords(Records):
         # A loader does it for its workers, ahead of them.
         self.fetches_shards = True
         self._fits = sum(shard.size for shard in self.shards.values()) <= cache.limit
-        self._framing = cast(ShardWriter, store.writer()).framing
+        self._framing = cast(Framing, cast(ShardWriter, store.writer()).framing)
         self._misses: deque[str] = deque(maxlen=_MISSES_IN_A_ROW)
 
     def checked_image(self, row: IndexRow, size: int) -> bytes:

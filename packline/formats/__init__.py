@@ -23,6 +23,8 @@ WRITTEN_FORMATS = {
     "coco": "coco:COCO",
     "tf-detection": "tfrecord.detection:TF_DETECTION",
     "basicsr": "basicsr:BASICSR",
+    "parquet": "hub.parquet:PARQUET",
+    "imagefolder": "hub.imagefolder:IMAGEFOLDER",
 }
 _ONLY_READ = {
     "lsun": "lsun:LSUN",

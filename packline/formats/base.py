@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # Plain JSON data that says how one store is laid out. "labels" has its sizes as text, or "full".
 Options = dict[str, Any]
 FULL = "full"
+# Where a format has fixed columns, this one holds as JSON what steps add.
+STEP_FIELDS = "step_fields"
 T = TypeVar("T")
 
 
@@ -47,6 +49,8 @@ class Rules:
     only_fields: frozenset[str] | None = None
     keyed_by_id: bool = False
     shuffles_train: bool = False
+    # A folder of the output whose every file its readers take for data.
+    shared_folder: str | None = None
     output_keys: frozenset[str] = frozenset()  # the recipe's `output` keys that only some formats take
     companion: bool = False  # lies beside another format's stores, and does not stand in for them
 
@@ -67,11 +71,17 @@ class Contents(Protocol):
 
     def fields(self) -> Iterator[dict[str, Any]]: ...
 
+    def whole_source(self) -> Iterator[dict[str, Any]]:
+        """The id and fields of the items of every split."""
+
     def source_suffixes(self) -> set[str]: ...
 
     def has_all_parts(self) -> bool: ...
 
     def source_has_captions(self) -> bool: ...
+
+    def has_steps(self) -> bool:
+        """Whether records may get fields that are not known yet."""
 
     def warn(self, message: str) -> None: ...
 
@@ -186,6 +196,7 @@ class PublishedStore(NamedTuple):
     place: str  # its path within the output
     options: Options
     has_links: bool  # object storage has none
+    shards: int
 
 
 class Link(NamedTuple):
@@ -193,6 +204,16 @@ class Link(NamedTuple):
 
     target: str
     is_file: bool = False
+
+
+class Card(NamedTuple):
+    """A dataset card. packline sets these keys of its front matter, and the rest is the user's to edit."""
+
+    keys: dict[str, Any]
+    first_text: str
+
+
+Shared = bytes | Link | Card
 
 
 class FormatWriter(ABC):
@@ -228,7 +249,7 @@ class FormatWriter(ABC):
         return ()
 
     @classmethod
-    def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, bytes | Link]:
+    def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, Shared]:
         """What lies in the output beside this format's stores and leads its readers to them, by name."""
         return {}
 

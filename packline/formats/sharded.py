@@ -8,12 +8,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
 
 from packline.core.wording import counted
 from packline.formats.base import FULL, FormatReader, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter
-from packline.formats.containers.compressed import plain_head
 from packline.formats.containers.shards import (
     HEAD_BYTES,
     Framing,
@@ -21,6 +19,7 @@ from packline.formats.containers.shards import (
     ShardCutter,
     ShardFolderWriter,
     ShardPlace,
+    Sizing,
     split_key,
 )
 from packline.formats.shard_names import (
@@ -31,6 +30,7 @@ from packline.formats.shard_names import (
     shard_name,
     split_in_name,
 )
+from packline.storage.compressed import plain_head
 from packline.storage.trees.base import is_junk
 
 
@@ -76,7 +76,7 @@ class ShardReader(FormatReader):
 class ShardWriter(FormatWriter):
     """A record is one value that does not depend on its position, so workers can write shards side by side."""
 
-    framing: ClassVar[Framing]
+    framing: Sizing
 
     def open_container(self) -> ContainerWriter:
         return ShardFolderWriter(self.path)

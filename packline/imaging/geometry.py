@@ -1,8 +1,10 @@
 """Where each resize mode puts the picture. Arithmetic only."""
 
+import functools
+import math
 from dataclasses import dataclass
 
-from packline.core.pixel_settings import PixelSettings
+from packline.core.pixel_settings import PixelSettings, edges_of
 
 Size = tuple[int, int]  # width, height
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -82,9 +84,11 @@ def place(in_file: Size, orientation: int, settings: PixelSettings) -> tuple[Pla
         orientation = 1
     original = turned(in_file, orientation)
     placements = []
-    for edge in settings.sizes or (0,):
-        scaled = _scaled(original, edge, settings)
-        size = (edge, edge) if settings.mode in ("cover", "crop", "pad") else scaled
+    for target in map(edges_of, settings.sizes or (0,)):
+        if settings.mode == "buckets":
+            target = bucket_for(original, target, settings.step)
+        scaled = _scaled(original, target, settings)
+        size = target if settings.mode in ("cover", "crop", "pad", "buckets") else scaled
         offset = _centred(scaled[0], size[0]), _centred(scaled[1], size[1])
         placements.append(
             Placement(orientation=orientation, original=original, scaled=scaled, offset=offset, size=size)
@@ -96,20 +100,42 @@ def _centred(length: int, room: int) -> int:
     return (room - length) // 2 if length < room else -round((length - room) / 2)
 
 
-def _scaled(original: Size, edge: int, settings: PixelSettings) -> Size:
-    short, long = sorted(original)
-    match settings.mode:
-        case "stretch":
-            return edge, edge
-        case "cover":
-            short, long = edge, int(edge * long / short)
-        case "short_edge" if short > edge and settings.filter == "albumentations":
-            short, long = edge, round(long * (edge / short))  # its order of operations decides ties
-        case "short_edge" if short > edge:
-            short, long = edge, round(long * edge / short)
-        case "long_edge" | "pad" if long > edge or settings.mode == "pad":
-            short, long = max(1, round(short * edge / long)), edge
-    return (short, long) if original[0] <= original[1] else (long, short)
+def _scaled(original: Size, target: Size, settings: PixelSettings) -> Size:
+    (width, height), (across, down), mode = original, target, settings.mode
+    is_wider = width * down > height * across
+    if mode == "stretch":
+        return target
+    if mode in ("cover", "buckets"):
+        return (int(down * width / height), down) if is_wider else (across, int(across * height / width))
+    if mode == "short_edge" and min(original) > across:
+        short, long = sorted(original)
+        # The order of operations decides ties, and albumentations has its own.
+        long = round(
+            long * (across / short) if settings.filter == "albumentations" else long * across / short
+        )
+        return (long, across) if is_wider else (across, long)
+    if mode == "pad" or (mode == "long_edge" and (width > across or height > down)):
+        if is_wider:
+            return across, max(1, round(height * across / width))
+        return max(1, round(width * down / height)), down
+    return original
+
+
+@functools.cache
+def buckets_of(area: Size, step: int) -> list[Size]:
+    """As kohya's trainers make them: for each width in steps, the greatest height that stays within the area."""
+    edge = math.isqrt(pixels := math.prod(area))
+    least, most, square = min(256, edge // 2), 2 * edge, edge // step * step
+    found = {(square, square)}
+    for width in range(-(-least // step) * step or step, most + 1, step):
+        if (height := min(most, pixels // width) // step * step) >= max(least, 1):
+            found |= {(width, height), (height, width)}
+    return sorted(found)
+
+
+def bucket_for(original: Size, area: Size, step: int) -> Size:
+    ratio = original[0] / original[1]
+    return min(buckets_of(area, step), key=lambda bucket: abs(bucket[0] / bucket[1] - ratio))
 
 
 def corners(x: float, y: float, width: float, height: float) -> list[float]:

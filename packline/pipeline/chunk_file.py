@@ -36,6 +36,7 @@ class ItemResult(NamedTuple):
     listed_fields: str | None = None
     origin: SourceInfo = SourceInfo()
     decoded: bool = False
+    sharpness: float | None = None
     # How many bytes it takes in a shard.
     framed_length: int = 0
     # The length and the checksum of each value.

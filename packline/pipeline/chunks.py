@@ -1,8 +1,9 @@
 """Cut a store's items into chunks: large at first to keep tasks few, small at the end to keep workers busy."""
 
+import math
 from dataclasses import dataclass
 
-from packline.core.pixel_settings import PixelSettings
+from packline.core.pixel_settings import PixelSettings, edges_of
 from packline.dataset.digests import pixel_settings
 from packline.pipeline.staging import StagedStore
 
@@ -37,7 +38,7 @@ def output_bytes(source_bytes: int, settings: PixelSettings) -> float:
     if settings.codec in ("keep", "copy") and not settings.sizes:
         return source_bytes
     oblong = 1.5 if settings.mode == "short_edge" else 1
-    pixels = sum(size * size * oblong for size in settings.sizes) or source_bytes * 4
+    pixels = sum(math.prod(edges_of(size)) * oblong for size in settings.sizes) or source_bytes * 4
     return pixels * _BYTES_A_PIXEL.get(settings.codec, 3)
 
 
@@ -48,7 +49,7 @@ def most_in_flight(workers: int) -> int:
 
 def cut(store: StagedStore) -> list[Chunk]:
     settings, listing = pixel_settings(store.recipe), store.listing
-    each = _ITEM_COST + sum(size * size for size in settings.sizes) // 2
+    each = _ITEM_COST + sum(math.prod(edges_of(size)) for size in settings.sizes) // 2
     left = store.items * each + listing.value("SELECT total(size) FROM chosen WHERE store = ?", store.name)
     workers = store.workers
     most = min(max(_USUAL_MOST_COST, left / _WANTED_MOST_CHUNKS), left / most_in_flight(workers))

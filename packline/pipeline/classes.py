@@ -38,7 +38,7 @@ def number_classes(listing: Listing, recipe: ResolvedRecipe, standing: Mapping[s
     if changed:
         _relabel(listing, schema, classes, changed)
     facts.classes = [classes]
-    if fixed or first is not None or not changed:
+    if fixed or first is not None or not changed or recipe.source.more_paths:
         return []
     return [
         f"The splits number their classes differently, so {changed[0]} gets the label "

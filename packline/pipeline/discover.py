@@ -39,6 +39,7 @@ def discover_source(
     """The recipe comes back with the kind that the source was read as."""
     run.progress.begin("discover")
     recipe, warnings = as_read_before(request, recipe, () if overwrite else run.published().values())
+    recipe = recipe.working_in(run.output.listings)
     run.scans.begin_early(run.published().values())
     listing = list_for_run(run, recipe.source, "source")
     listing.facts.notices[:0] = warnings

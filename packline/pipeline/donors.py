@@ -8,7 +8,7 @@ from functools import cached_property
 
 from packline.core.errors import DataError
 from packline.core.schema import FRAME
-from packline.dataset.index import DROPPED, Index, IndexRow, SourceInfo
+from packline.dataset.index import DROPPED, EXCLUDED, Index, IndexRow
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.rejects import is_retryable
@@ -33,8 +33,10 @@ class Donors:
         *,
         augmented: bool = False,
         has_boxes: bool = False,
+        has_steps: bool = False,
     ) -> None:
-        self._augmented, self._has_boxes = augmented, has_boxes
+        self._has_steps = has_steps
+        self._augmented, self._has_boxes = augmented or has_steps, has_boxes
         self._stores = stores
         self._max_pixels = max_pixels
         self._opened: dict[int, Records | None] = {}
@@ -48,7 +50,7 @@ class Donors:
         return indexes
 
     def _rows(self, item: PlannedItem) -> Iterator[tuple[int, IndexRow]]:
-        # Augmentation is seeded by the id.
+        # Augmentation is seeded by the id, and a step sees it.
         ids = [item.id] if self._augmented or not item.former_id else [item.former_id, item.id]
         for item_id, (number, index) in itertools.product(ids, self._indexes.items()):
             with suppress(DataError, TypeError, ValueError):
@@ -57,29 +59,29 @@ class Donors:
                         yield number, row
 
     def _fits(self, row: IndexRow, item: PlannedItem) -> bool:
-        if item.reason == DROPPED:  # it wants only what decoding found out
+        if item.reason in (DROPPED, EXCLUDED):  # it wants only what decoding found out
             return row.content_hash is not None
         if row.reason == DROPPED or is_retryable(row.reason, row.fingerprint):
             return False
         # Boxes can be a reason to reject an item, and can steer its augmentation.
         is_changed = (row.reason or self._augmented) and row.as_listed != item.fields
-        if is_changed and (self._has_boxes or FRAME in json.loads(row.as_listed)):
+        if is_changed and (self._has_boxes or self._has_steps or FRAME in json.loads(row.as_listed)):
             return False
         # An adopted record does not say how large its source was.
         return row.width * row.height <= self._max_pixels and bool(
             row.width or row.reason or not self._has_boxes
         )
 
-    def origin_of(self, item: PlannedItem) -> SourceInfo:
-        return next((row.origin for _, row in self._rows(item)), SourceInfo())
+    def row_of(self, item: PlannedItem) -> IndexRow | None:
+        return next((row for _, row in self._rows(item)), None)
 
     def list_item(self, item: PlannedItem) -> bool:
         """Looks at the indexes alone, which cannot crash."""
         return any(self._rows(item))
 
     def take(self, item: PlannedItem) -> tuple[IndexRow, list[bytes]] | None:
-        """The item's row with its images, or with none where it is a reject that stands."""
-        for number, row in self._rows(item):
+        """The item's row with its images, or with none where it was rejected or excluded."""
+        for number, row in sorted(self._rows(item), key=lambda found: found[1].reason == EXCLUDED):
             if row.reason:
                 return row, []
             with suppress(DataError, OSError, ValueError):

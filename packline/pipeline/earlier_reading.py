@@ -13,9 +13,13 @@ def as_read_before(
     source, given = recipe.source, request.source
     earlier = [store.entry.recipe["source"] for store in stores]
     before = next((one for one in earlier if one["path"] == source.path), None)
-    if before is None or given.parts:
+    if before is None or given.parts or source.more_paths:
         return recipe, []
-    kind = before["kind"] if given.kind == "auto" and before["kind"] in ("folder", "table") else source.kind
+    kind = (
+        before["kind"]
+        if given.kind == "auto" and before["kind"] in ("folder", "table", "store")
+        else source.kind
+    )
     layout = source.layout if "layout" in given.model_fields_set else before.get("layout", source.layout)
     warning = f"The source looks like {source.kind}, and this output has read it as {kind}: --overwrite changes that."
     source = source.model_copy(update={"kind": kind, "layout": layout})

@@ -1,5 +1,6 @@
 """`pack --dry-run`: the splits, and estimates of a first pack's size and time."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,11 +27,15 @@ def dry_run(
     workers = min(settings.run.workers or usable_cores(), usable_cores())
     with previewed(settings) as preview:
         size = seconds = rejects = 0.0
+        excluded = Counter[str]()
         for split, sample in preview.samples.items():
             items = preview.counts[split]
             size += sample.scaled(sample.bytes, items) + _INDEX_BYTES * items * settings.copies_in(split)
             seconds += sample.scaled(sample.seconds, items) * _SLOWER_TOGETHER / workers
             rejects += items * sample.rejected / max(len(sample.seconds), 1)
+            excluded.update(
+                {by: round(items * count / len(sample.seconds)) for by, count in sample.excluded.items()}
+            )
         return {
             "ok": True,
             "output": settings.output.path,
@@ -48,6 +53,8 @@ def dry_run(
                 "bytes": round(size),
                 "seconds": round(_START_SECONDS + preview.listing_seconds + seconds),
                 "rejects": round(rejects),
+                "excluded": excluded.total(),
+                "excluded_by": dict(excluded),
                 "sampled": sum(len(sample.seconds) for sample in preview.samples.values()),
             },
             "problems": [],

@@ -70,7 +70,7 @@ def _check_source_survives(destination: Destination, recipe: ResolvedRecipe, nam
         replaced = [f"{destination.name}/{name}" for name in (*names, ".work")]
     else:
         replaced = [*(str(output.store(name)) for name in names), str(output.work)]
-    read = [source.path]
+    read = list(source.paths)
     if source.kind == "store" and not is_url(source.path):  # its stores may be links
         read += [str(store.path) for store in locate(source.path).stores]
     if any(lies_within(path, place) for path in read for place in replaced):

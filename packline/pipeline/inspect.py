@@ -55,7 +55,7 @@ def _describe(marker: CrashMarker, store: StoreRef) -> dict[str, Any]:
         "records": records.count,
         "path": str(store.path),
         "format": store.format,
-        "sizes": [int(size) for size in form.sizes if size.isdecimal()],
+        "sizes": [int(size) if size.isdecimal() else size for size in form.sizes if size[:1].isdecimal()],
         "fields": list(fields),
         **(_channels(records) if arrays is None else {}),
         "warnings": [f"{store.path} has no `{form.key_text(form.count_key or '')}`: it may be unfinished."]

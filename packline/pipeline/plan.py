@@ -5,6 +5,7 @@ from typing import Any
 
 from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.splits import held_out_first
+from packline.core.steps import StepCode, load_step
 from packline.dataset.classes import classes_of
 from packline.dataset.digests import for_manifest
 from packline.dataset.shared_files import check_shared_names
@@ -18,7 +19,8 @@ from packline.pipeline.discover import reading_of
 from packline.pipeline.identify import identify_files
 from packline.pipeline.pins import pin_moved_files, restore_pins
 from packline.pipeline.rejects import retryable_rejects
-from packline.pipeline.resize import ResizeRequest, any_passes
+from packline.pipeline.resize import any_passes
+from packline.pipeline.resizer import ResizeRequest
 from packline.pipeline.resume import stage_stores
 from packline.pipeline.run import Run
 from packline.pipeline.split import split_listing
@@ -100,8 +102,15 @@ def _reject_limit(recipe: ResolvedRecipe, found: int) -> RejectLimit:
     )
 
 
-def check_transforms(workers: Workers, recipe: Recipe) -> None:
-    """In a worker, which spares the flow loading albumentations."""
+def _load_steps(marker: CrashMarker, code: Sequence[StepCode]) -> None:
+    for one in code:
+        load_step(one)
+
+
+def check_transforms(workers: Workers, recipe: ResolvedRecipe) -> None:
+    """In a worker, which spares the flow loading albumentations and the user's code."""
+    if recipe.code:
+        workers.run(_load_steps, recipe.code)
     if recipe.augment:
         workers.run(_build_transforms, recipe.augment.transforms)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from packline.dataset.index import EXCLUDED
 from packline.dataset.shared_files import write_shared_files
 from packline.pipeline import guards
 from packline.pipeline.run import Run
@@ -10,6 +11,7 @@ from packline.pipeline.run_page import PageWriter
 from packline.pipeline.run_report import stopped
 from packline.pipeline.stage_results import Built, Published
 from packline.pipeline.staging import PlannedStore, sweep
+from packline.report.changes import changes_in
 
 
 def publish_stores(run: Run, built: Built) -> Published:
@@ -17,14 +19,25 @@ def publish_stores(run: Run, built: Built) -> Published:
     plan, stores = built.plan, run.published()
     staged = {name: store.entry for name, store in built.stores.items()}
     entries = {name: store.entry for name, store in stores.items() if name in plan.names} | staged
+    indexes = {name: store.target.open_index() for name, store in built.stores.items()}
+    excluded = {name: index.count_left_out(EXCLUDED) for name, index in indexes.items()}
     if plan.facts.get("found") and not any(entry.records for entry in entries.values()):
-        raise stopped(run, built, "Every item was rejected, so nothing was published.")
+        raise stopped(
+            run,
+            built,
+            f"Every item was {'excluded or ' * any(excluded.values())}rejected, so nothing was published.",
+        )
     if not plan.overwrite:
         for name in staged.keys() & stores.keys():
-            guards.check_loss(stores[name], staged[name].records)
+            guards.check_loss(
+                stores[name],
+                staged[name].records
+                + excluded[name] * built.stores[name].recipe.copies_in(staged[name].split),
+            )
     if run.destination.is_remote:  # once published, the stores are no longer on this machine
         for store in built.stores.values():
             PageWriter(run, built).summary_of(store.target)
+    changes = changes_in(stores, indexes) if stores and "source" in plan.facts else None
     before = run.output.manifest().stores
     warnings = run.destination.publish(staged) if staged else []
     for name in plan.retired:
@@ -33,7 +46,7 @@ def publish_stores(run: Run, built: Built) -> Published:
     write_shared_files(run.destination, before)
     sweep(run.output, set(plan.names))
     run.destination.tidy()
-    return Published(built, warnings)
+    return Published(built, warnings, changes)
 
 
 def _describe_current(run: Run, current: Iterable[PlannedStore]) -> None:

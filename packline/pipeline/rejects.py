@@ -7,7 +7,13 @@ from packline.sources.listing import LISTED_BAD
 # The bytes could not be had. `chmod` changes no fingerprint, so only trying tells whether they now can.
 UNREAD = frozenset({Reason.MISSING, Reason.UNREADABLE})
 # These too can pass with the same bytes: given more time or memory, a higher limit, or another extra.
-_RETRYABLE = UNREAD | {Reason.CRASHED, Reason.TIMEOUT, Reason.TOO_LARGE, Reason.UNSUPPORTED}
+_RETRYABLE = UNREAD | {
+    Reason.CRASHED,
+    Reason.TIMEOUT,
+    Reason.TOO_LARGE,
+    Reason.UNSUPPORTED,
+    Reason.STEP_FAILED,
+}
 
 
 def is_retryable(reason: str | None, fingerprint: str) -> bool:

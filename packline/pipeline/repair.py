@@ -12,10 +12,11 @@ from packline.core.errors import DataError, PacklineError, Rejected, UsageError
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import FRAME, FieldType, Schema
 from packline.core.splits import split_named
-from packline.core.wording import counted, unknown
+from packline.core.steps import StepCode
+from packline.core.wording import counted, printable, unknown
 from packline.dataset.checks import check_store
 from packline.dataset.classes import Classes, class_problems
-from packline.dataset.digests import for_manifest
+from packline.dataset.digests import for_manifest, pixel_digest
 from packline.dataset.index import IndexRow, content_hash
 from packline.dataset.key_checks import Depth
 from packline.dataset.locating import find_published
@@ -63,7 +64,9 @@ class _Unrepairable(Exception):
     """One store cannot be repaired. The others still are."""
 
 
-def plan_repair(run: Run, names: Sequence[str], indices: Collection[int], source: str | None) -> Plan:
+def plan_repair(
+    run: Run, names: Sequence[str], indices: Collection[int], source: str | None, code: Sequence[StepCode]
+) -> Plan:
     run.progress.begin("diagnose")
     stores = [run.destination.fetched(store) for name, store in run.published().items() if name in names]
     most = max((store.entry.records for store in stores), default=0)
@@ -81,7 +84,7 @@ def plan_repair(run: Run, names: Sequence[str], indices: Collection[int], source
         classes[store.name] = result.classes
         if not named and result.ok:
             continue
-        recipe = _recipe_of(store, run.output, source)
+        recipe = _recipe_of(store, run.output, source, code)
         try:
             if store.has_whole_index():
                 from_index.append(_from_index(run, store, recipe, result.lost_images, named, warnings.append))
@@ -110,12 +113,23 @@ def plan_repair(run: Run, names: Sequence[str], indices: Collection[int], source
     )
 
 
-def _recipe_of(store: IndexedStore, output: OutputFolder, source: str | None) -> ResolvedRecipe:
+def _recipe_of(
+    store: IndexedStore, output: OutputFolder, source: str | None, code: Sequence[StepCode]
+) -> ResolvedRecipe:
+    """A manifest may come from anywhere, so the code of its steps has to come from the caller."""
     kept = store.entry.recipe
     paths = {"source": source or kept["source"]["path"], "output": str(output.path)}
-    return ResolvedRecipe.model_validate(
-        kept | {name: kept[name] | {"path": path} for name, path in paths.items()}
-    )
+    given = {name: kept[name] | {"path": path} for name, path in paths.items()}
+    recipe = ResolvedRecipe.model_validate(kept | given | {"code": code if kept.get("steps") else ()})
+    if (
+        recipe.steps
+        and pixel_digest(recipe, store.split, Schema(store.entry.schema).parts) != store.entry.pixels
+    ):
+        raise UsageError(
+            f"{store.path} was packed with steps ({printable(', '.join(recipe.steps))}): "
+            "give its recipe with --recipe, with their code as it was, or pack again."
+        )
+    return recipe.working_in(output.listings)
 
 
 def _listed(run: Run, store: IndexedStore, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:

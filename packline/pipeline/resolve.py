@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import UsageError
+from packline.core.pixel_settings import edges_of
 from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import (
     OutputSettings,
@@ -21,11 +22,12 @@ from packline.core.recipe.model import (
     SourceSettings,
     SplitSettings,
 )
+from packline.core.steps import StepCode, find_step
 from packline.core.text import as_text
 from packline.core.wording import printable
 from packline.formats import writer_class
 from packline.formats.base import Rules
-from packline.sources import WITH_OBJECTS, WITH_PARTS, detect_kind, source_class
+from packline.sources import MERGED, WITH_OBJECTS, WITH_PARTS, kind_at, source_class
 from packline.storage import location
 from packline.storage.paths import full_path, real_path
 from packline.storage.urls import is_url
@@ -36,6 +38,7 @@ _LARGEST_CLASS_FILE = 16 << 20
 
 
 def resolve(recipe: Recipe) -> ResolvedRecipe:
+    """Only for the caller's own recipe, as it finds the code of any steps."""
     rules = writer_class(recipe.output.format).rules
     resize = _resize(recipe, rules)
     codec = _codec(recipe, rules, resize)
@@ -53,19 +56,24 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
         raise UsageError(
             f"source.parts is for {' and '.join(WITH_PARTS)}, not for {source.kind}: leave one out."
         )
-    if rules.needs_boxes and source.kind == "coco":
+    if rules.needs_boxes and source.kind in ("coco", MERGED):
         source = source.model_copy(update={"instances": True})
     path = _output_path(recipe.output, Path(source.path))
     output = ResolvedOutput.model_construct(**{**dict(recipe.output), **codec, "path": path, "roots": {}})
-    if real_path(source.path) == real_path(output.path) and source_class(source.kind).fills_folder:
+    if real_path(output.path) in map(real_path, source.paths) and source_class(source.kind).fills_folder:
         raise UsageError(f"{output.path} is the source: choose another folder for the output.")
     if output.single and is_url(output.path):
         raise UsageError(
             f"{output.path} would need a folder beside it for its manifest: leave out output.single."
         )
     return ResolvedRecipe.model_construct(
-        **{**dict(recipe), "source": source, "resize": resize, "output": output, "run": _run(recipe.run)}
+        **{**dict(recipe), "source": source, "resize": resize, "output": output, "run": _run(recipe.run)},
+        code=code_of(recipe),
     )
+
+
+def code_of(recipe: Recipe) -> tuple[StepCode, ...]:
+    return tuple(map(find_step, recipe.steps))
 
 
 def repair_settings(recipe: str | None, overrides: Mapping[str, Any]) -> RunSettings:
@@ -84,15 +92,17 @@ def _run(run: RunSettings) -> RunSettings:
 def resolve_source(source: SourceSettings) -> ResolvedSource:
     if not source.path:
         raise UsageError("No source is given: name one, or set source.path in the recipe.")
-    path = full_path(source.path)
+    path, *more = paths = [full_path(one) for one in (source.path, *source.more_paths)]
     if source.kind != "auto":
         source_class(source.kind)
-    if not location.exists(path):
-        raise UsageError(f"There is no source at {path}: check the path, or give another source.")
-    kinds = WITH_PARTS if source.parts else None
-    kind = detect_kind(path if is_url(path) else Path(path), kinds) if source.kind == "auto" else source.kind
+    for one in paths:
+        if not location.exists(one):
+            raise UsageError(f"There is no source at {one}: check the path, or give another source.")
+    if len(set(paths)) < len(paths) or (more and source.kind not in ("auto", MERGED)):
+        raise UsageError("Several sources are each given once, and with source.kind at auto.")
+    kind = MERGED if more else kind_at(path, source) if source.kind == "auto" else source.kind
     return ResolvedSource.model_construct(
-        **{**dict(source), "path": path, "kind": kind, "classes": _classes(source)}
+        **{**dict(source), "path": path, "more_paths": tuple(more), "kind": kind, "classes": _classes(source)}
     )
 
 
@@ -148,6 +158,12 @@ def _resize(recipe: Recipe, rules: Rules) -> ResolvedResize:
     mode = (resize.mode or rules.mode) if sizes else "none"
     if len(sizes) > 1 and not rules.several_sizes:
         raise UsageError(f"{name} holds one image a record: give one size, or use the lmdb format.")
+    if mode == "buckets" and (len(sizes) > 1 or resize.step > min(edges_of(sizes[0]))):
+        raise UsageError("Buckets take one size, which is at least resize.step.")
+    if mode == "short_edge" and not all(isinstance(size, int) for size in sizes):
+        raise UsageError(
+            "short_edge takes one number for a size: for a width and a height, use cover or pad."
+        )
     if sizes and rules.fixed_resize and mode != rules.mode:
         raise UsageError(f"{name} always resizes by {rules.mode}: leave out the mode {mode}.")
     return ResolvedResize.model_construct(**{**dict(resize), "mode": mode, "size": sizes})
@@ -186,8 +202,12 @@ def _check_keys(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> None:
         raise UsageError(f"output.prefix {output.prefix} would give two values one key: leave it out.")
     if recipe.copies_in("train") > 1 and (rules.keyed_by_id or output.index == "filename"):
         raise UsageError("This output has one key for each id, so augment.copies can only be 1.")
-    if recipe.augment and (output.codec or rules.codec) == "copy":
-        raise UsageError("The codec copy stores each file as it is: leave out augment, or use keep.")
+    if (recipe.augment or recipe.steps) and (output.codec or rules.codec) == "copy":
+        raise UsageError(
+            "The codec copy stores each file as it is: leave out augment and steps, or use keep."
+        )
+    if (recipe.filter or recipe.steps) and output.index == "filename":
+        raise UsageError("output.index: filename allows no gap, so leave out filter and steps.")
     if split.duplicates == "drop" and output.index == "filename":
         raise UsageError("output.index: filename allows no gap, so split.duplicates cannot be drop.")
 

@@ -94,6 +94,9 @@ def run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: 
         "reused": packed - processed,
         "dropped": dropped,
         "excluded": excluded,
+        "excluded_by": dict(
+            sum((one.count_excluded() for one in indexes.values() if excluded), Counter[str]())
+        ),
         "enlarged": count_of(Finding.ENLARGED, all_flags),
         "padded": count_of(Finding.PADDED, all_flags),
         "blended": count_of(Finding.BLENDED, all_flags),

@@ -1,8 +1,10 @@
 """List a source in a temporary folder, and make a few of its records to see what they cost."""
 
+import json
 import statistics
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -10,11 +12,12 @@ from pathlib import Path
 
 from packline.core.progress import current_watcher
 from packline.core.recipe.model import ResolvedRecipe
+from packline.dataset.index import EXCLUDED
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.classes import number_classes
 from packline.pipeline.discover import announce, list_source
 from packline.pipeline.plan import check_transforms
-from packline.pipeline.resize import Resizer, ResizeRequest
+from packline.pipeline.resizer import Resizer, ResizeRequest
 from packline.pipeline.split import split_listing
 from packline.pipeline.staging import PlannedStore
 from packline.pipeline.store_plans import plan_store
@@ -33,6 +36,7 @@ class Sample:
     bytes: list[int] = field(default_factory=list)
     short_edges: list[int] = field(default_factory=list)
     rejected: int = 0
+    excluded: Counter[str] = field(default_factory=Counter)
     findings: int = 0
 
     def scaled(self, values: Sequence[float], items: int) -> float:
@@ -55,6 +59,7 @@ def previewed(recipe: ResolvedRecipe) -> Iterator[Preview]:
         tempfile.TemporaryDirectory(prefix="packline-") as scratch,
         closing(Pool(1, recipe.run.image_seconds)) as worker,
     ):
+        recipe = recipe.working_in(Path(scratch))
         own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
         listing = list_source(recipe.source, Path(scratch, "listing"), own)
         announce(current_watcher(), recipe.source.kind, listing)
@@ -96,7 +101,8 @@ def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequen
                 break
         sample.seconds.append(time.perf_counter() - started)
         sample.bytes.append(size)
-        sample.rejected += result.reason is not None
+        sample.rejected += result.reason not in (None, EXCLUDED)
+        sample.excluded.update([json.loads(result.detail or "")] if result.reason == EXCLUDED else [])
         sample.findings |= result.origin.flags
         if result.origin.width:
             sample.short_edges.append(min(result.origin.width, result.origin.height))

@@ -29,6 +29,7 @@ def scan_published(run: Run, published: Published) -> Report:
     checked = report_of_checks(FoundStores(stores), map(check, stores))
     checked["warnings"] += published.warnings
     report = run_report(run, built, stores, checked)
+    report |= {"changes": published.changes} if published.changes else {}
     run.progress.begin("report")
     # Also the stores that this run leaves alone, since a leak between splits needs both.
     duplicates = find_duplicates(run, [*stores, *(one for one in everything.values() if one not in stores)])

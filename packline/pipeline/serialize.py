@@ -101,9 +101,11 @@ def _row(
         result.stamp,
     )
     if result.reason:
-        return IndexRow._make((*item, None, None, None, *rest, None, None))
+        return IndexRow._make((*item, None, None, None, *rest, None, None, result.sharpness))
     after["position"] += 1
-    return IndexRow._make((*item, after["position"] - 1, json.dumps(keys), checksums, *rest, offset, length))
+    return IndexRow._make(
+        (*item, after["position"] - 1, json.dumps(keys), checksums, *rest, offset, length, result.sharpness)
+    )
 
 
 def _written(

@@ -13,6 +13,7 @@ from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.wording import unknown
 from packline.dataset.digests import is_shuffled
 from packline.formats import writer_class
+from packline.pipeline.filters import check_filter
 from packline.pipeline.split_rules import Pin, rule_for, splits_made
 from packline.pipeline.store_plans import store_name
 from packline.sources.listing import Listing, insert_chosen
@@ -27,7 +28,7 @@ def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, i
             f"There are no images in {source}: check the path, and that its disk is mounted.{why}"
         )
     if listing.facts.array_layout is not None and (
-        not rules.holds_arrays or recipe.resize.size or recipe.augment
+        not rules.holds_arrays or recipe.resize.size or recipe.augment or recipe.steps
     ):
         raise UsageError(f"{source} holds arrays and no images: pack it with --format tfrecord and no size.")
     named: list[str] = []
@@ -38,6 +39,7 @@ def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, i
             raise UsageError(f"{recipe.output.path} can hold one split: choose it with --splits.")
         return store_name(recipe, split)
 
+    check_filter(recipe.filter, listing.facts)
     warnings = list(listing.facts.notices)
     counts = choose(listing, recipe, store_of, warnings)
     if not any(counts.values()):

@@ -68,3 +68,5 @@ class Built:
 class Published:
     built: Built
     warnings: Sequence[str]
+    # After a repack.
+    changes: Report | None

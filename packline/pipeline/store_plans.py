@@ -9,7 +9,7 @@ import xxhash
 
 from packline.core.errors import UsageError
 from packline.core.recipe.model import Recipe, ResolvedRecipe
-from packline.core.schema import FRAME, FieldType, Schema, in_label_order
+from packline.core.schema import FRAME, Fields, FieldType, Schema, in_label_order, note_types
 from packline.dataset.digests import digest_of, for_manifest, pixel_digest
 from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
 from packline.dataset.stores import IndexedStore
@@ -28,13 +28,19 @@ _ROWS_A_PIECE, _BYTES_A_PIECE = 500, 8 << 20
 
 class _Contents:
     def __init__(
-        self, listing: Listing, name: str, schema: Schema, is_augmented: bool, warn: Callable[[str], None]
+        self,
+        listing: Listing,
+        name: str,
+        schema: Schema,
+        recipe: Recipe,
+        split: str,
+        warn: Callable[[str], None],
     ) -> None:
         self.schema = schema
         self.classes = in_label_order(
             {label: one for group in listing.facts.classes for label, one in group.items()}
         )
-        self._added = {"copy": 0} if is_augmented else {}
+        self._recipe, self._added = recipe, added_fields(recipe, split)
         self._listing, self._name, self._warn = listing, name, warn
         self.array_layout = listing.facts.array_layout
 
@@ -49,6 +55,16 @@ class _Contents:
         for fields in self._column("fields"):
             fields.pop(FRAME, None)
             yield fields | self._added
+
+    def whole_source(self) -> Iterator[dict[str, Any]]:
+        added = added_fields(self._recipe, "train")
+        yield {"id": None}
+        for item_id, text in self._listing.query("SELECT id, fields FROM items WHERE reason IS NULL"):
+            (fields := json.loads(text)).pop(FRAME, None)
+            yield {"id": json.loads(item_id), **fields, **added}
+
+    def has_steps(self) -> bool:
+        return bool(self._recipe.steps)
 
     def source_suffixes(self) -> set[str]:
         """Of the images, as far as their locations are file names."""
@@ -75,10 +91,17 @@ def store_name(recipe: Recipe, split: str) -> str:
     return _SINGLE if recipe.output.single else writer_class(recipe.output.format).store_name(split)
 
 
-def schema_of(facts: SourceFacts, *, augmented: bool = False) -> Schema:
+def added_fields(recipe: Recipe, split: str) -> dict[str, Any]:
+    """Those that packing gives each record, with values of their types."""
+    shapes = {"bucket": [0, 0], "original_size": [0, 0]} if recipe.resize.mode == "buckets" else {}
+    return shapes | ({"copy": 0} if recipe.augment_in(split) else {})
+
+
+def schema_of(facts: SourceFacts, added: Fields | None = None) -> Schema:
     arrays = facts.array_layout
     own = {"image": FieldType.PHOTO} if arrays is None else dict.fromkeys(arrays, FieldType.ARRAY)
-    return Schema(own | facts.types | ({"copy": FieldType.NUMBER} if augmented else {}), facts.skeletons)
+    note_types(more := dict[str, FieldType](), added or {})
+    return Schema(own | facts.types | more, facts.skeletons)
 
 
 def plan_store(
@@ -87,9 +110,10 @@ def plan_store(
     name, writer = store_name(recipe, split), writer_class(recipe.output.format)
     if not items:
         warn(f"No item falls in {split}, so that store is empty.")
-    augmented = recipe.augment_in(split) is not None
-    schema = _held_by(writer.rules, schema_of(listing.facts, augmented=augmented), recipe.output.format, warn)
-    contents = _Contents(listing, name, schema, augmented, warn)
+    schema = _held_by(
+        writer.rules, schema_of(listing.facts, added_fields(recipe, split)), recipe.output.format, warn
+    )
+    contents = _Contents(listing, name, schema, recipe, split, warn)
     options = writer.choose_options(recipe, split, contents) | (
         {"parts": schema.parts} if schema.parts else {}
     )
@@ -175,6 +199,7 @@ def _inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
         items.update("\0".join(text).encode() + b"\n")
     limits: list[Any] = [store.recipe.image.max_pixels, store.recipe.split.duplicates]
     limits += [entry.skeletons] if entry.skeletons else []
+    limits += [store.recipe.filter.model_dump()] if store.recipe.filter else []
     return digest_of([items.hexdigest(), entry.format, entry.options, entry.pixels, *limits])
 
 

@@ -12,7 +12,7 @@ def verify_store(run: Run, store: StagedStore, records: int) -> StagedStore:
     run.progress.begin(f"verify {store.name}", records)
     run.destination.gather_shards(store.entry.token)
     run.writer.run(seal, store.target, store.listing, store.items, records)
-    store = store.with_entry(records=records)
+    store = store.with_entry(records=records, shards=sum(1 for _ in store.target.open_index().shards()))
     found = check_store(run.workers, store.target, Depth.SAMPLE, run.progress.advance)
     if not found.ok:
         cause = found.problems[0] if found.problems else f"see key {(found.missing + found.damaged)[0]}."

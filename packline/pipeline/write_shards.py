@@ -30,13 +30,16 @@ def write_shards(
                 if result.rank in ranks:
                     yield from own
 
-    written, positions = 0, itertools.count(first_position)
+    written, position = 0, first_position
     for shard, members in itertools.groupby(values(), lambda value: split_key(cutter.place(len(value)))[0]):
         draft = location.draft_for(f"{folder}/{shard}", nonce)
         try:
             with draft.open("wb") as file:
-                file.writelines(cutter.framing.framed(next(positions), value) for value in members)
-                file.write(cutter.framing.ending)
+                counted = itertools.count(position)
+                cutter.framing.write(
+                    file, position, (value for value, _ in zip(members, counted, strict=False))
+                )
+                position = next(counted)
             location.put(draft, f"{folder}/{shard}", durable=True)
         finally:
             draft.unlink(missing_ok=True)

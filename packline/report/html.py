@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from packline.core.wording import counted
 from packline.report import state
+from packline.report.changes import changes_sentence
 from packline.report.model import Report, total_of
 from packline.report.reading import reading_sentence
 from packline.report.tiles import short
@@ -98,6 +99,12 @@ def page_of(
         reading="reading" in report and reading_sentence(report["reading"]),
         name=Path(report["output"]).name,
         surveys=surveys,
+        changes=changes_sentence(report),
+        filtered={
+            by: own
+            for survey in reversed([*surveys.values()])
+            for by, own in survey.get("filtered", {}).items()
+        },
         charts=_charts(surveys),
         duplicates=duplicates,
         rejects=_rejects(report, reasons),

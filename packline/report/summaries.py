@@ -25,6 +25,7 @@ from packline.workers.crash_marker import CrashMarker
 
 _MOST_PAIRS = 3
 _MOST_GROUPS, _MOST_MEMBERS = 12, 4
+_MOST_FILTERS, _MOST_NEAR = 6, 3
 _SAMPLE = 200
 
 
@@ -75,6 +76,22 @@ class _Viewer:
             tile["kept"] = tiles.outline(tile, [left, top, right - left, bottom - top])["at"]
         return tile
 
+    def around(self, by: str) -> list[tiles.Tile]:
+        """The excluded items that are nearest to a filter's threshold, and then the kept ones."""
+        assert self.index
+        near = [
+            *self.index.nearest(by, _MOST_NEAR, kept=False)[::-1],
+            *self.index.nearest(by, _MOST_NEAR, kept=True),
+        ]
+        return [
+            (self.original(row.rank) or tiles.absent(json.loads(row.id), "not at hand"))
+            | {
+                "label": "excluded" if row.reason else "kept",
+                "text": "" if measure is None else f"{measure:g}",
+            }
+            for row, measure in near
+        ]
+
     def member(self, member: Member) -> tiles.Tile:
         tile = self.stored(member.position) if member.position is not None and self.records else None
         tile = tile or self.original(member.rank) or tiles.absent(json.loads(member.id), "not at hand")
@@ -100,6 +117,11 @@ def summarize_store(
     sheet = {position: viewer.stored(position) for position in _spread(count, most_tiles)}
     shown = [position for position, tile in sheet.items() if "src" in tile]
     pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
+    filtered = (
+        {by: viewer.around(by) for by in itertools.islice(viewer.index.count_excluded(), _MOST_FILTERS)}
+        if viewer.index
+        else {}
+    )
     marker.begin(0, timed=False)
     if viewer.index:
         _count_all(viewer.index, viewer.records.schema if viewer.records else Schema({}), tally)
@@ -109,6 +131,7 @@ def summarize_store(
         "sheet": list(sheet.values()),
         "pairs": [pair for pair in pairs if pair[0]],
         "sampled": not viewer.index,
+        "filtered": filtered,
         "failed": any(tile.get("failed") for tile in sheet.values()),
         **tally.counts(),
     }

@@ -12,7 +12,7 @@ from packline.storage.remote_path import RemotePath
 from packline.storage.urls import is_url
 
 if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedSource
+    from packline.core.recipe.model import ResolvedSource, SourceSettings
     from packline.sources.base import Source
 
 # `kind: auto` takes the first that recognises the path. Those that may be packed into their own folder
@@ -23,13 +23,16 @@ SOURCES = {
     "lsun": "lsun:LsunSource",
     "table": "table.source:TableSource",
     "store": "store:StoreSource",
+    "parquet": "parquet.source:ParquetSource",
     "yolo": "yolo.source:YoloSource",
     "voc": "voc.source:VocSource",
     "arrays": "arrays.source:ArraysSource",
     "folder": "folder.source:FolderSource",
+    "merged": "merged:MergedSource",
 }
-WITH_OBJECTS = ("coco", "yolo", "voc")
-WITH_PARTS = ("table", "folder")
+MERGED = "merged"
+WITH_OBJECTS = ("coco", "yolo", "voc", MERGED)
+WITH_PARTS = ("table", "folder", MERGED)
 _READ_FROM_A_COPY = ("lsun", "store")
 _NAMES_AT_A_GLANCE = 1000
 
@@ -52,14 +55,21 @@ def detect_kind(path: str | Path, kinds: Iterable[str] | None = None) -> str:
     raise UsageError(f"{path} is no source that packline knows: give a folder, a zip, a table or a store.")
 
 
+def kind_at(path: str, settings: "SourceSettings") -> str:
+    return detect_kind(path if is_url(path) else Path(path), WITH_PARTS if settings.parts else None)
+
+
 def _recogniser_at(url: str) -> Callable[[str], bool]:
     from packline.dataset.local_copies import local_copy
+    from packline.sources.glance import holds_a_folder
     from packline.sources.store_copy import looks_like_a_store
 
     path = RemotePath(url, _NAMES_AT_A_GLANCE)
     copy = functools.cache(lambda: local_copy(url) if looks_like_a_store(path) else None)
 
     def recognises(kind: str) -> bool:
+        if kind in _READ_FROM_A_COPY and holds_a_folder(path):
+            return False
         where = copy() if kind in _READ_FROM_A_COPY else path
         return where is not None and source_class(kind).recognises(where)
 

@@ -1,5 +1,7 @@
 """What a source is."""
 
+import functools
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -47,3 +49,13 @@ class HasAnnotations(ABC):
     @abstractmethod
     def has_objects(self) -> bool:
         """Whether, at a glance, there are boxes to ask for."""
+
+
+def work_of(settings: "SourceSettings") -> str:
+    """The folder in which a source may unpack things. Outside a run it lasts as long as the process."""
+    return getattr(settings, "work", None) or _own_folder().name
+
+
+@functools.cache
+def _own_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="packline-")

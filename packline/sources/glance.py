@@ -1,4 +1,4 @@
-"""A quick look into a folder or a zip, for telling its layout. It lists little, however large the source is."""
+"""A quick look into a folder or an archive, for telling its layout. It lists little, however large the source is."""
 
 import os
 import re
@@ -11,9 +11,11 @@ from pathlib import Path
 from packline.core.errors import DataError, Rejected
 from packline.core.own_files import MANIFEST, MANIFEST_START
 from packline.core.splits import split_of_folder
+from packline.sources.sniffing import has_image_suffix
 from packline.storage.backend import storage_for
-from packline.storage.trees.base import File, Location, Tree, is_junk
-from packline.storage.trees.zip import is_zip, open_tree
+from packline.storage.trees.base import File, Location, Tree, is_junk, stem_of
+from packline.storage.trees.opening import is_archive, open_tree
+from packline.storage.trees.tar import is_tar
 
 _NAMES, _FOLDERS, _DEPTH = 2000, 40, 4
 _HEAD_BYTES = 1 << 16
@@ -28,7 +30,7 @@ class Glance:
         # The first files of the top folder (""), and of those below it that may tell something ("a/b/").
         self.files: dict[str, list[str]] = defaultdict(list)
         with suppress(DataError):
-            if is_zip(path):
+            if is_archive(path):
                 for file in self.tree.files():
                     if isinstance(file, File):
                         folder, slash, name = file.path.rpartition("/")
@@ -59,6 +61,25 @@ class Glance:
     @property
     def is_output(self) -> bool:
         return MANIFEST in self.files[""] and bool(MANIFEST_START.match(self.head(MANIFEST)))
+
+
+def holds_a_folder(path: Location) -> bool:
+    """Whether it is a tar of a folder. A WebDataset's images lie at the top, or have labels or JSON of their names."""
+    if not is_tar(path) or not (
+        files := {folder: names for folder, names in Glance(path).files.items() if names}
+    ):
+        return False
+    images = {
+        folder + stem_of(name) for folder, names in files.items() for name in names if has_image_suffix(name)
+    }
+    labels = {
+        folder + stem_of(name)
+        for folder, names in files.items()
+        for name in names
+        if name.endswith((".cls", ".json"))
+    }
+    has_voc = any(name.endswith(".xml") for names in files.values() for name in names)
+    return images.isdisjoint(labels) and (has_voc or any(files.keys() - {""}))
 
 
 def _names(folder: Location) -> Iterator[str]:

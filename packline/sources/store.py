@@ -19,6 +19,7 @@ from packline.dataset.stores import FoundStores, PublishedStores, StoreRef
 from packline.formats.shard_names import skips_numbers
 from packline.formats.sharded import ShardReader
 from packline.sources import tf_objects
+from packline.sources.glance import holds_a_folder
 from packline.sources.unread import rest_of
 from packline.storage.scratch import packed, scratch
 from packline.storage.trees.base import Skip
@@ -35,7 +36,7 @@ class StoreSource:
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return is_store(path)
+        return not holds_a_folder(path) and is_store(path)
 
     @cached_property
     def _found(self) -> FoundStores:

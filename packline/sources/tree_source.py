@@ -11,10 +11,11 @@ from packline.core.items import Item, Listed
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
 from packline.core.text import as_text
-from packline.sources.base import Prefetching
+from packline.sources.base import Prefetching, work_of
 from packline.storage.trees.base import File, Location, Skip, Tree
+from packline.storage.trees.opening import is_archive, open_tree
 from packline.storage.trees.roots import require
-from packline.storage.trees.zip import ZipTree, is_zip, open_tree
+from packline.storage.trees.zip import ZipTree
 
 # For the text of one image: its caption, or its objects.
 _MOST_TEXT_BYTES = 16 << 20
@@ -27,12 +28,12 @@ class TreeSource(Prefetching):
 
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self.path, self.settings = path, settings
-        self._tree = Once(lambda: open_tree(self.root(), encoding=settings.encoding))
+        self._tree = Once(lambda: open_tree(self.root(), encoding=settings.encoding, work=work_of(settings)))
 
     def root(self) -> Location:
         """The folder or zip that the paths are relative to."""
-        if not self.path.is_dir() and not is_zip(self.path):
-            raise UsageError(f"{self.path} is neither a folder nor a .zip: give the folder of the images.")
+        if not self.path.is_dir() and not is_archive(self.path):
+            raise UsageError(f"{self.path} is no folder, zip or tar: give the folder of the images.")
         return self.path
 
     @abstractmethod
@@ -40,7 +41,9 @@ class TreeSource(Prefetching):
 
     def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self.path)
-        yield from self.list_tree(tree := open_tree(self.root(), skip, self.settings.encoding))
+        yield from self.list_tree(
+            tree := open_tree(self.root(), skip, self.settings.encoding, work_of(self.settings))
+        )
         if isinstance(tree, ZipTree):
             yield from tree.garbled_names()
 

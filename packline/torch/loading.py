@@ -32,7 +32,7 @@ def loader(
     seed: int = 0,
     workers: int | None = None,
     transform: Transform | Sequence[Any] | None = None,
-    size: int | None = None,
+    size: int | str | None = None,
     cache: str | int = "20GB",
     drop_last: bool = False,
     rank: int | None = None,

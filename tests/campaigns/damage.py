@@ -96,7 +96,7 @@ def _names(report: dict[str, Any], key: str) -> bool:
     """Whether the report lists the key, or a record of it where it is a shard."""
     wanted = re.sub(r"^(imgs/)?(data\.mdb|\.)/|data\.mdb/", "", key)
     listed = (name for split in report["splits"].values() for name in split["missing"] + split["damaged"])
-    return any(re.sub(r"(\.tfr|\.tar):.*", r"\1", name) == wanted for name in listed)
+    return any(re.sub(r"(\.tfr|\.tar|\.parquet):.*", r"\1", name) == wanted for name in listed)
 
 
 def _images_in(key: str) -> int:

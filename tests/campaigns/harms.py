@@ -174,7 +174,7 @@ def harms_for(form: str) -> list[Harm]:
     in_lmdb: list[Harm] = [*anywhere, delete_key, alter_value, swap_values, add_key]
     in_lmdb += [flip_bytes_in_lmdb, garble_page_header, zero_page] * 2
     special: dict[str, list[Harm]] = {
-        **dict.fromkeys(("folder", "yolo", "coco"), in_files),
+        **dict.fromkeys(("folder", "yolo", "coco", "parquet", "imagefolder"), in_files),
         "tf-detection": [*in_files, cut_between_records],
         "basicsr": [*in_lmdb, harm_meta_info],
         "tfrecord": [*in_files, *[cut_between_records, harm_layout] * 2],

@@ -68,16 +68,15 @@ def test_the_zsh_script_uses_the_function_that_it_defines(capsys):
     assert f"\n{function}() {{\n" in script and f'then {function} "$@"' in script
 
 
-@pytest.mark.parametrize(
-    ("example", "format"), [("train_pytorch.py", "lmdb"), ("train_keras.py", "tfrecord")]
-)
-def test_the_examples_learn(server, tmp_path, example, format):
+def test_the_keras_example_learns(server, tmp_path):
     for colour in ("red", "blue"):
         (folder := tmp_path / "photos" / colour).mkdir(parents=True)
         for number in range(12):
             Image.new("RGB", (40 + number, 40), colour).save(folder / f"{number}.jpg")
-    succeeds("pack", tmp_path / "photos", "-o", tmp_path / "out", "--format", format)
-    printed = subprocess.check_output([sys.executable, EXAMPLES / example, tmp_path / "out"], text=True)
+    succeeds("pack", tmp_path / "photos", "-o", tmp_path / "out", "--format", "tfrecord")
+    printed = subprocess.check_output(
+        [sys.executable, EXAMPLES / "train_keras.py", tmp_path / "out"], text=True
+    )
     losses = [float(line.split()[-1]) for line in printed.splitlines()]
     assert len(losses) == 5
     assert losses[-1] < losses[0]

@@ -65,7 +65,20 @@ def test_a_harm_that_changes_nothing_fails_the_test(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "form", ["lmdb", "tfrecord", "webdataset", "folder", "cn-clip", "yolo", "coco", "tf-detection", "basicsr"]
+    "form",
+    [
+        "lmdb",
+        "tfrecord",
+        "webdataset",
+        "folder",
+        "cn-clip",
+        "yolo",
+        "coco",
+        "tf-detection",
+        "basicsr",
+        "parquet",
+        "imagefolder",
+    ],
 )
 def test_verify_finds_every_kind_of_damage(tmp_path, form):
     whole = tmp_path / "whole"

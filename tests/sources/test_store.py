@@ -1,8 +1,6 @@
 """Other people's stores, written by their own libraries."""
 
 import gzip
-import io
-import tarfile
 
 import lmdb
 import pytest
@@ -12,16 +10,7 @@ import packline
 from packline.core.errors import DataError, PacklineError
 from packline.core.items import Item
 from tests.support.data import photo
-from tests.support.sources import listed
-
-
-def write_tar(path, members, mode="w"):
-    with tarfile.open(path, mode) as archive:
-        for name, data in members:
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return path
+from tests.support.sources import listed, write_tar
 
 
 def write_records(path, count, compression="", **features):

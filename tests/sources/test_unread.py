@@ -1,7 +1,7 @@
 from packline.core.items import Ignored, Unread
 from packline.sources.listing_writer import write_listing
 from packline.sources.unread import rest_of
-from packline.storage.trees.zip import open_tree
+from packline.storage.trees.opening import open_tree
 from tests.support.sources import JPEG, write
 
 

@@ -1,6 +1,8 @@
 """Make small sources, and sort what they yield."""
 
+import io
 import json
+import tarfile
 import zipfile
 from dataclasses import dataclass
 
@@ -25,6 +27,15 @@ def write_zip(path, files, compression=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(path, "w", compression) as archive:
         for name, content in files.items():
             archive.writestr(zipfile.ZipInfo(name), content, compression)
+    return path
+
+
+def write_tar(path, members, mode="w"):
+    with tarfile.open(path, mode) as archive:
+        for name, data in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
     return path
 
 

@@ -25,9 +25,11 @@ FLAGS = {
     "coco": "--size 32",
     "tf-detection": f"--size 32 --set output.shard_records={SHARD_RECORDS}",
     "basicsr": "--size 32",
+    "parquet": f"--size 32 --set output.shard_records={SHARD_RECORDS}",
+    "imagefolder": "--size 32",
 }
 WITH_BOXES = ("yolo", "coco", "tf-detection")
-SHARD_SUFFIXES = (".tfr", ".tar")
+SHARD_SUFFIXES = (".tfr", ".tar", ".parquet")
 UNREADABLE = "unreadable"
 
 # The digest of each file in a store, by its name, and of each value in an LMDB, by `<file>/<key>`.
@@ -78,7 +80,8 @@ def read_store(store: Path) -> Contents:
         if is_lmdb(file):
             found |= {f"{name}/{key}": value for key, value in _read_lmdb(file).items()}
         else:
-            found[name] = _digest_of_tar(file) if file.suffix == ".tar" else digest(file.read_bytes())
+            read = {".tar": _digest_of_tar, ".parquet": _digest_of_parquet}.get(file.suffix)
+            found[name] = read(file) if read else digest(file.read_bytes())
     return found
 
 
@@ -95,6 +98,16 @@ def _digest_of_tar(file: Path) -> str:
             seen.append((member.name, data and data.read()))
         seen.append(file.read_bytes()[archive.offset :])
     return digest(repr(seen).encode())
+
+
+def _digest_of_parquet(file: Path) -> str:
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.ParquetFile(file).read(use_threads=False)
+        return digest(repr([table.schema.metadata, table.to_pylist()]).encode())
+    except Exception:
+        return UNREADABLE
 
 
 def _read_lmdb(file: Path) -> Contents:

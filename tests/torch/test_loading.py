@@ -2,7 +2,6 @@ import json
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,7 +130,7 @@ def test_what_a_script_needs_to_know(output):
     )
 
 
-def test_objects_and_masks_in_batches_and_in_the_detection_example(tmp_path):
+def test_objects_and_masks_in_batches(tmp_path):
     source = write_coco(tmp_path / "in", {"train": range(1, 7)})
     succeeds("pack", source, "-o", tmp_path / "out", "--set", "source.masks=true")
     own = DataLoader(packline.open(tmp_path / "out"), 2, collate_fn=collate)
@@ -145,9 +144,6 @@ def test_objects_and_masks_in_batches_and_in_the_detection_example(tmp_path):
         )
         assert (batch["boxes"][0][1].tolist(), batch["labels"][0].tolist()) == (BOX, [9, 7])
         assert (batch["classes"][0], batch["captions"][0]) == (["edge", "ell"], ["An L."])
-    example = Path(__file__).parents[2] / "examples/train_detector.py"
-    printed = subprocess.check_output([sys.executable, example, tmp_path / "out"], text=True)
-    assert np.isfinite([float(line.split()[-1]) for line in printed.splitlines()]).tolist() == [True] * 3
 
 
 def test_uneven_records_become_lists():

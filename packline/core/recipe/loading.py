@@ -42,14 +42,20 @@ def _is_yaml(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
-def load_recipe(name_or_path: str | None, overrides: Mapping[str, Any]) -> Recipe:
-    document = read_yaml(_find(name_or_path)) if name_or_path else {}
+def as_overrides(document: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's sections, each spelled out."""
     settings = {
-        name: _lowered(section) for name, section in _lowered(document).items() if section is not None
+        name: _lowered(section) for name, section in _lowered(dict(document)).items() if section is not None
     }
     for section in ("source", "output"):
-        if isinstance(settings.get(section), str):
+        if isinstance(settings.get(section), str | os.PathLike | list):
             settings[section] = {"path": settings[section]}
+    return settings
+
+
+def load_recipe(name_or_path: str | None, overrides: Mapping[str, Any]) -> Recipe:
+    document = read_yaml(_find(name_or_path)) if name_or_path else {}
+    settings = as_overrides(document)
     for key, value in overrides.items():
         _override(settings, key, value)
     try:

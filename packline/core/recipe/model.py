@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -14,15 +15,18 @@ from pydantic import (
     Field,
     FiniteFloat,
     JsonValue,
+    TypeAdapter,
+    ValidationError,
     field_serializer,
     field_validator,
     model_validator,
 )
 
-from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation
+from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation, edges_of
 from packline.core.recipe.transforms import is_setting, normalised
 from packline.core.schema import AT_SIZE, CLASS_FIELDS, KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS
 from packline.core.splits import split_named
+from packline.core.steps import StepCode
 
 
 def _no_bool(value: Any) -> Any:
@@ -50,6 +54,23 @@ Positive = Annotated[int, BeforeValidator(_no_bool), Field(gt=0)]
 Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
 # JPEG cannot hold a longer edge.
 Edge = Annotated[int, BeforeValidator(_no_bool), Field(gt=0, le=65500)]
+_EDGE = TypeAdapter(Edge)
+
+
+def _size(value: Any) -> int | str:
+    oblong = isinstance(value, str) and re.fullmatch(r"(\d+) ?[xX×] ?(\d+)", value.strip())
+    try:
+        width, height = map(_EDGE.validate_python, oblong.groups() if oblong else (value, value))
+    except ValidationError as error:
+        raise ValueError(
+            error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        ) from None
+    return width if width == height else f"{width}x{height}"
+
+
+# An edge, or a width and a height as in `512x384`.
+Size = Annotated[int | str, BeforeValidator(_size)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 _NO_PART_NAMES = {
@@ -83,12 +104,14 @@ class Part(Section):
 
 class SourceSettings(Section):
     path: str | None = None
+    # Where `path` is given as a list: all but the first.
+    more_paths: tuple[str, ...] = ()
     kind: str = "auto"
     recursive: bool = True
     layout: Literal["auto", "top"] = "auto"
     year: Positive | None = None
     column: str | None = None
-    size: Positive | None = None
+    size: Size | None = None
     max_bytes: Positive = 1 << 30
     instances: bool = False
     masks: bool = False
@@ -102,6 +125,13 @@ class SourceSettings(Section):
     # As pairs, since workers keep their sources by these settings, and a dict has no hash.
     parts: tuple[tuple[str, Part], ...] = ()
     ignore_label: Annotated[Count, Field(le=65535)] = 255
+
+    @model_validator(mode="before")
+    @classmethod
+    def _several_paths(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(paths := given.get("path"), list | tuple) and paths:
+            return given | {"path": paths[0], "more_paths": paths[1:]}
+        return given
 
     @field_validator("parts", mode="before", json_schema_input_type=dict[str, str | Part])
     @classmethod
@@ -170,14 +200,26 @@ class SplitSettings(Section):
 
 class ResizeSettings(Section):
     mode: Mode | None = None
-    size: Annotated[tuple[Edge, ...], BeforeValidator(_as_list)] = ()
+    size: Annotated[tuple[Size, ...], BeforeValidator(_as_list)] = ()
+    step: Edge = 64
     filter: Filter = "lanczos"
     exact: bool = False
 
     @field_validator("size")
     @classmethod
-    def _ascending(cls, sizes: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(sorted(set(sizes)))
+    def _ascending(cls, sizes: tuple[int | str, ...]) -> tuple[int | str, ...]:
+        return tuple(sorted(set(sizes), key=lambda size: (math.prod(edges_of(size)), edges_of(size))))
+
+
+class FilterSettings(Section):
+    min_size: Positive | None = None
+    max_aspect: Annotated[FiniteFloat, Field(ge=1)] | None = None
+    min_sharpness: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    require: Names = ()
+    classes: Names = ()
+
+    def __bool__(self) -> bool:
+        return any(dict(self).values())
 
 
 class ImageSettings(Section):
@@ -265,6 +307,8 @@ class Recipe(Section):
     split: SplitSettings = SplitSettings()
     resize: ResizeSettings = ResizeSettings()
     image: ImageSettings = ImageSettings()
+    filter: FilterSettings = FilterSettings()
+    steps: Names = ()
     augment: AugmentSettings | None = None
     output: OutputSettings = OutputSettings()
     run: RunSettings = RunSettings()
@@ -286,6 +330,12 @@ class Recipe(Section):
 class ResolvedSource(SourceSettings):
     path: str
     classes: tuple[str, ...] | None = None
+    # Where this run may unpack what cannot be read in place.
+    work: str | None = Field(default=None, exclude=True)
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.path, *self.more_paths
 
 
 class ResolvedResize(ResizeSettings):
@@ -304,3 +354,8 @@ class ResolvedRecipe(Recipe):
     source: ResolvedSource
     resize: ResolvedResize
     output: ResolvedOutput
+    # The code of `steps`. It comes only from the caller's own recipe, and no manifest holds it.
+    code: tuple[StepCode, ...] = Field(default=(), exclude=True)
+
+    def working_in(self, folder: Path) -> "ResolvedRecipe":
+        return self.model_copy(update={"source": self.source.model_copy(update={"work": str(folder)})})

@@ -1,17 +1,18 @@
 """Shards in a folder. A record's key is `<shard>:<number within it>`; a plain file's is its name."""
 
+import itertools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple
 
 from packline.core.errors import DataError
 from packline.formats.containers.base import Container
-from packline.formats.containers.compressed import is_compressed, unpacked_copy
 from packline.formats.containers.files import FileContainer, FileWriter
 from packline.formats.shard_names import in_order
+from packline.storage.compressed import is_compressed, unpacked_copy
 
 SHARD_BYTES = 128 << 20
 HEAD_BYTES = 512
@@ -22,14 +23,29 @@ def split_key(key: str) -> tuple[str, int | None]:
     return (shard, int(number)) if colon and number.isdecimal() else (key, None)
 
 
-class Framing(ABC):
-    """How values lie in one kind of shard."""
+class Sizing(ABC):
+    """What it takes to cut records into one kind of shard."""
 
-    ending: ClassVar[bytes] = b""
     overhead: ClassVar[int]  # about how many bytes a record takes besides its value
 
     @abstractmethod
     def file_name(self, name: str, number: int) -> str: ...
+
+    @abstractmethod
+    def framed_length(self, value: bytes) -> int: ...
+
+    @abstractmethod
+    def write(self, file: BinaryIO, first_position: int, values: Iterable[bytes]) -> None: ...
+
+
+class Framing(Sizing):
+    """How values lie in a shard that has one after the other, so that each can be read by its offset."""
+
+    ending: ClassVar[bytes] = b""
+
+    def write(self, file: BinaryIO, first_position: int, values: Iterable[bytes]) -> None:
+        file.writelines(itertools.starmap(self.framed, enumerate(values, first_position)))
+        file.write(self.ending)
 
     @abstractmethod
     def begins(self, head: bytes) -> bool:
@@ -37,9 +53,6 @@ class Framing(ABC):
 
     @abstractmethod
     def framed(self, position: int, value: bytes) -> bytes: ...
-
-    @abstractmethod
-    def framed_length(self, value: bytes) -> int: ...
 
     @abstractmethod
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
@@ -152,7 +165,7 @@ class ShardPlace(NamedTuple):
 class ShardCutter:
     """Gives records their keys. Where a shard ends depends on them alone, so every run writes the same files."""
 
-    def __init__(self, framing: Framing, name: str, shard_records: int | None, at: ShardPlace) -> None:
+    def __init__(self, framing: Sizing, name: str, shard_records: int | None, at: ShardPlace) -> None:
         self.framing = framing
         self._name = name
         self._shard_records = shard_records

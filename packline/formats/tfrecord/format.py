@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from packline.core.items import Record
 from packline.formats import shard_names
-from packline.formats.base import Contents, Format, Options, Rules, size_names
+from packline.formats.base import STEP_FIELDS, Contents, Format, Options, Rules, size_names
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ForeignShards, ShardContainer
 from packline.formats.containers.tfrecord_frames import TfRecordFraming
@@ -108,6 +108,8 @@ class TfRecordWriter(ShardWriter):
         plain = {name: min(of) for name, of in kinds.items() if len(of) == 1 and present[name] == count}
         layout = {name: _SPECS[plain.get(name, "json")] for name in sorted(kinds)}
         as_json = sorted(name for name in kinds if plain.get(name, "json") == "json")
+        if contents.has_steps():
+            layout, as_json = layout | {STEP_FIELDS: _SPECS["json"]}, [*as_json, STEP_FIELDS]
         arrays = contents.array_layout
         return {
             "labels": size_names(recipe),
@@ -129,6 +131,8 @@ class TfRecordWriter(ShardWriter):
     def entries(self, position: int, record: Record) -> list[Entry]:
         given = {**record.fields, "id": record.id}
         listed = {name: given.get(name) for name in self.options["listed"]}
+        if STEP_FIELDS in listed:
+            listed[STEP_FIELDS] = {name: value for name, value in given.items() if name not in listed}
         for name in self.options["json"]:
             text = json.dumps(listed[name], ensure_ascii=False)
             listed[name] = text.encode("utf-8", "backslashreplace")

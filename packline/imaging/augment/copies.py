@@ -1,8 +1,8 @@
-"""Make an item's augmented copies, in a worker."""
+"""Make the records of an item whose pixels pass through steps or augmentation, in a worker."""
 
 import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.recipe.model import AugmentSettings
 from packline.core.schema import Fields, FieldType, Schema
+from packline.core.steps import StepCode
 from packline.imaging import masks, render
 from packline.imaging.annotations import joined, placed
-from packline.imaging.augment.pipeline import Pipeline
+from packline.imaging.augment.steps import Steps
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.label_maps import LabelMap, decode_label_map
 from packline.imaging.parts import render_item
@@ -26,36 +27,62 @@ from packline.imaging.stored import decode_stored
 
 class Copier:
     def __init__(
-        self, augment: AugmentSettings, schema: Schema, settings: PixelSettings, parts: PartSettings
+        self,
+        augment: AugmentSettings | None,
+        code: Sequence[StepCode],
+        schema: Schema,
+        settings: PixelSettings,
+        parts: PartSettings,
     ) -> None:
-        self._parts = parts
-        self._augment, self._schema, self._settings = augment, schema, settings
-        self._pipeline = Pipeline(list(augment.transforms), schema, parts.ignore_label)
-        import cv2
+        self._augment, self._schema, self._settings, self._parts = augment, schema, settings, parts
+        self._steps = Steps(code, schema) if code else None
+        if augment:
+            import cv2
 
-        cv2.setNumThreads(0)  # each worker has one core
+            from packline.imaging.augment.pipeline import Pipeline
 
-    def decode(
-        self, data: bytes, item_id: str, fields: Fields
-    ) -> tuple[render.Rendered, Callable[[int], tuple[list[bytes], Fields]]]:
-        """Decode once. The function gives a copy's values and fields, by its number."""
+            self._pipeline = Pipeline(list(augment.transforms), schema, parts.ignore_label)
+            cv2.setNumThreads(0)  # each worker has one core
+
+    def decode(self, data: bytes) -> render.Rendered:
+        return render_item(data, dataclasses.replace(self._settings, codec="raw"), self._parts)
+
+    def copies(
+        self, data: bytes, rendered: render.Rendered, item_id: str, fields: Fields
+    ) -> Callable[[int], tuple[list[bytes], Fields]]:
+        """The steps run once. The function gives a copy's values and fields, by its number."""
         settings = self._settings
-        rendered = render_item(data, dataclasses.replace(settings, codec="raw"), self._parts)
         codec = render.codec_for(identify(unbundled(data)[0]), settings)
         each = placed(fields, self._schema, (rendered.width, rendered.height), rendered.orientation, settings)
+        opened = [self._opened(value, own) for value, own in zip(rendered.values, each, strict=True)]
+        if self._steps:
+            seed = xxhash.xxh3_64_intdigest(item_id.encode())
+            opened = [(self._steps(record, json.loads(item_id), seed), maps) for record, maps in opened]
 
         def make_copy(copy: int) -> tuple[list[bytes], Fields]:
-            seed = xxhash.xxh3_64_intdigest(json.dumps([self._augment.seed, item_id, copy]).encode())
             made = [
-                self._changed(value, own, seed, codec)
-                for value, own in zip(rendered.values, each, strict=True)
+                self._closed(self._changed(record, item_id, copy), maps, codec) for record, maps in opened
             ]
-            moved = joined([own for _, own in made], self._schema, settings)
-            return [value for value, _ in made], moved | {"copy": copy}
+            values, moved = (
+                [value for value, _ in made],
+                joined([own for _, own in made], self._schema, settings),
+            )
+            if self._augment:
+                return values, moved | {"copy": copy}
+            if settings.codec == "keep" and self._is_untouched(opened, rendered):
+                values = list(render_item(data, settings, self._parts).values)
+            return values, moved
 
-        return rendered, make_copy
+        return make_copy
 
-    def _changed(self, raw: bytes, fields: Fields, seed: int, codec: str) -> tuple[bytes, Fields]:
+    def _is_untouched(self, opened: Sequence[tuple[Fields, Any]], rendered: render.Rendered) -> bool:
+        return all(
+            np.array_equal(record[name], pixels)
+            for (record, _), value in zip(opened, rendered.values, strict=True)
+            for name, pixels in self._opened(value, {})[0].items()
+        )
+
+    def _opened(self, raw: bytes, fields: Fields) -> tuple[Fields, dict[str, LabelMap]]:
         image, parts = unbundled(raw)
         maps = {
             name: decode_label_map(data, self._settings.max_pixels)
@@ -66,20 +93,33 @@ class Copier:
             name: maps[name].values if name in maps else decode_stored(data, alpha=not data.startswith(b"P6"))
             for name, data in {"image": image, **parts}.items()
         }
-        self._pipeline.seed(seed)
+        return masks.as_arrays(fields | pictures, self._schema), maps
+
+    def _changed(self, record: Fields, item_id: str, copy: int) -> Fields:
+        if not self._augment:
+            return dict(record)
+        self._pipeline.seed(
+            xxhash.xxh3_64_intdigest(json.dumps([self._augment.seed, item_id, copy]).encode())
+        )
         try:
-            record = self._pipeline(masks.as_arrays(fields | pictures, self._schema))
+            # A transform may write into what it is given.
+            return self._pipeline(
+                {name: one.copy() if isinstance(one, np.ndarray) else one for name, one in record.items()}
+            )
         except Exception as error:  # albumentations and OpenCV raise many kinds
             raise Rejected(
                 Reason.UNSUPPORTED, f"augment failed on it: {' '.join(str(error).split())[:200]}"
             ) from None
+
+    def _closed(self, record: Fields, maps: dict[str, LabelMap], codec: str) -> tuple[bytes, Fields]:
         if (name := self._schema.masks) and isinstance(record.get(name), np.ndarray):
             record[name] = list(map(masks.to_runs, record[name]))
         values = {
             name: LabelMap(record.pop(name), maps[name].palette).encoded()
             if name in maps
             else self._encoded(record.pop(name), codec)
-            for name in pictures
+            for name in ("image", *self._parts.types)
+            if name in record
         }
         return bundled(values.pop("image"), values), record
 

@@ -12,7 +12,8 @@ from packline.core.splits import plain_split, split_of_folder
 from packline.sources.glance import Glance
 from packline.sources.names import split_from
 from packline.storage.trees.base import File, Location, Skip, Tree
-from packline.storage.trees.zip import is_zip, open_tree
+from packline.storage.trees.opening import is_archive, open_tree
+from packline.storage.trees.zip import is_zip
 
 KEYPOINTS = "person_keypoints"
 _MOST_EXPORTS = 4
@@ -63,18 +64,18 @@ class Annotations:
 class CocoLayout:
     """The path is a COCO root, a zip of one or of its annotations, or one annotation file."""
 
-    def __init__(self, path: Location, skip: Skip = frozenset()) -> None:
-        self._path = path
+    def __init__(self, path: Location, skip: Skip = frozenset(), work: str | None = None) -> None:
+        self._path, self._work = path, work
         self._skip = skip
         self._base: Location = path if path.is_dir() else path.parent
-        self._own_archive = path.name if is_zip(path) else ""
+        self._own_archive = path.name if is_archive(path) else ""
         self._trees: dict[str, Tree] = {}
         self.is_single_file = not (path.is_dir() or self._own_archive)
 
     def tree(self, archive: str) -> Tree:
         if archive not in self._trees:
             # Threads that get here together must all end up with the same tree.
-            self._trees.setdefault(archive, open_tree(self._base / archive, self._skip))
+            self._trees.setdefault(archive, open_tree(self._base / archive, self._skip, work=self._work))
         return self._trees[archive]
 
     def annotation_files(self) -> list[Annotations]:

@@ -1,14 +1,13 @@
 """COCO: images in the order of their annotation file, each with its captions and, if asked, its objects."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, ClassVar
 
 from packline.core.errors import DataError, UsageError
 from packline.core.items import Doubt, Listed, Notice, Unread
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
-from packline.sources.base import HasAnnotations, Prefetching
+from packline.sources.base import HasAnnotations, Prefetching, work_of
 from packline.sources.coco.annotation_file import SCHEMA, AnnotationFile
 from packline.sources.coco.layout import KEYPOINTS, Annotations, CocoLayout, Place
 from packline.sources.glance import Glance
@@ -27,7 +26,7 @@ class CocoSource(Prefetching, HasAnnotations):
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
-        self._layout = Once(partial(CocoLayout, path))
+        self._layout = Once(lambda: CocoLayout(path, work=work_of(settings)))
 
     @staticmethod
     def recognises(path: Location) -> bool:
@@ -48,7 +47,7 @@ class CocoSource(Prefetching, HasAnnotations):
 
     def list_items(self, skip: Skip) -> Iterator[Listed]:
         require(self._path)
-        layout = CocoLayout(self._path, skip)
+        layout = CocoLayout(self._path, skip, work_of(self._settings))
         files = layout.files_of_year(self._settings.year)
         # One downloaded split is common, and its siblings' annotations are too large to read for nothing.
         present = [file for file in files if next(layout.image_folders(file), None)]

@@ -16,7 +16,7 @@ from packline.sources.sniffing import is_image
 from packline.sources.sorted_files import SortedFiles, sorted_files
 from packline.sources.tree_source import TreeSource
 from packline.storage.trees.base import File, Location, Tree
-from packline.storage.trees.zip import is_zip, open_tree
+from packline.storage.trees.opening import is_archive, open_tree
 
 # A file, its place, and its captions if it has that field.
 _Captioned = tuple[File, Place, list[str] | None]
@@ -25,7 +25,7 @@ _Captioned = tuple[File, Place, list[str] | None]
 class FolderSource(TreeSource):
     @staticmethod
     def recognises(path: Location) -> bool:
-        return path.is_dir() or is_zip(path)
+        return path.is_dir() or is_archive(path)
 
     def list_tree(self, tree: Tree) -> Iterator[Listed]:
         if self.settings.parts:

@@ -19,8 +19,8 @@ from packline.sources.tree_source import TreeSource
 from packline.sources.unread import rest_of
 from packline.storage.scratch import packed, scratch
 from packline.storage.trees.base import Location, Tree, suffix_of
+from packline.storage.trees.opening import is_archive
 from packline.storage.trees.roots import is_file
-from packline.storage.trees.zip import is_zip
 
 _READERS = {"csv": read_csv, "tsv": read_csv, "jsonl": read_json_lines, "ndjson": read_json_lines}
 _METADATA = ("metadata.csv", "metadata.jsonl")
@@ -43,10 +43,12 @@ class TableSource(TreeSource):
 
     @staticmethod
     def recognises(path: Location) -> bool:
-        return bool(_tables_in(path)) if path.is_dir() or is_zip(path) else suffix_of(path.name) in _READERS
+        return (
+            bool(_tables_in(path)) if path.is_dir() or is_archive(path) else suffix_of(path.name) in _READERS
+        )
 
     def root(self) -> Location:
-        return self.path if self.path.is_dir() or is_zip(self.path) else self.path.parent
+        return self.path if self.path.is_dir() or is_archive(self.path) else self.path.parent
 
     def list_tree(self, tree: Tree) -> Iterator[Listed]:
         if self.settings.parts:

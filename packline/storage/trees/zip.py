@@ -16,8 +16,7 @@ from packline.core.splits import split_named
 from packline.core.threads import concurrently
 from packline.storage.backend import storage_for
 from packline.storage.remote_path import RemoteFile
-from packline.storage.trees.base import File, Location, R, Skip, T, Tree, holds_junk, too_large
-from packline.storage.trees.roots import folder_tree
+from packline.storage.trees.base import File, Location, R, T, holds_junk, too_large
 
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
@@ -30,10 +29,6 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Unicode
 
 def is_zip(path: Location) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
-
-
-def open_tree(path: Location, skip: Skip = frozenset(), encoding: str | None = None) -> Tree:
-    return ZipTree(path, encoding) if is_zip(path) else folder_tree(path, skip)
 
 
 def unsupported(member: zipfile.ZipInfo) -> str | None:

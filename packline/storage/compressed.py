@@ -1,4 +1,4 @@
-"""Other people's shards may be compressed. Records are read by their offsets, so such a shard is unpacked once."""
+"""Records and members are read by their offsets, so a compressed shard or tar is unpacked once."""
 
 import bz2
 import lzma
@@ -13,6 +13,7 @@ from typing import IO, Any
 import xxhash
 
 from packline.core.errors import UsageError
+from packline.storage.remote_path import RemotePath
 from packline.storage.urls import cache_folder
 
 _BLOCK = 1 << 20
@@ -56,10 +57,24 @@ def plain_head(path: Path) -> bytes:
         return next(filter(None, blocks_of(file)), b"")
 
 
-def is_compressed(path: Path, head: bytes) -> bool:
+def is_compressed(path: Path | str, head: bytes) -> bool:
     if head.startswith(_ZSTD):
         raise UsageError(f"{path} is compressed with Zstandard, which packline does not read: unpack it.")
     return _decompressor(head) is not None
+
+
+def unpack(path: Path | RemotePath, target: Path) -> None:
+    """One that is not compressed is copied."""
+    with path.open("rb") as file, target.open("wb") as plain:
+        limit = max(_ALWAYS_ALLOWED, _MOST_RATIO * file.seek(0, os.SEEK_END))
+        file.seek(0)
+        is_packed = _decompressor(file.read(_BLOCK))
+        file.seek(0)
+        for block in blocks_of(file) if is_packed else iter(lambda: file.read(_BLOCK), b""):
+            if plain.write(block) and plain.tell() > limit:
+                raise UsageError(
+                    f"{path} unpacks to over {limit:,} bytes: unpack it yourself if that is right."
+                )
 
 
 def unpacked_copy(path: Path) -> Path:
@@ -70,15 +85,8 @@ def unpacked_copy(path: Path) -> Path:
     if copy.exists():
         return copy
     folder.mkdir(parents=True, exist_ok=True)
-    limit = max(_ALWAYS_ALLOWED, _MOST_RATIO * status.st_size)
-    with path.open("rb") as file, tempfile.NamedTemporaryFile(dir=folder, prefix=".") as draft:
-        for block in blocks_of(file):
-            draft.write(block)
-            if draft.tell() > limit:
-                raise UsageError(
-                    f"{path} unpacks to over {limit:,} bytes: unpack it yourself if that is right."
-                )
-        draft.flush()
+    with tempfile.NamedTemporaryFile(dir=folder, prefix=".") as draft:
+        unpack(path, Path(draft.name))
         os.fsync(draft.fileno())
         for stale in folder.glob("[0-9]*"):
             if stale != copy:

@@ -1,0 +1,65 @@
+"""The same photos from a folder, a tar and a Parquet file: python -m benchmarks.containers PHOTOS [--count N]"""
+
+import argparse
+import os
+import shutil
+import tarfile
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.commands import SIZE, packline
+from benchmarks.peers.pillow_work import photos_in
+from benchmarks.prefect_server import prefect_environment
+from benchmarks.watching import watch
+from packline.storage.disk import bytes_under
+
+_GROUP_ROWS = 1000
+
+
+def write_tar(folder: Path, path: Path) -> None:
+    with tarfile.open(path, "w", dereference=True) as archive:
+        archive.add(folder, "photos")
+
+
+def write_parquet(folder: Path, path: Path) -> None:
+    """With Arrow's defaults, in row groups ten times as large as the Hub's."""
+    schema, photos = pa.schema([("image", pa.binary())]), iter(photos_in(folder))
+    with pq.ParquetWriter(path, schema) as writer:
+        while group := [photo.read_bytes() for photo in islice(photos, _GROUP_ROWS)]:
+            writer.write_table(pa.table([group], schema=schema))
+
+
+def main() -> None:
+    writers = {"tar": write_tar, "parquet": write_parquet}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, help="on the same disk as the temporary folder")
+    parser.add_argument("--count", type=int, help="beyond the photos' own count, they repeat")
+    parser.add_argument("--kinds", default=",".join(writers))
+    args = parser.parse_args()
+    photos = photos_in(args.photos)
+    with tempfile.TemporaryDirectory(prefix="packline-containers-") as name:
+        (folder := Path(name, "folder")).mkdir()
+        for number in range(args.count or len(photos)):
+            os.link(photos[number % len(photos)], folder / f"{number:08}.jpg")
+        seconds = []
+        for kind in ("folder", *args.kinds.split(",")):
+            if (source := folder if kind == "folder" else Path(name, f"photos.{kind}")) != folder:
+                writers[kind](folder, source)
+            os.sync()
+            command = packline("pack", source, "-o", Path(name, "out"), "--size", SIZE)
+            _, samples = watch(command, prefect_environment(Path(name, "prefect")))
+            seconds.append(samples[-1].time - samples[0].time)
+            print(
+                f"{kind}, {bytes_under(source) / 1e9:.1f} GB: {seconds[-1]:.1f} s, {seconds[0] / seconds[-1]:.2f} times "
+                f"the folder's speed, {max(one.memory for one in samples) / 1e6:,.0f} MB",
+                flush=True,
+            )
+            shutil.rmtree(Path(name, "out"))
+
+
+if __name__ == "__main__":
+    main()

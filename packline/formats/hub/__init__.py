@@ -1,0 +1,1 @@
+"""The layouts that Hugging Face's `datasets` loads."""

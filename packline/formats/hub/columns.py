@@ -1,0 +1,122 @@
+"""Fields as columns, each of one type, and what Hugging Face calls those types."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from packline.core.schema import FieldType
+from packline.formats.base import STEP_FIELDS, Card, Contents, Options, PublishedStore
+
+# "int64", "float64", "bool", "string", "runs" for a mask, "json" for anything else as text, or a list of one kind.
+Kind = Any
+
+_PLAIN = {int: "int64", float: "float64", bool: "bool", str: "string"}
+_DECLARED = {
+    FieldType.BOXES: [["float64"]],
+    FieldType.KEYPOINTS: [["float64"]],
+    FieldType.MASKS: ["runs"],
+    FieldType.OBJECT_CLASSES: ["string"],
+}
+
+
+def _kind_of(value: Any) -> Kind:
+    """None where the value does not tell."""
+    if isinstance(value, list):
+        kind = None
+        for one in value:
+            kind = _shared(kind, _kind_of(one))
+        return "json" if kind == "json" else [kind]
+    is_long = type(value) is int and value.bit_length() > 63
+    return None if value is None else "json" if is_long else _PLAIN.get(type(value), "json")
+
+
+def _shared(one: Kind, other: Kind) -> Kind:
+    if one is None or other is None or one == other:
+        return other if one is None else one
+    if isinstance(one, list) and isinstance(other, list):
+        return "json" if (inner := _shared(one[0], other[0])) == "json" else [inner]
+    return "float64" if [one, other] in (["int64", "float64"], ["float64", "int64"]) else "json"
+
+
+def _settled(kind: Kind, unknown: str) -> Kind:
+    return [_settled(kind[0], unknown)] if isinstance(kind, list) else kind or unknown
+
+
+def choose_columns(contents: Contents) -> Options:
+    """Going by the whole source, since every split must have the same columns."""
+    types, kinds = contents.schema.types, dict[str, Kind]()
+    for record in contents.whole_source():
+        for name, value in record.items():
+            kinds[name] = _DECLARED.get(types.get(name, FieldType.JSON)) or _shared(
+                kinds.get(name), _kind_of(value)
+            )
+    numbers = (FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES)
+    columns = {
+        name: _settled(kind, "int64" if types.get(name) in numbers else "string")
+        for name, kind in kinds.items()
+    }
+    if columns.get("id") == "json":
+        columns["id"] = "string"
+    is_dense = [label for label, _ in contents.classes] == list(range(len(contents.classes)))
+    labelled = [name for name, kind in types.items() if kind in (FieldType.LABEL, FieldType.OBJECT_LABELS)]
+    return {
+        "columns": columns | ({STEP_FIELDS: "json"} if contents.has_steps() else {}),
+        "classes": contents.classes,
+        "class_columns": labelled if is_dense and contents.classes else [],
+    }
+
+
+def _fitted(value: Any, kind: Kind) -> Any:
+    """Raises TypeError."""
+    if value is None:
+        return None
+    if kind == "json":
+        return json.dumps(value)
+    if isinstance(kind, list) and isinstance(value, list):
+        return [_fitted(one, kind[0]) for one in value]
+    if kind == "string" and isinstance(value, str):
+        return value.encode("utf-8", "backslashreplace").decode()
+    if kind == "float64" and type(value) in (int, float):
+        return float(value)
+    if kind == "runs" and isinstance(value, dict):
+        return {"size": value["size"], "counts": value["counts"]}
+    if _kind_of(value) == kind:
+        return value
+    raise TypeError
+
+
+def row_of(item_id: Any, fields: Mapping[str, Any], columns: Mapping[str, Kind]) -> dict[str, Any]:
+    """Only what a step has added or changed can fail to fit."""
+    row, rest = (
+        dict.fromkeys(columns),
+        {**fields, "id": str(item_id) if columns["id"] == "string" else item_id},
+    )
+    for name in columns.keys() & rest.keys():
+        with suppress(TypeError):
+            row[name] = _fitted(rest[name], columns[name])
+            del rest[name]
+    return row | ({STEP_FIELDS: json.dumps(rest)} if rest else {})
+
+
+def fields_of(row: Mapping[str, Any], columns: Mapping[str, Kind]) -> dict[str, Any]:
+    given = {name: value for name, value in row.items() if value is not None}
+    fields = {
+        name: json.loads(value) if columns.get(name) == "json" else value for name, value in given.items()
+    }
+    added = fields.pop(STEP_FIELDS, {}) if columns.get(STEP_FIELDS) == "json" else {}
+    return {**fields, **added}
+
+
+def hub_split(split: str) -> str:
+    return "validation" if split == "valid" else split.replace("-", "_")
+
+
+def card_of(stores: Sequence[PublishedStore], patterns: Sequence[str], **keys: Any) -> Card:
+    files = [
+        {"split": hub_split(store.split), "path": one} for store, one in zip(stores, patterns, strict=True)
+    ]
+    text = "\n# Dataset card\n\nPacked and verified with packline. Say here what the data is, and give its licence.\n"
+    return Card({"configs": [{"config_name": "default", "data_files": files}], **keys}, text)

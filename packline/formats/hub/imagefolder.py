@@ -1,0 +1,179 @@
+"""Pictures as files under their own names, by split and class, with a `metadata.jsonl`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import xxhash
+
+from packline.core.errors import UsageError
+from packline.core.items import Id, Record, StoredRecord
+from packline.formats.base import (
+    STEP_FIELDS,
+    Contents,
+    Format,
+    FormatReader,
+    FormatWriter,
+    Options,
+    PublishedStore,
+    Rules,
+    Shared,
+    size_names,
+)
+from packline.formats.containers.base import Container, ContainerWriter, Entry
+from packline.formats.containers.files import FileContainer, FileWriter
+from packline.formats.hub.columns import Kind, card_of, choose_columns, row_of
+from packline.formats.image_files import ending_of
+from packline.imaging.signatures import FORMAT_OF_SUFFIX, IMAGE_SUFFIXES, format_of
+
+if TYPE_CHECKING:
+    from packline.core.recipe.model import ResolvedRecipe
+
+_METADATA = "metadata.jsonl"
+_ENDINGS = tuple(f".{spelled}" for suffix in IMAGE_SUFFIXES for spelled in (suffix, suffix.upper()))
+# What no file system takes, and what would hide a file or lead out of its folder.
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]|^[. ]|^_(?=_)|[. ]$')
+_LONGEST = 200  # bytes
+
+
+def _safe(name: str) -> str:
+    return _UNSAFE.sub("_", _UNSAFE.sub("_", name).encode()[-_LONGEST:].decode(errors="ignore")) or "_"
+
+
+def _folder(fields: Mapping[str, Any], options: Options) -> str:
+    name = fields.get("class") if options["by_class"] else None
+    return f"{_safe(name).replace('.', '_')}/" if isinstance(name, str) else ""
+
+
+def _name(naming: str, item_id: Id, fields: Mapping[str, Any]) -> tuple[str, str]:
+    """Its stem, and its own suffix if it has one."""
+    path = str(fields.get("file_name") or item_id)
+    stem, dot, suffix = path.rpartition(".")
+    stem, suffix = (stem, suffix) if dot and f".{suffix}" in _ENDINGS else (path, "")
+    return _safe(stem if naming == "path" else stem.rpartition("/")[2]), suffix
+
+
+def _listed(path: str) -> str:
+    """Hugging Face takes a column of that ending for a picture."""
+    return f"{path}_in_source" if path.endswith(("file_name", "file_names")) else path
+
+
+class ImageFolderReader(FormatReader):
+    parts_have_keys = True
+
+    def open_container(self) -> Container:
+        return FileContainer(self.path, (*_ENDINGS, _METADATA), self.options["folders"])
+
+    @cached_property
+    def _rows(self) -> list[dict[str, Any]]:
+        return list(map(json.loads, self.fetch(_METADATA).splitlines()))
+
+    def count(self) -> int:
+        return len(self._rows)
+
+    def keys_at(self, position: int) -> list[str]:
+        return [
+            self._rows[position][name]
+            for name in ("file_name", *(f"{part}_file_name" for part in self.parts))
+        ]
+
+    def details(self, position: int) -> dict[str, Any]:
+        return {name: value for name, value in self._rows[position].items() if not name.endswith("file_name")}
+
+    def closing_keys(self) -> Iterable[str]:
+        return [_METADATA]
+
+
+class ImageFolderWriter(FormatWriter):
+    rules = Rules(keeps_unsized=True, holds_parts=True)
+
+    @classmethod
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+        if not contents.has_all_parts():
+            raise UsageError(
+                f"imagefolder has a file for each part, and some images of {split} lack one: use parquet."
+            )
+        # A step may give a record another class.
+        options = {"by_class": "class" in contents.schema.meant() and not contents.has_steps()}
+        folders = sorted({"", *(_folder(fields, options) for fields in contents.fields())})
+
+        def tells_apart(naming: str) -> bool:
+            records = zip(contents.ids(), contents.fields(), strict=True)
+            names = (_folder(fields, options) + _name(naming, id, fields)[0] for id, fields in records)
+            hashes = [xxhash.xxh3_64_intdigest(name.casefold().encode()) for name in names]
+            return len(set(hashes)) == len(hashes)
+
+        columns = choose_columns(contents)
+        filled = {
+            name for fields in contents.fields() for name, value in fields.items() if value not in (None, [])
+        }
+        if empty := [name for name in columns["columns"] if name not in {*filled, "id", STEP_FIELDS}]:
+            contents.warn(
+                f"No record of {split} has {', '.join(empty[:5])}. If another split does, Hugging Face will not load "
+                "them together: parquet has no such limit."
+            )
+        naming = next(filter(tells_apart, () if contents.has_steps() else ("name", "path")), "numbered")
+        folders += [f"{part}.part/" for part in contents.schema.parts]
+        return columns | options | {"labels": size_names(recipe), "naming": naming, "folders": folders}
+
+    def open_container(self) -> ContainerWriter:
+        return FileWriter(self.path, self.options["folders"])
+
+    def entries(self, position: int, record: Record) -> list[Entry]:
+        (image, *parts), naming = self.pictures(record), self.options["naming"]
+        stem, suffix = _name(naming, record.id, record.fields)
+        stem = f"{position:08}_{stem}" if naming == "numbered" else stem
+        ending = (
+            f".{suffix}" if FORMAT_OF_SUFFIX.get(suffix.lower()) == format_of(image) else ending_of(image)
+        )
+        return [(f"{_folder(record.fields, self.options)}{stem}{ending}", image)] + [
+            (f"{name}.part/{position:08}_{stem}{ending_of(data)}", data)
+            for name, data in zip(self.options.get("parts", ()), parts, strict=True)
+        ]
+
+    def listing_entries(self, records: Iterator[StoredRecord]) -> Iterable[Entry]:
+        files = ["file_name", *(f"{part}_file_name" for part in self.options.get("parts", ()))]
+
+        def line(record: StoredRecord) -> str:
+            row = row_of(record.id, record.fields, self.options["columns"])
+            cells = dict(zip(files, record.keys, strict=True)) | {
+                _listed(name): one for name, one in row.items()
+            }
+            return json.dumps(cells, ensure_ascii=False) + "\n"
+
+        return [(_METADATA, "".join(map(line, records)).encode())]
+
+    @classmethod
+    def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, Shared]:
+        options = max((store.options for store in stores), key=lambda one: len(one["classes"]))
+        label = {"class_label": {"names": {str(label): name for label, name in options["classes"]}}}
+        features = [{"name": name, "dtype": "image"} for name in ("image", *options.get("parts", ()))] + [
+            {"name": _listed(name), **_feature(kind, label if name in options["class_columns"] else None)}
+            for name, kind in options["columns"].items()
+        ]
+        patterns = [f"{store.place}/**" for store in stores]
+        return {"README.md": card_of(stores, patterns, dataset_info={"features": features})}
+
+    def owns(self, name: str) -> bool:
+        folder, slash, _ = name.rpartition("/")
+        return name == _METADATA or (folder + slash in self.options["folders"] and name.endswith(_ENDINGS))
+
+    def would_read(self, name: str) -> bool:
+        return name.endswith((*_ENDINGS, _METADATA))
+
+
+def _feature(kind: Kind, label: Any) -> dict[str, Any]:
+    """As a card describes a column."""
+    if kind == ["runs"]:
+        return {"list": [{"name": name, "list": "int64"} for name in ("size", "counts")]}
+    if isinstance(kind, list):
+        inner = _feature(kind[0], label)
+        return {"list": inner.get("dtype", inner)}
+    return {"dtype": label or ("string" if kind == "json" else kind)}
+
+
+IMAGEFOLDER = Format(lambda path: [], ImageFolderReader, ImageFolderWriter)

@@ -1,0 +1,102 @@
+"""Hugging Face's Parquet: `data/<split>-00000-of-00003.parquet`, and a card."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from packline.core.bundles import bundled, unbundled, unpacked
+from packline.core.items import Record
+from packline.formats.base import Contents, Format, Link, Options, PublishedStore, Rules, Shared, size_names
+from packline.formats.containers.base import Entry
+from packline.formats.containers.shards import ShardContainer, Sizing
+from packline.formats.hub.columns import card_of, choose_columns, fields_of, hub_split, row_of
+from packline.formats.sharded import ShardReader, ShardWriter
+
+if TYPE_CHECKING:
+    from packline.core.recipe.model import ResolvedRecipe
+
+# Arrow is imported only where it is used, since finding any store loads this module.
+
+
+class ParquetReader(ShardReader):
+    def open_container(self) -> ShardContainer:
+        from packline.formats.hub.parquet_shards import ParquetShards, ParquetSizing
+
+        return ParquetShards(self.path, ParquetSizing(self.options))
+
+    def image(self, value: bytes) -> bytes:
+        members = unpacked(value)
+        return bundled(
+            members.get("image", b""), {name: members[name] for name in self.parts if name in members}
+        )
+
+    def details(self, position: int) -> dict[str, Any]:
+        from packline.formats.hub.parquet_shards import ROW
+
+        return fields_of(
+            json.loads(unpacked(self.fetch(self.keys_at(position)[0]))[ROW]), self.options["columns"]
+        )
+
+
+class ParquetWriter(ShardWriter):
+    rules = Rules(
+        keeps_unsized=True,
+        holds_parts=True,
+        shuffles_train=True,
+        shared_folder="data",
+        output_keys=frozenset({"shard_records"}),
+    )
+
+    @cached_property
+    def framing(self) -> Sizing:  # type: ignore[override]
+        from packline.formats.hub.parquet_shards import ParquetSizing
+
+        return ParquetSizing(self.options)
+
+    @classmethod
+    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+        return choose_columns(contents) | {
+            "labels": size_names(recipe),
+            "name": split,
+            "shard_records": recipe.output.shard_records,
+            "types": contents.schema.meant(),
+            "skeletons": contents.schema.skeletons,
+        }
+
+    def entries(self, position: int, record: Record) -> list[Entry]:
+        from packline.formats.hub.parquet_shards import value_of
+
+        image, parts = unbundled(record.images[0])
+        pictures = {"image": image} | {
+            name: parts[name] for name in self.options.get("parts", ()) if name in parts
+        }
+        return [
+            (str(position), value_of(row_of(record.id, record.fields, self.options["columns"]), pictures))
+        ]
+
+    @classmethod
+    def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, Shared]:
+        stores = [store for store in stores if store.shards]
+        links: dict[str, Shared] = {
+            f"data/{hub_split(store.split)}-{number:05}-of-{store.shards:05}.parquet": Link(
+                f"{store.place}/{store.split}-{number:05}.parquet", is_file=True
+            )
+            for store in stores
+            for number in range(store.shards)
+        }
+        return links | {
+            "README.md": card_of(stores, [f"data/{hub_split(store.split)}-*" for store in stores])
+        }
+
+    def owns(self, name: str) -> bool:
+        return bool(re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{5,}}\.parquet", name))
+
+    def would_read(self, name: str) -> bool:
+        return name.endswith(".parquet")
+
+
+PARQUET = Format(lambda path: [], ParquetReader, ParquetWriter)

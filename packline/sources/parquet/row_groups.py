@@ -1,0 +1,88 @@
+"""Read the images of Parquet files one at a time, where Arrow reads whole pages."""
+
+import itertools
+import os
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from packline.core.errors import Reason, Rejected
+from packline.sources.parquet.columns import Columns
+from packline.storage.trees.base import Tree
+from packline.storage.workshop import made_once
+
+_BATCH_BYTES, _BUFFER_BYTES = 8 << 20, 1 << 20
+_MOST_STEPS_BACK = 8
+
+
+@contextmanager
+def opened(tree: Tree, path: str) -> Iterator[Any]:
+    """Raises Rejected, also while it is read."""
+    with tree.open(path) as file:
+        try:
+            yield pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        except (pa.ArrowException, UnicodeError, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise Rejected(
+                Reason.CORRUPT, f"{path} is cut off or is no Parquet ({str(error)[:100]})"
+            ) from None
+
+
+def rows_of(file: Any, group: int, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+    described = file.metadata.row_group(group)
+    rows = max(1, min(256, _BATCH_BYTES * described.num_rows // max(1, described.total_byte_size)))
+    for batch in file.iter_batches(rows, [group], columns, use_threads=False):
+        yield from batch.to_pylist()
+
+
+class GroupReader:
+    """It goes on through a row group while it is asked in order. Otherwise each group is copied out once."""
+
+    def __init__(self, tree: Tree, column: str | None, work: str, *, in_order: bool) -> None:
+        self._tree, self._column, self._work = tree, column, work
+        self._steps_back = 0 if in_order else _MOST_STEPS_BACK
+        self._next = ("", 0, 0)
+        self._rest: Iterator[bytes] = iter(())
+
+    def _images(self, path: str, group: int) -> Iterator[bytes]:
+        with opened(self._tree, path) as file:
+            if group < file.num_row_groups:
+                columns = Columns(file.schema_arrow, path, self._column)
+                for row in rows_of(file, group, [columns.image, *columns.parts]):
+                    yield from (data or b"" for data, _ in columns.files_in(row))
+
+    def read(self, path: str, group: int, number: int) -> bytes:
+        self._steps_back += (path, group, number) < self._next
+        if self._steps_back >= _MOST_STEPS_BACK:
+            return self._from_copy(path, group, number)
+        goes_on = (path, group) == self._next[:2] and number >= self._next[2]
+        rest, start = (self._rest, self._next[2]) if goes_on else (self._images(path, group), 0)
+        self._next = ("", 0, 0)
+        data = next(itertools.islice(rest, number - start, None), b"")
+        self._next, self._rest = (path, group, number + 1), rest
+        return data
+
+    def _from_copy(self, path: str, group: int, number: int) -> bytes:
+        """The copy has the images, and then their offsets from the last to the first."""
+
+        def copy(draft: Path) -> None:
+            with draft.open("wb") as file:
+                offsets = array(
+                    "q", itertools.accumulate(map(file.write, self._images(path, group)), initial=0)
+                )
+                file.write(offsets[::-1])
+
+        file = self._tree.file(path)
+        with made_once(self._work, f"{path} {file.fingerprint} {file.stamp} {group}", ".rows", copy).open(
+            "rb"
+        ) as rows:
+            rows.seek(-8 * (number + 2), os.SEEK_END)
+            stop, start = array("q", rows.read(16))
+            rows.seek(start)
+            return rows.read(stop - start)

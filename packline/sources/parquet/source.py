@@ -1,0 +1,150 @@
+"""Hugging Face's Parquet files, and img2dataset's."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from packline.core.errors import DataError, Reason, Rejected
+from packline.core.items import Declared, Item, Listed, Unread
+from packline.core.once import Once
+from packline.core.recipe.model import SourceSettings
+from packline.core.schema import CLASS_FIELDS, FieldType, Schema
+from packline.core.splits import plain_split
+from packline.dataset.index import content_hash
+from packline.formats.shard_names import split_in_name
+from packline.sources.base import work_of
+from packline.sources.glance import Glance
+from packline.sources.names import id_from_json, split_from
+from packline.sources.sniffing import has_image_suffix
+from packline.sources.table.boxes import with_box_lists
+from packline.sources.unread import rest_of
+from packline.storage.trees.base import File, Location, Skip, Tree
+from packline.storage.trees.roots import folder_tree, require
+
+if TYPE_CHECKING:
+    from packline.sources.parquet.columns import Columns
+    from packline.sources.parquet.row_groups import GroupReader
+
+# Arrow is imported only where it is used, since telling any folder's kind loads this module.
+_ENDING = ".parquet"
+_SAMPLE = 16
+
+
+def _split_of(path: str) -> str | None:
+    *folders, name = path.split("/")
+    named, numbered, _ = name.partition("-00")
+    own = split_from(named) if numbered and "-of-" in name and folders[-1:] == ["data"] else None
+    return split_in_name(name) or next(filter(None, map(plain_split, folders[::-1])), own)
+
+
+class ParquetSource:
+    """An item's location is its file, its row group, and its number among that group's images."""
+
+    fills_folder: ClassVar[bool] = True
+
+    def __init__(self, path: Location, settings: SourceSettings) -> None:
+        self._path, self._settings = path, settings
+        self._reader = Once(self._new_reader)
+
+    @staticmethod
+    def recognises(path: Location) -> bool:
+        """Beside images, a Parquet file only describes them."""
+        if not path.is_dir():
+            return path.suffix.lower() == _ENDING
+        names = [name for names in Glance(path).files.values() for name in names]
+        return sum(name.endswith(_ENDING) for name in names) >= max(1, sum(map(has_image_suffix, names)))
+
+    def _root(self) -> Location:
+        return self._path if self._path.is_dir() else self._path.parent
+
+    def list_items(self, skip: Skip) -> Iterator[Listed]:
+        require(self._path)
+        tree, is_folder = folder_tree(self._root(), skip), self._path.is_dir()
+        found = (
+            (one.path for one in tree.files() if isinstance(one, File)) if is_folder else [self._path.name]
+        )
+        files = sorted(path for path in found if path.endswith(_ENDING) or not is_folder)
+        if any(path.startswith("data/") for path in files):  # the Hub's layout, or packline's links
+            files = [path for path in files if path.startswith("data/")]
+        for path in files:
+            try:
+                yield from self._listed(tree, path)
+            except Rejected as problem:
+                raise DataError(f"The source can't be read: {problem.detail}.") from None
+        if is_folder:
+            yield from rest_of(
+                tree,
+                set(files).__contains__,
+                "Images beside the Parquet files are left out",
+                "pack their folder",
+            )
+
+    def _listed(self, tree: Tree, path: str) -> Iterator[Listed]:
+        from packline.sources.parquet.columns import Columns
+        from packline.sources.parquet.row_groups import opened
+
+        with opened(tree, path) as file:
+            columns = Columns(file.schema_arrow, path, self._settings.column)
+            for name in columns.unread:
+                yield Unread(
+                    f"{name} in {path}",
+                    "Columns of other bytes are not read",
+                    "source.column chooses the images",
+                )
+            rows = self._items(file, path, columns)
+            first = list(islice(rows, _SAMPLE))
+            rows, guessed = chain(first, rows), Schema.guessed(dict(item.fields) for _, item in first).meant()
+            if own := columns.own:
+                types = {name: FieldType(kind) for name, kind in own["types"].items()}
+                yield Declared(types, dict(map(tuple, own["classes"])), own["skeletons"])
+            else:
+                yield Declared(
+                    guessed | columns.part_types | (CLASS_FIELDS if columns.label else {}), columns.classes
+                )
+            if own or FieldType.BOXES in guessed.values():
+                yield from (item for _, item in rows)
+            else:
+                names = self._settings.classes or columns.object_classes
+                settings = self._settings.model_copy(update={"classes": names and tuple(names)})
+                yield from with_box_lists(rows, columns.others, path, settings)
+
+    def _items(self, file: Any, path: str, columns: "Columns") -> Iterator[tuple[int, Item]]:
+        from packline.sources.parquet.row_groups import rows_of
+
+        split, at = _split_of(f"{self._root().name}/{path}"), 0
+        for group in range(file.num_row_groups):
+            number = 0
+            for row in rows_of(file, group, [columns.image, *columns.parts, *columns.others]):
+                fields, files = columns.fields_in(row), list(columns.files_in(row))
+                id = id_from_json(fields.pop("id", None) if "id" in fields else fields.get("key"))
+                id = f"{path}:{at}" if id is None else id
+                id = f"{id}#{fields['copy']}" if columns.own and fields.get("copy") else id
+                for turn, (data, name) in enumerate(files):
+                    named = {"file_name": name} if name and not columns.own else {}
+                    item = Item(
+                        id=f"{id}#{turn}" if turn else id,
+                        location=[path, group, number],
+                        split=split,
+                        fields=named | fields,
+                    )
+                    if data is None:
+                        item.problem = Rejected(Reason.MISSING, f"row {at} of {path} holds no image bytes")
+                    else:
+                        item.fingerprint, item.size = content_hash(data), len(data)
+                    number += 1
+                    yield at, item
+                at += 1
+
+    def _new_reader(self) -> "GroupReader":
+        from packline.sources.parquet.row_groups import GroupReader
+
+        tree, settings = folder_tree(self._root()), self._settings
+        # At a URL many threads read at once.
+        return GroupReader(tree, settings.column, work_of(settings), in_order=isinstance(self._path, Path))
+
+    def read(self, location: Any, fingerprint: str) -> bytes:
+        data = self._reader().read(*location)
+        if content_hash(data) != fingerprint:
+            raise Rejected(Reason.MISSING, f"{location[0]} changed after it was listed")
+        return data
