@@ -54,7 +54,8 @@ def main() -> None:
             _, samples = watch(command, prefect_environment(Path(name, "prefect")))
             seconds.append(samples[-1].time - samples[0].time)
             print(
-                f"{kind}, {bytes_under(source) / 1e9:.1f} GB: {seconds[-1]:.1f} s, {seconds[0] / seconds[-1]:.2f} times "
+                f"{kind}, {bytes_under(source) / 1e9:.1f} GB: {seconds[-1]:.1f} s, "
+                f"{seconds[0] / seconds[-1]:.2f} times "
                 f"the folder's speed, {max(one.memory for one in samples) / 1e6:,.0f} MB",
                 flush=True,
             )

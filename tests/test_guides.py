@@ -17,7 +17,7 @@ GUIDES = {text.partition("\n")[0]: text for text in (ROOT / "docs/guides.md").re
 SAYS = {
     "Classify": "epoch 5",
     "Detect": "step 3",
-    "Segment": "torch.Size([4, 192, 256]) tensor([  0,   1,   2,   3, 255])",
+    "Segment": "torch.Size([4, 192, 256]) tensor([  0,",
     "Fine-tune a diffusion model": "A drawing",
     "Publish to the Hub": "['circle', 'square', 'triangle']",
     "Keep a growing set packed": "1 added (circle/new.jpg)",

@@ -101,8 +101,14 @@ def test_each_flag_stands_for_the_key_that_the_command_gives_it(monkeypatch):
     monkeypatch.setattr(
         launch, "launch_pack", lambda *call: given.update(call[3]) or {"ok": False, "error": "Not run."}
     )
-    cli("pack", "photos", *(f"--{flag}={flag}" for flag in RECIPE_KEYS if flag != "exact"), "--exact")
-    assert given == {key: flag == "exact" or flag for flag, key in RECIPE_KEYS.items()}
+    cli(
+        "pack",
+        "photos",
+        *(f"--{flag}={flag}" for flag in RECIPE_KEYS if flag not in ("exact", "shuffle")),
+        "--exact",
+        "--shuffle",
+    )
+    assert given == {key: flag in ("exact", "shuffle") or flag for flag, key in RECIPE_KEYS.items()}
 
 
 def test_a_path_is_trimmed_unless_something_has_that_very_name(tmp_path, monkeypatch):

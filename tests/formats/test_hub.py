@@ -37,9 +37,8 @@ def test_datasets_loads_pictures_class_names_and_splits(hugging_face, tmp_path, 
         assert split.features["label"].names == ["cat", "dog"]
         for row in split:
             assert np.array_equal(row["image"], pixels_of(photo(PETS[row["id"]])))
-            assert row["label"] == ("dog" in row["id"]) and row["captions"] == ["A cat"] * (
-                "cat/2" in row["id"]
-            )
+            assert row["label"] == ("dog" in row["id"])
+            assert row["captions"] == {1: ["A cat"], 3: ["A dog"]}.get(PETS[row["id"]], [])
     if form == "imagefolder":
         assert (output / "train/cat/my cat.v2.JPG").read_bytes() == photo(0)
         assert len(hugging_face.load_dataset("imagefolder", data_dir=str(output))["validation"]) == 1

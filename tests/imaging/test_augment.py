@@ -65,9 +65,9 @@ def test_any_pipeline_moves_boxes_and_masks_and_drops_lost_objects():
         record = pickle.loads(pickle.dumps(Pipeline(given, SCHEMA, 255)))(labelled())
         assert (record["boxes"], record["labels"]) == ([[34, 20, 30, 40]], [7])
         assert_labels_fit(record)
-    empty = Pipeline([{"Crop": {"x_max": 20, "y_max": 9}}], SCHEMA)(labelled())
+    empty = Pipeline([{"Crop": {"x_max": 20, "y_max": 9}}], SCHEMA, 255)(labelled())
     assert (empty["boxes"], empty["masks"].shape) == ([], (0, 9, 20))
-    assert Pipeline([FLIP], SCHEMA)(empty)["masks"].shape == (0, 9, 20)
+    assert Pipeline([FLIP], SCHEMA, 255)(empty)["masks"].shape == (0, 9, 20)
 
 
 def test_copies_are_for_train_alone_and_are_the_same_however_they_came_about(server, tmp_path, spy):

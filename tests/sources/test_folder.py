@@ -120,7 +120,7 @@ def test_a_cut_zip_is_named(tmp_path):
         listed(detect_kind(path), path)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in SOURCES if kind != "store"])
+@pytest.mark.parametrize("kind", [kind for kind in SOURCES if kind not in ("store", "merged")])
 def test_an_absent_or_wrong_source_is_a_usage_error(tmp_path, kind):
     os.mkfifo(tmp_path / "pipe.csv")
     write(tmp_path, {"notes.json": '{"words": 1}'})

@@ -50,7 +50,8 @@ def test_an_epoch_through_a_small_cache(pack, s3):
         for step in zip(*ranks, strict=True):
             assert ids or len(shard_requests(s3)) < 12
             ids += [id for batch in step for id in batch["id"]]
-            assert bytes_under(cache_folder() / "shards") <= size // 4
+            with FileCache(cache_folder() / "shards", 0)._locked():
+                assert bytes_under(cache_folder() / "shards") <= size // 4
         assert len(ids) == len(set(ids)) == COUNT and s3.bytes_served - served <= 1.2 * size
         assert share == 100 or len(shard_requests(s3)) < 60
     assert "valid" not in str(s3.requests)

@@ -119,4 +119,4 @@ def card_of(stores: Sequence[PublishedStore], patterns: Sequence[str], **keys: A
         {"split": hub_split(store.split), "path": one} for store, one in zip(stores, patterns, strict=True)
     ]
     text = "\n# Dataset card\n\nPacked and verified with packline. Say here what the data is, and give its licence.\n"
-    return Card({"configs": [{"config_name": "default", "data_files": files}], **keys}, text)
+    return Card({"configs": [{"config_name": "default", "data_files": files, **keys}]}, text)

@@ -156,7 +156,7 @@ class ImageFolderWriter(FormatWriter):
             for name, kind in options["columns"].items()
         ]
         patterns = [f"{store.place}/**" for store in stores]
-        return {"README.md": card_of(stores, patterns, dataset_info={"features": features})}
+        return {"README.md": card_of(stores, patterns, features=features)}
 
     def owns(self, name: str) -> bool:
         folder, slash, _ = name.rpartition("/")

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from packline.core.errors import DataError, Reason, Rejected
+from packline.core.errors import DataError, Reason, Rejected, UsageError
 from packline.core.items import Declared, Item, Listed, Unread
 from packline.core.once import Once
 from packline.core.recipe.model import SourceSettings
@@ -64,7 +64,9 @@ class ParquetSource:
         found = (
             (one.path for one in tree.files() if isinstance(one, File)) if is_folder else [self._path.name]
         )
-        files = sorted(path for path in found if path.endswith(_ENDING) or not is_folder)
+        files = sorted(path for path in found if path.lower().endswith(_ENDING))
+        if not files:
+            raise UsageError(f"{self._path} is no {_ENDING} file, and holds none: try source.kind auto.")
         if any(path.startswith("data/") for path in files):  # the Hub's layout, or packline's links
             files = [path for path in files if path.startswith("data/")]
         for path in files:
