@@ -115,3 +115,10 @@ def img2dataset(work: Work) -> Contender:
 
 
 PEERS = {"plain script": plain_script, "img2dataset": img2dataset, "LitData": litdata}
+FLOOR = "the floor"
+
+
+def codec_floor(work: Work) -> Contender:
+    """It is no peer, and writes nothing."""
+    command: Command = [sys.executable, "-m", "benchmarks.peers.codec_floor", work.photos, usable_cores()]
+    return Contender(command, dict(os.environ), lambda: len(photos_in(work.photos)))

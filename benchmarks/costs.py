@@ -1,7 +1,6 @@
 """Where a pack's CPU time goes, and what each further photo costs: python -m benchmarks.costs PHOTOS
 
 Packs COUNT photos and then twice as many, with a Prefect server running. PHOTOS must hold that many.
-Both take about as many task runs, so a third pack, cut for more workers, gives the cost of one of those.
 """
 
 import argparse
@@ -24,7 +23,7 @@ from benchmarks.watching import Sample, watch
 from packline.workers.cores import usable_cores
 
 _ROLES = ("workers", "writer", "flow", "server")
-_MANY_WORKERS = 16
+_IDLE_SECONDS = 4
 _SERVER_LAG_SECONDS = 6  # it records task runs a little late
 
 
@@ -62,6 +61,7 @@ def _busy_share(samples: list[Sample], workers: list[int], start: float, end: fl
 
 def measure(server: Server, photos: Path, out: Path, format: str, count: int, pool: int) -> Counter[str]:
     stock = psutil.Process(server.pid)
+    idle = stock.cpu_percent(_IDLE_SECONDS) / 100
     began, before = time.time(), sum(stock.cpu_times()[:2])
     options: list[str | int] = ["--size", SIZE, "--limit", count, "--format", format, "--workers", pool]
     command = packline("pack", photos, "-o", out, *options)
@@ -77,7 +77,7 @@ def measure(server: Server, photos: Path, out: Path, format: str, count: int, po
     )
     spent: Counter[str] = Counter()
     for role, seconds in {
-        "server": sum(stock.cpu_times()[:2]) - before,
+        "server": sum(stock.cpu_times()[:2]) - before - idle * (time.time() - began),
         "flow": cpu[flow] - loading,
         "workers": sum(cpu[pid] for pid in workers),
         "writer": sum(cpu[pid] for pid in others),
@@ -97,6 +97,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--format", default="lmdb")
     parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--workers", type=int, default=usable_cores())
     args = parser.parse_args()
     with (
         tempfile.TemporaryDirectory(prefix="packline-costs-") as folder,
@@ -105,14 +106,11 @@ def main() -> None:
         pack = partial(measure, server, args.photos.resolve(), Path(folder, "out"), args.format)
         pack(10, usable_cores())  # a server's first run is slow
         pairs = [
-            [pack(count, usable_cores()) for count in (args.count, 2 * args.count)] for _ in range(args.runs)
+            [pack(count, args.workers) for count in (args.count, 2 * args.count)] for _ in range(args.runs)
         ]
-        more = pack(2 * args.count, _MANY_WORKERS) - pairs[-1][1]
     for role in _ROLES:
         slope = statistics.median(large[role] - small[role] for small, large in pairs) / args.count
         print(f"{role:<8}{slope:7.3f} ms for each further photo")
-    for role in ("flow", "server") if more["tasks"] else ():
-        print(f"{role:<8}{more[role] / more['tasks']:7.0f} ms for each further task run")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from benchmarks.commands import SIZE, seconds_of
-from benchmarks.contenders import PEERS, QUALITY, Work, with_packline
+from benchmarks.contenders import FLOOR, PEERS, QUALITY, Work, codec_floor, with_packline
 from benchmarks.grow import grow
 from benchmarks.peers.pillow_work import photos_in
 from benchmarks.prefect_server import Server, prefect_environment, prefect_server
@@ -34,6 +34,7 @@ def race(
     contenders = {
         SERVED: with_packline(work, server.environment),
         **{name: PEERS[name](work) for name in peers},
+        **({FLOOR: codec_floor(work)} if work.codec == "jpeg" else {}),
         ALONE: with_packline(work, prefect_environment(work.out.with_name("alone"))),
     }
     photos, seconds = photos_in(work.photos), defaultdict(list)
@@ -46,6 +47,7 @@ def race(
                 seconds[name].append(round(seconds_of(contender.command, contender.environment), 2))
             if (written := contender.count_written()) != len(photos):
                 raise SystemExit(f"{name} wrote {written} records, not {len(photos)}.")
+            work.out.mkdir(exist_ok=True)
             size = f"{bytes_under(work.out) / 1e6:,.0f} MB"
             print(f"{work.codec}, run {run}: {name}: {seconds[name][-1]:.1f} s, {size}", file=sys.stderr)
             shutil.rmtree(work.out)
@@ -53,8 +55,8 @@ def race(
             limit = _FAR_BEHIND * min(seconds[name][0] for name in peers)
             contenders = {
                 name: contenders[name]
-                for name in (SERVED, *peers)
-                if name == SERVED or seconds[name][0] < limit
+                for name in contenders
+                if name in (SERVED, FLOOR) or (name in peers and seconds[name][0] < limit)
             }
     return dict(seconds)
 

@@ -13,7 +13,7 @@ from packline.core.errors import DataError
 from packline.flows.ordered_submit import submit_in_order
 from packline.flows.shard_writes import ShardWrites
 from packline.pipeline.chunk_file import ChunkLost, remove_chunk
-from packline.pipeline.chunks import Chunk, cut, most_in_flight
+from packline.pipeline.chunks import Chunk, cut, has_room
 from packline.pipeline.resize import Resized
 from packline.pipeline.run import Run
 from packline.pipeline.run_report import stopped, too_many_rejects
@@ -36,6 +36,8 @@ class _Attempt:
         self._argument: Any = opaque(store)
         self._receipt = first_receipt(store.entry.token)
         self.decoded = self.rejected = 0
+        self._first: PrefectFuture[Resized] | None = None
+        self._first_seconds: float | None = None
         self.broken: DataError | None = None
         drop_unsafe_results(store.folder.cache)
         self._resize = resize.with_options(result_storage=storage_at(store.folder.cache))
@@ -43,7 +45,15 @@ class _Attempt:
         self._shards = ShardWrites(run, store) if store.is_sharded else None
 
     def start(self, chunk: Chunk) -> PrefectFuture[Resized]:
-        return submit_in_order(self._resize, self._run, self._argument, chunk)
+        future = submit_in_order(self._resize, self._run, self._argument, chunk)
+        self._first = self._first or future
+        return future
+
+    def seconds_of_first(self) -> float:
+        if self._first_seconds is None:
+            assert self._first
+            self._first_seconds = self._first.result()["milliseconds"] / 1000
+        return self._first_seconds
 
     def finish(self, chunk: Chunk, future: PrefectFuture[Resized]) -> None:
         resized = future.result()
@@ -62,7 +72,8 @@ class _Attempt:
             if self._shards:
                 self._shards.add(chunk, resized["checksum"], self._receipt)
             else:
-                remove_chunk(self._run.chunk_location(self.store, chunk.start))
+                for piece in chunk.pieces:
+                    remove_chunk(self._run.chunk_location(self.store, piece.start))
         self.rejected += resized["rejected"]
         self._run.progress.advance(chunk.stop - chunk.start)
 
@@ -129,11 +140,11 @@ def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Buil
         one.finish(chunk, future)
 
     for one in attempts:
-        for chunk in cut(one.store):
+        for chunk in cut(one.store, one.seconds_of_first):
             if one.broken or so_far().has_too_many_rejects:
                 break
             in_flight.append((one, chunk, one.start(chunk)))
-            if len(in_flight) == most_in_flight(run.width):
+            while not has_room([chunk for _, chunk, _ in in_flight], run.width):
                 finish_oldest()
     while in_flight:
         finish_oldest()

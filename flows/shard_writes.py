@@ -7,7 +7,7 @@ from prefect.utilities.annotations import opaque
 
 from packline.flows.ordered_submit import submit_in_order
 from packline.pipeline.chunk_file import remove_chunk
-from packline.pipeline.chunks import Chunk
+from packline.pipeline.chunks import Chunk, Piece
 from packline.pipeline.run import Run
 from packline.pipeline.serialize import Serialized
 from packline.pipeline.staging import StagedStore
@@ -22,13 +22,13 @@ class ShardWrites:
     def __init__(self, run: Run, store: StagedStore) -> None:
         self._run, self._store = run, store
         self._write = write.with_options(result_storage=storage_at(store.folder.cache))
-        # A chunk is kept, with its checksum, until every shard that it has records for is written.
-        self._chunks: dict[Chunk, str] = {}
+        # A piece is kept, with its checksum, until every shard that it has records for is written.
+        self._pieces: dict[Piece, str] = {}
         self._writes: deque[tuple[int, PrefectFuture[dict[str, int]]]] = deque()
         self._rank = self._shard = self._position = 0
 
     def add(self, chunk: Chunk, checksum: str, receipt: Serialized) -> None:
-        self._chunks[chunk] = checksum
+        self._pieces.update(zip(chunk.pieces, checksum.split(), strict=True))
         if receipt["shard"] > self._shard:
             self._start(receipt["shard_rank"], receipt)
             self._rank, self._shard = receipt["shard_rank"], receipt["shard"]
@@ -38,8 +38,8 @@ class ShardWrites:
 
     def finish(self, receipt: Serialized) -> None:
         """Write the last shard as far as it goes. Its chunks stay, in case a later run fills it further."""
-        if self._chunks:
-            self._start(max(chunk.stop for chunk in self._chunks), receipt)
+        if self._pieces:
+            self._start(max(piece.stop for piece in self._pieces), receipt)
         # Every write ends before an error is raised, so that none goes on behind the next step.
         for _, future in self._writes:
             future.wait()
@@ -48,7 +48,7 @@ class ShardWrites:
 
     def _start(self, stop: int, receipt: Serialized) -> None:
         needed = {
-            chunk.start: checksum for chunk, checksum in self._chunks.items() if chunk.stop > self._rank
+            piece.start: checksum for piece, checksum in self._pieces.items() if piece.stop > self._rank
         }
         future = submit_in_order(
             self._write,
@@ -65,6 +65,6 @@ class ShardWrites:
     def _finish_oldest(self) -> None:
         written_up_to, future = self._writes.popleft()
         future.result()
-        for chunk in [chunk for chunk in self._chunks if chunk.stop <= written_up_to]:
-            remove_chunk(self._run.chunk_location(self._store, chunk.start))
-            del self._chunks[chunk]
+        for piece in [piece for piece in self._pieces if piece.stop <= written_up_to]:
+            remove_chunk(self._run.chunk_location(self._store, piece.start))
+            del self._pieces[piece]

@@ -13,6 +13,7 @@ from packline.pipeline.chunks import Chunk
 from packline.pipeline.resize import Resized
 from packline.pipeline.run import Run
 from packline.pipeline.serialize import Serialized, add_chunk
+from packline.pipeline.spreading import pieces_of
 from packline.pipeline.staging import StagedStore
 from packline.pipeline.write_shards import write_shards
 from packline.tasks.policy import CACHED
@@ -26,8 +27,7 @@ def _key(context: Any, parameters: dict[str, Any]) -> str:
 @task(task_run_name="serialize {store.name} {chunk}", cache_key_fn=_key, **CACHED)
 @translate_os_errors()
 def serialize(run: Run, store: StagedStore, chunk: Chunk, resized: Resized, before: Serialized) -> Serialized:
-    where = run.chunk_location(store, chunk.start)
-    return run.writer.run(add_chunk, store.target, where, resized["checksum"], before)
+    return run.writer.run(add_chunk, store.target, pieces_of(run, store, chunk, resized), before)
 
 
 def _shards_key(context: Any, parameters: dict[str, Any]) -> str:
@@ -46,7 +46,7 @@ def write(
     receipt: Serialized,
     queued: Event,
 ) -> dict[str, int]:
-    """Write the shards that `serialize` has filled. `checksums` has those of their chunks, by first rank."""
+    """Write the shards that `serialize` has filled. `checksums` has those of their pieces, by first rank."""
     chunks = [(run.chunk_location(store, start), checksum) for start, checksum in checksums.items()]
     folder, nonce = f"{run.shared_folder(store)}/store", secrets.token_hex(8)
     wait = (run.cluster or run.workers).queue(

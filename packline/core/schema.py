@@ -1,7 +1,7 @@
 """What a record's fields mean. Geometry goes by these types, never by a field's name."""
 
 import enum
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
@@ -46,6 +46,7 @@ MASK_FIELDS = {"masks": FieldType.MASKS}
 USUAL_PARTS = {"mask": FieldType.LABEL_MAP, "lq": FieldType.PHOTO}
 KEYPOINT_FIELDS = {"keypoints": FieldType.KEYPOINTS}
 _PER_OBJECT = {*OBJECT_FIELDS.values(), FieldType.MASKS, FieldType.KEYPOINTS}
+_NUMBERS = frozenset({int, float})
 _PICTURES = (FieldType.PHOTO, FieldType.LABEL_MAP)
 # By class name, or "" for every class: `flip`, where each point goes in a mirror; `names` and `edges`, if known.
 Skeletons = dict[str, dict[str, Any]]
@@ -66,11 +67,10 @@ class Frame(NamedTuple):
 
 
 def is_box(value: Any) -> bool:
-    return (
-        isinstance(value, list)
-        and len(value) == 4
-        and all(type(number) in (int, float) and abs(number) < 1e9 for number in value)
-    )
+    if not (isinstance(value, list) and len(value) == 4 and _NUMBERS.issuperset(map(type, value))):
+        return False
+    x, y, width, height = value
+    return bool(-1e9 < x < 1e9 and -1e9 < y < 1e9 and -1e9 < width < 1e9 and -1e9 < height < 1e9)
 
 
 def _plain_type(value: Any) -> FieldType:
@@ -79,10 +79,12 @@ def _plain_type(value: Any) -> FieldType:
     return FieldType.NUMBER if type(value) in (int, float) else FieldType.JSON
 
 
-def note_types(types: dict[str, FieldType], fields: Mapping[str, Any]) -> None:
+def note_types(types: dict[str, FieldType], fields: Mapping[str, Any], declared: Container[str] = ()) -> None:
     """Type the fields that no source has declared by their values. One that varies is JSON."""
     for name, value in fields.items():
-        if types.setdefault(name, kind := _plain_type(value)) is not kind:
+        if name in declared:
+            types.setdefault(name, FieldType.JSON)
+        elif types.setdefault(name, kind := _plain_type(value)) is not kind:
             types[name] = FieldType.JSON
 
 

@@ -8,7 +8,7 @@ from packline.dataset.key_checks import CheckResult, Depth, check_frame, check_r
 from packline.dataset.stores import IndexedStore, StoreRef
 from packline.workers.pool import Workers
 
-_RANGE = 5000
+_LEAST_RANGE, _RANGE = 500, 5000
 
 
 def check_store(
@@ -24,7 +24,7 @@ def check_store(
     # With no index each range has to list the store's keys first, so there are few.
     share = math.ceil(found.records / (4 * workers.size))
     step = (
-        _RANGE
+        min(_RANGE, max(_LEAST_RANGE, math.ceil(found.records / workers.size)))
         if isinstance(store, IndexedStore) and depth < Depth.DEEP
         else max(share, 64)
         if depth

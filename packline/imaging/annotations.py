@@ -1,6 +1,8 @@
 """Take a source image's boxes and masks to where its pixels went."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +21,22 @@ def placed(
     if schema.boxes_in(fields) is None:
         return [fields] * max(1, len(settings.sizes))
     in_file = turned(original, orientation if settings.orientation == "apply" else 1)
-    frame, to_file = _frame(Frame(*fields.get(FRAME, ())), in_file, orientation)
+    ways = _ways(tuple(fields.get(FRAME, ())), in_file, orientation, settings)
     rest = {name: value for name, value in fields.items() if name != FRAME}
     try:
-        return [
-            rest | _objects(rest, schema, frame, _to_stored(placement) @ to_file, placement)
-            for placement in place(in_file, 1 if settings.codec == "copy" else orientation, settings)
-        ]
+        return [rest | _objects(rest, schema, *way) for way in ways]
     except (ValueError, TypeError, OverflowError) as error:
         raise Rejected(Reason.MALFORMED, f"it has a segmentation that cannot be read: {error}") from None
+
+
+@functools.lru_cache(maxsize=4096)
+def _ways(
+    given: tuple[Any, ...], in_file: Size, orientation: int, settings: PixelSettings
+) -> list[tuple[tuple[float, float], Matrix, Placement]]:
+    """For each size: the frame of the boxes, and the way from there into the stored picture."""
+    frame, to_file = _frame(Frame(*given), in_file, orientation)
+    placements = place(in_file, 1 if settings.codec == "copy" else orientation, settings)
+    return [(frame, _to_stored(placement) @ to_file, placement) for placement in placements]
 
 
 def joined(each: list[Fields], schema: Schema, settings: PixelSettings) -> Fields:
@@ -71,16 +80,30 @@ def _to_stored(placement: Placement) -> Matrix:
     )
 
 
+def _span(one: float, other: float, low: int, high: int) -> tuple[float, float]:
+    """Its start and its length within the bounds, to two decimals."""
+    one, other = (one, other) if one <= other else (other, one)
+    start = round(100 * (low if one < low else high if one > high else one))
+    stop = round(100 * (low if other < low else high if other > high else other))
+    return start / 100, (stop - start) / 100
+
+
 def _objects(
     fields: Fields, schema: Schema, frame: tuple[float, float], matrix: Matrix, placement: Placement
 ) -> Fields:
     """Boxes are cut at the picture's edge, and an object that is wholly outside it is left out."""
-    given = np.array(schema.boxes_in(fields), np.float64).reshape(-1, 4)
-    corners = np.stack([given[:, :2], given[:, :2] + given[:, 2:]]) @ matrix[:2, :2].T + matrix[:2, 2]
-    corners = corners.clip(placement.visible_box[:2], placement.visible_box[2:]).round(2)
-    boxes = np.hstack([corners.min(axis=0), np.ptp(corners, axis=0).round(2)])
-    kept = np.flatnonzero(boxes[:, 2:].all(axis=1)).tolist()
-    objects = schema.kept_objects(fields, kept) | {str(schema.boxes): boxes[kept].tolist()}
+    # For the few boxes of one image, plain arithmetic is several times as quick as NumPy.
+    (xx, xy, dx), (yx, yy, dy), _ = matrix.tolist()
+    left, top, right, bottom = placement.visible_box
+    kept, boxes = [], []
+    for at, (x, y, width, height) in enumerate(fields[schema.boxes or ""]):
+        far_x, far_y = x + width, y + height
+        new_x, across = _span(x * xx + y * xy + dx, far_x * xx + far_y * xy + dx, left, right)
+        new_y, down = _span(x * yx + y * yy + dy, far_x * yx + far_y * yy + dy, top, bottom)
+        if across and down:
+            kept.append(at)
+            boxes.append([new_x, new_y, across, down])
+    objects = schema.kept_objects(fields, kept) | {str(schema.boxes): boxes}
     if schema.masks in objects:
         drawn = (masks.moved(shape, frame, matrix, placement.size) for shape in objects[schema.masks])
         objects[schema.masks] = list(map(masks.to_runs, drawn))

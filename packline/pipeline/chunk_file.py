@@ -1,4 +1,4 @@
-"""How a chunk's results leave its worker: a file of values, and a small file of rows that describes them."""
+"""How a piece's results leave its worker: a file of values, and a small file of rows that describes them."""
 
 import json
 from collections.abc import Iterator, Sequence

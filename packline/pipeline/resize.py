@@ -1,8 +1,10 @@
 """The resize stage, in a worker: copy each item from a donor, or read, decode, resize and encode it."""
 
+import time
 from collections.abc import Sequence
 from contextlib import closing
-from typing import TypedDict
+from pathlib import Path
+from typing import NamedTuple, TypedDict
 
 from packline.core.errors import Excluded, Rejected
 from packline.dataset.index import DROPPED, EXCLUDED
@@ -10,24 +12,47 @@ from packline.formats.containers.lmdb import expect_reads_in_order
 from packline.pipeline.chunk_file import writing_chunk
 from packline.pipeline.rejects import UNREAD, is_retryable
 from packline.pipeline.resizer import Resizer, ResizeRequest
-from packline.sources.listing import PlannedItem
+from packline.sources.listing import Listing, PlannedItem, SourceFacts
 from packline.workers.crash_marker import CrashMarker
 
 
 class Resized(TypedDict):
-    """The receipt for a chunk. Plain data, because Prefect stores it."""
+    """The receipt for a piece or a chunk. Plain data, because Prefect stores it."""
 
-    checksum: str
+    checksum: str  # of each piece, with spaces between
+    milliseconds: int
     decoded: int
     rejected: int
     retryable: int
 
 
-def resize_chunk(
-    marker: CrashMarker, request: ResizeRequest, items: Sequence[PlannedItem], where: str, nonce: str
+class ItemsOf(NamedTuple):
+    """A worker on this machine reads them from the listing itself, which spares the flow."""
+
+    listing: Path
+    store: str
+    start: int
+    stop: int
+
+
+def joined(receipts: Sequence[Resized]) -> Resized:
+    return Resized(
+        checksum=" ".join(one["checksum"] for one in receipts),
+        milliseconds=sum(one["milliseconds"] for one in receipts),
+        decoded=sum(one["decoded"] for one in receipts),
+        rejected=sum(one["rejected"] for one in receipts),
+        retryable=sum(one["retryable"] for one in receipts),
+    )
+
+
+def resize_piece(
+    marker: CrashMarker, request: ResizeRequest, given: list[PlannedItem] | ItemsOf, where: str, nonce: str
 ) -> Resized:
     expect_reads_in_order()  # of donors, and of a source that is a store
-    resizer = Resizer(marker, request)
+    items = (
+        given if isinstance(given, list) else list(Listing(given.listing, SourceFacts()).chosen(*given[1:]))
+    )
+    resizer, started = Resizer(marker, request), time.monotonic()
     with writing_chunk(where, nonce) as chunk, closing(resizer.reader):
         rest = items[len(chunk.results) :]
         resizer.reader.expect(filter(resizer.will_read, rest))
@@ -45,6 +70,7 @@ def resize_chunk(
     own = [result for result in chunk.results if not result.copy]
     return Resized(
         checksum=chunk.checksum(),
+        milliseconds=round(1000 * (time.monotonic() - started)),
         decoded=sum(result.decoded for result in own),
         rejected=sum(result.reason not in (None, DROPPED, EXCLUDED) for result in own),
         retryable=sum(is_retryable(result.reason, result.fingerprint) for result in chunk.results),

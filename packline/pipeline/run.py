@@ -67,7 +67,7 @@ class Run:
 
     @property
     def width(self) -> int:
-        """How many chunks can be worked on at once."""
+        """How many pieces can be worked on at once."""
         return (self.cluster or self.workers).size
 
     def published(self) -> dict[str, IndexedStore]:

@@ -17,6 +17,7 @@ from packline.core.errors import DataError
 from packline.dataset.index import IndexRow, IndexWriter, Shard, checksum, writing_index
 from packline.dataset.stores import IndexedStore
 from packline.formats.base import FormatWriter
+from packline.formats.containers.base import ContainerWriter
 from packline.formats.containers.shards import ShardPlace, split_key
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.chunk_file import ChunkLost, ItemResult, read_results, read_values
@@ -65,19 +66,25 @@ def _writing(marker: CrashMarker, target: IndexedStore) -> Iterator[IndexWriter]
 
 
 def add_chunk(
-    marker: CrashMarker, target: IndexedStore, where: str, expected: str, before: Serialized
+    marker: CrashMarker, target: IndexedStore, pieces: Sequence[tuple[str, str]], before: Serialized
 ) -> Serialized:
-    """Cut the store back to where the chunk starts, add the chunk, and sync."""
-    writer, results, after = target.writer(), read_results(where, expected), before.copy()
+    """Cut the store back to where the chunk starts, add its pieces, and sync. Each is its location and checksum."""
+    writer, after = target.writer(), before.copy()
+    each = ((where, read_results(where, expected)) for where, expected in pieces)
+    first = next(each)
     with _writing(marker, target) as index:
-        if (records := index.cut_back(results[0].rank)) != before["position"]:
+        if (records := index.cut_back(first[1][0].rank)) != before["position"]:
             raise DataError(
                 f"The stage holds {records:,} records where it should hold {before['position']:,}."
             )
         if isinstance(writer, ShardWriter):
-            index.add(_placed(writer, results, after))
+            for _, results in itertools.chain([first], each):
+                index.add(_placed(writer, results, after))
         else:
-            index.add(_written(writer, results, read_values(where, results), after))
+            with closing(writer.open_container()) as container:
+                for where, results in itertools.chain([first], each):
+                    index.add(_written(writer, container, results, read_values(where, results), after))
+                container.commit()
     return {**after, "nonce": secrets.token_hex(8)}
 
 
@@ -109,24 +116,22 @@ def _row(
 
 
 def _written(
-    writer: FormatWriter, results: list[ItemResult], values: Iterable[list[bytes]], after: Serialized
+    writer: FormatWriter,
+    container: ContainerWriter,
+    results: list[ItemResult],
+    values: Iterable[list[bytes]],
+    after: Serialized,
 ) -> Iterator[IndexRow]:
-    with closing(writer.open_container()) as container:
-        for result, images in zip(results, values, strict=True):
-            if result.reason:
-                yield _row(result, after)
-                continue
-            entries = writer.entries(after["position"], result.as_record(images))
-            checksums = b"".join(checksum(value) for _, value in entries)
-            yield _row(
-                result,
-                after,
-                container.add(entries),
-                checksums,
-                None,
-                sum(len(value) for _, value in entries),
-            )
-        container.commit()
+    for result, images in zip(results, values, strict=True):
+        if result.reason:
+            yield _row(result, after)
+            continue
+        entries = writer.entries(after["position"], result.as_record(images))
+        # Most values are the images as they came, whose checksums were just confirmed.
+        known = {id(image): bytes.fromhex(own) for image, (_, own) in zip(images, result.values, strict=True)}
+        checksums = b"".join([known.get(id(value)) or checksum(value) for _, value in entries])
+        length = sum([len(value) for _, value in entries])
+        yield _row(result, after, container.add(entries), checksums, None, length)
 
 
 def _placed(writer: ShardWriter, results: list[ItemResult], after: Serialized) -> Iterator[IndexRow]:

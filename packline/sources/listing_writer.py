@@ -104,7 +104,7 @@ class _Collector:
         if not item.fields:
             return "{}"
         facts, fields = self._facts, dict(item.fields)
-        note_types(facts.types, fields)
+        note_types(facts.types, fields, self._declared.types)
         if isinstance(captions := fields.get("captions"), list) and captions and isinstance(captions[0], str):
             facts.has_captions = True
         if self._declared.has_classes:

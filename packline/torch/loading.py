@@ -14,6 +14,7 @@ from packline.core.arguments import at_least
 from packline.core.errors import UsageError
 from packline.dataset.reader import Reader, Transform
 from packline.dataset.streaming import StreamedRecords
+from packline.imaging.fast import reuse_freed_memory
 from packline.torch.batches import as_tensors, gathered
 from packline.torch.order import Batches, shuffled, window_for
 from packline.torch.prefetching import Prefetcher
@@ -70,6 +71,7 @@ class _BatchMaker:
         (seed, epoch, positions), transform, records = task, self._reader._transform, []
         if isinstance(opened := self._reader._opened(), StreamedRecords):
             opened.fetches_shards = False
+        reuse_freed_memory()
         with keeping_random_state() if transform else nullcontext():
             for position in positions:
                 if transform:

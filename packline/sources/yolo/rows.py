@@ -1,5 +1,6 @@
 """A label file: a row for each object, with its class and then a box, a polygon, or a box and keypoints."""
 
+import math
 from collections.abc import Iterator
 
 from packline.core.errors import Reason, Rejected
@@ -62,7 +63,7 @@ def _read_row(cells: list[str], dataset: Description) -> tuple[int, list[float],
         raise ValueError("is not all numbers, with spaces between and points for decimals") from None
     if not label.is_integer() or int(label) not in (dataset.names or range(MOST_CLASSES)):
         raise ValueError(f"has the class {cells[0][:20]}, which the dataset does not name")
-    if not all(-1 <= value <= 2 for value in numbers):
+    if numbers and (min(numbers) < -1 or max(numbers) > 2 or math.isnan(sum(numbers))):
         raise ValueError("has numbers far outside 0 to 1: they should be shares of the picture's size")
     if dataset.points and len(numbers) != (wanted := 4 + dataset.points[0] * dataset.points[1]):
         raise ValueError(f"has {len(cells)} numbers, and kpt_shape asks for {wanted + 1}")

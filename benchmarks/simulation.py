@@ -1,0 +1,63 @@
+"""A simulation of many cores, by workers that sleep: python -m benchmarks.simulation PHOTOS
+
+It shows whether the flow, the server and the writer keep them fed. It says nothing of memory bandwidth or disks.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from benchmarks.commands import SIZE, output_of, packline
+from benchmarks.prefect_server import prefect_server
+
+_SERVER_LAG_SECONDS = 6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--workers", type=int, default=64)
+    parser.add_argument("--seconds", default="0.06", help="for each photo")
+    parser.add_argument("--format", default="lmdb")
+    args = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory(prefix="packline-simulation-") as name,
+        prefect_server(Path(name)) as server,
+    ):
+        (log := Path(name, "log")).mkdir()
+        own = {"SIMULATED_SECONDS": args.seconds, "SIMULATED_LOG": str(log)}
+        site = [
+            str(Path(__file__).with_name("simulated_site")),
+            *filter(None, [server.environment.get("PYTHONPATH")]),
+        ]
+        options = ("--size", SIZE, "--workers", args.workers, "--format", args.format, "--json")
+        command = packline("pack", args.photos.resolve(), "-o", Path(name, "out"), *options)
+        report = json.loads(output_of(command, server.environment | own | {"PYTHONPATH": ":".join(site)}))
+        time.sleep(_SERVER_LAG_SECONDS)
+        tasks = httpx.post(f"{server.url}/task_runs/count", json={}, trust_env=False).json()
+        spans = [np.loadtxt(path, ndmin=2) for path in log.iterdir()]
+    first, all_up, end = (
+        min(one[0, 0] for one in spans),
+        max(one[0, 0] for one in spans),
+        max(one[-1, 1] for one in spans),
+    )
+
+    def busy(start: float) -> float:
+        return float(
+            sum(np.diff(one.clip(start, None)).sum() for one in spans) / (end - start) / args.workers
+        )
+
+    print(
+        f"{report['processed']:,} photos, {len(spans)} workers, {tasks} task runs. Busy {busy(first):.1%} of the "
+        f"{end - first:.1f} s from the first photo to the last, and {busy(all_up):.1%} of the {end - all_up:.1f} s "
+        "after the last worker had started."
+    )
+
+
+if __name__ == "__main__":
+    main()
