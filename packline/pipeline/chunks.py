@@ -16,7 +16,7 @@ from packline.pipeline.staging import StagedStore
 _USUAL_PACE = 64 << 20
 _ITEM_COST = 20_000
 _LEAST_PIECE, _LARGEST_PIECE = 8_000_000, 64_000_000
-_CHUNK_SECONDS = 20
+_LEAST_SECONDS, _CHUNK_SECONDS = 3, 20
 _PIECE_BYTES, _CHUNK_BYTES = 64 << 20, 1 << 30
 _PIECE_ITEMS = 2000
 # A chunk costs Prefect as much as 30 photos cost a worker, so a long run's last ones are not tiny.
@@ -24,7 +24,8 @@ _LEAST_SHARE = 1 / 32
 # Fields are held several times over, in a worker and the writer, where images only pass through.
 _FIELDS_WEIGHT = 16
 _BYTES_A_PIXEL = {"jpeg": 0.7, "webp": 0.5}
-_OPENING_PIECES = 3  # for each worker
+# For each worker: one in the first chunk, which is timed, and two to do meanwhile.
+_OPENING_PIECES = 3
 
 
 class Piece(NamedTuple):
@@ -66,15 +67,13 @@ def has_room(chunks: list[Chunk], workers: int) -> bool:
     return len(chunks) < 3 or sum(len(chunk.pieces) for chunk in chunks) <= 2 * workers
 
 
-def _pieces(store: StagedStore, each: int, left: float) -> Iterator[Piece]:
-    settings, start, cost, output = pixel_settings(store.recipe), 0, 0, 0.0
+def _pieces(store: StagedStore, each: int, total: float) -> Iterator[Piece]:
+    settings, left, start, cost, output = pixel_settings(store.recipe), total, 0, 0, 0.0
     fixed = output_bytes(0, settings) if settings.sizes else None
 
     def wanted() -> float:
         # The first are short too, so that the writer starts early.
-        return max(
-            _LEAST_PIECE, min(_LARGEST_PIECE, left / (4 * store.workers), start * each / store.workers)
-        )
+        return max(_LEAST_PIECE, min(_LARGEST_PIECE, min(left / 4, total - left) / store.workers))
 
     most = wanted()
     sql = "SELECT rank, copy, size, length(fields) FROM chosen WHERE store = ? ORDER BY rank"
@@ -100,14 +99,15 @@ def cut(store: StagedStore, seconds_of_first: Callable[[], float]) -> Iterator[C
         "SELECT total(size) FROM chosen WHERE store = ?", store.name
     )
     left, workers, first_cost, done = total, store.workers, 0, 0
+    least = max(total * _LEAST_SHARE, min(total / 4, _USUAL_PACE * workers * _LEAST_SECONDS))
     pieces: list[Piece] = []
     cost, output = 0, 0.0
     for piece in _pieces(store, each, total):
         pieces.append(piece)
         cost, output = cost + piece.cost, output + piece.output
-        is_full = cost + piece.cost > max(left / 3, total * _LEAST_SHARE) or output >= _CHUNK_BYTES
+        is_full = cost + piece.cost > max(left / 3, least) or output >= _CHUNK_BYTES
         if done < _OPENING_PIECES * workers:
-            is_full = is_full or len(pieces) == workers
+            is_full = is_full or done + len(pieces) in (workers, _OPENING_PIECES * workers)
         else:
             # In powers of two, so that timing it again seldom changes it.
             pace = min(_USUAL_PACE, 2 ** round(math.log2(first_cost / max(seconds_of_first(), 1e-3))))
