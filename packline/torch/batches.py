@@ -1,6 +1,6 @@
 """Make a batch of records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -25,15 +25,22 @@ _OBJECTS: dict[str, tuple[Any, tuple[int, ...]]] = {
 
 def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None) -> Any:
     """For a DataLoader's `collate_fn`. Without a reader's `schema`, fields go by their usual names."""
-    return as_tensors(gathered(records, schema or _USUAL))
+    return as_tensors(gathered(records, len(records), schema or _USUAL))
 
 
-def gathered(records: Sequence[Any], schema: Mapping[str, str]) -> Any:
+def gathered(coming: Iterable[Any], count: int, schema: Mapping[str, str]) -> Any:
     """Objects are still arrays, since each tensor that leaves a worker costs a file descriptor."""
+    images = _Stack(count)
+    records = [images.taking(record) for record in coming]
     if not all(isinstance(record, Mapping) for record in records):
-        return default_collate(list(records))
+        return default_collate(records)
     names = dict.fromkeys(name for record in records for name in record)
-    return {name: _column(name, [record.get(name) for record in records], schema.get(name)) for name in names}
+    return {
+        name: images.batch
+        if name == "image" and images.is_full
+        else _column(name, [one.get(name) for one in records], schema.get(name))
+        for name in names
+    }
 
 
 def as_tensors(batch: Any) -> Any:
@@ -56,8 +63,6 @@ def _column(name: str, values: list[Any], kind: str | None) -> Any:
     if name != "id" and all(type(value) in (int, float, bool) and abs(value) < 2**63 for value in values):
         return np.array(values)
     arrays = [np.array(value) if isinstance(value, Image.Image) else value for value in values]
-    if kind == FieldType.PHOTO and (stacked := _stacked_photos(arrays)) is not None:
-        return stacked
     tensors = [
         _tensor(value, kind) if isinstance(value, np.ndarray | torch.Tensor) else value for value in arrays
     ]
@@ -90,18 +95,30 @@ def _tensor(value: Any, kind: str | None) -> Any:
     return tensor.long() if kind == FieldType.LABEL_MAP else tensor
 
 
-def _stacked_photos(photos: list[Any]) -> Any:
-    """The usual case in one copy: each photo's channels go straight into the memory that the worker shares."""
-    first = photos[0]
-    if not all(
-        isinstance(one, np.ndarray) and one.dtype == np.uint8 and one.shape == first.shape for one in photos
-    ):
-        return None
-    if first.ndim != 3:
-        return None
-    batch = torch.empty((len(photos), first.shape[2], *first.shape[:2]), dtype=torch.uint8)
-    if get_worker_info():
-        batch.set_(batch.untyped_storage()._new_shared(batch.numel()), 0, batch.shape)
-    for photo, planes in zip(photos, batch.numpy(), strict=True):
-        cv2.split(photo, list(planes))
-    return batch
+class _Stack:
+    """The usual case in one copy: each image goes to the memory that the worker shares, while it is still in the cache."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._filled = count, 0
+        self.batch: Any = None
+
+    @property
+    def is_full(self) -> bool:
+        return self._filled == self._count
+
+    def taking(self, record: Any) -> Any:
+        image = record.get("image") if isinstance(record, Mapping) else None
+        if not (
+            isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in ((3,), (4,))
+        ):
+            return record
+        shape = (self._count, image.shape[2], *image.shape[:2])
+        if self.batch is None:
+            self.batch = torch.empty(shape, dtype=torch.uint8)
+            if get_worker_info():
+                self.batch.set_(self.batch.untyped_storage()._new_shared(self.batch.numel()), 0, shape)
+        if self.batch.shape != shape:
+            return record
+        planes, self._filled = self.batch[self._filled], self._filled + 1
+        cv2.split(image, list(planes.numpy()))
+        return {**record, "image": planes}

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, get_worker_info
 
 from packline.core.arguments import at_least
 from packline.core.errors import UsageError
@@ -68,16 +69,20 @@ class _BatchMaker:
         self._reader, self._schema = reader, reader.schema
 
     def __getitem__(self, task: _Task) -> Any:
-        (seed, epoch, positions), transform, records = task, self._reader._transform, []
+        (seed, epoch, positions), transform = task, self._reader._transform
         if isinstance(opened := self._reader._opened(), StreamedRecords):
             opened.fetches_shards = False
         reuse_freed_memory()
+        if get_worker_info():
+            cv2.setNumThreads(0)  # each worker has one core
+
+        def record_at(position: int) -> Any:
+            if transform:
+                seed_record(transform, seed, epoch, position)
+            return self._reader[position]
+
         with keeping_random_state() if transform else nullcontext():
-            for position in positions:
-                if transform:
-                    seed_record(transform, seed, epoch, position)
-                records.append(self._reader[position])
-        return gathered(records, self._schema)
+            return gathered(map(record_at, positions), len(positions), self._schema)
 
 
 class _Tasks:
