@@ -63,6 +63,10 @@ def _maker(reader: str, store: str, cache: str = "20GB") -> Callable[[], Any]:
 
     if reader == "LitData":
         from litdata import StreamingDataLoader, StreamingDataset
+        from litdata.streaming import downloader
+
+        # Its quickest downloader has no setting for a server without TLS.
+        downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
 
         return lambda: StreamingDataLoader(
             StreamingDataset(store, shuffle=True), batch_size=_BATCH, num_workers=_WORKERS

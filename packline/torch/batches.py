@@ -1,6 +1,6 @@
 """Make a batch of records."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -23,17 +23,31 @@ _OBJECTS: dict[str, tuple[Any, tuple[int, ...]]] = {
 }
 
 
+Allocate = Callable[[tuple[int, ...]], Any]
+
+
+def new_images(shape: tuple[int, ...]) -> Any:
+    """In a worker, memory that it shares with the main process."""
+    images = torch.empty(shape, dtype=torch.uint8)
+    return images.share_memory_() if get_worker_info() else images
+
+
 def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None) -> Any:
     """For a DataLoader's `collate_fn`. Without a reader's `schema`, fields go by their usual names."""
-    return as_tensors(gathered(records, len(records), schema or _USUAL))
+    return as_tensors(gathered(records, len(records), schema or _USUAL, new_images))
 
 
-def gathered(coming: Iterable[Any], count: int, schema: Mapping[str, str]) -> Any:
+def gathered(coming: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate) -> Any:
     """Objects are still arrays, since each tensor that leaves a worker costs a file descriptor."""
-    images = _Stack(count)
+    images = _Stack(count, allocate)
     records = [images.taking(record) for record in coming]
     if not all(isinstance(record, Mapping) for record in records):
         return default_collate(records)
+    if images.batch is not None and not images.is_full:  # they must not stay in memory that is used again
+        records = [
+            {**one, "image": one["image"].clone()} if isinstance(one.get("image"), torch.Tensor) else one
+            for one in records
+        ]
     names = dict.fromkeys(name for record in records for name in record)
     return {
         name: images.batch
@@ -96,10 +110,10 @@ def _tensor(value: Any, kind: str | None) -> Any:
 
 
 class _Stack:
-    """The usual case in one copy: each image goes to the memory that the worker shares, while it is still in the cache."""
+    """The usual case in one copy: each image goes into the batch while it is still in the processor's cache."""
 
-    def __init__(self, count: int) -> None:
-        self._count, self._filled = count, 0
+    def __init__(self, count: int, allocate: Allocate) -> None:
+        self._count, self._filled, self._allocate = count, 0, allocate
         self.batch: Any = None
 
     @property
@@ -114,9 +128,7 @@ class _Stack:
             return record
         shape = (self._count, image.shape[2], *image.shape[:2])
         if self.batch is None:
-            self.batch = torch.empty(shape, dtype=torch.uint8)
-            if get_worker_info():
-                self.batch.set_(self.batch.untyped_storage()._new_shared(self.batch.numel()), 0, shape)
+            self.batch = self._allocate(shape)
         if self.batch.shape != shape:
             return record
         planes, self._filled = self.batch[self._filled], self._filled + 1

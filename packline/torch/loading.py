@@ -16,7 +16,7 @@ from packline.core.errors import UsageError
 from packline.dataset.reader import Reader, Transform
 from packline.dataset.streaming import StreamedRecords
 from packline.imaging.fast import reuse_freed_memory
-from packline.torch.batches import as_tensors, gathered
+from packline.torch.batches import as_tensors, gathered, new_images
 from packline.torch.order import Batches, shuffled, window_for
 from packline.torch.prefetching import Prefetcher
 from packline.torch.seeding import keeping_random_state, seed_record
@@ -24,6 +24,7 @@ from packline.workers.cores import usable_cores
 
 # The seed, the epoch, and the records.
 _Task = tuple[int, int, list[int]]
+_PREFETCHED = 2  # batches for each worker
 
 
 def loader(
@@ -67,6 +68,15 @@ class _BatchMaker:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._schema = reader, reader.schema
+        self._used: deque[Any] = deque()
+
+    def _images(self, shape: tuple[int, ...]) -> Any:
+        """New shared memory costs a third as much as decoding into it. So a worker uses a few blocks in turn."""
+        if not get_worker_info():
+            return new_images(shape)
+        oldest = self._used.popleft() if len(self._used) > _PREFETCHED else None
+        self._used.append(oldest if oldest is not None and oldest.shape == shape else new_images(shape))
+        return self._used[-1]
 
     def __getitem__(self, task: _Task) -> Any:
         (seed, epoch, positions), transform = task, self._reader._transform
@@ -82,7 +92,7 @@ class _BatchMaker:
             return self._reader[position]
 
         with keeping_random_state() if transform else nullcontext():
-            return gathered(map(record_at, positions), len(positions), self._schema)
+            return gathered(map(record_at, positions), len(positions), self._schema, self._images)
 
 
 class _Tasks:
@@ -92,6 +102,15 @@ class _Tasks:
 
     def __iter__(self) -> Iterator[_Task]:
         return self.coming
+
+
+def _with_own_images(batch: Any) -> Any:
+    """The worker will write into that memory again."""
+    images = batch.get("image") if isinstance(batch, dict) else None
+    if isinstance(images, torch.Tensor) and images.dtype == torch.uint8 and images.is_shared():
+        reuse_freed_memory()
+        batch["image"] = images.numpy().copy()
+    return batch
 
 
 def _as_it_is(batch: Any) -> Any:
@@ -132,6 +151,7 @@ class Loader:
             batch_size=None,
             sampler=self._tasks,
             num_workers=workers,
+            prefetch_factor=_PREFETCHED if workers else None,
             collate_fn=_as_it_is,
             pin_memory=torch.cuda.is_available(),
             persistent_workers=workers > 0,
@@ -186,6 +206,6 @@ class Loader:
             self._tasks.coming = tasks()
             for batch in self._loader:
                 self._done = under_way.popleft()
-                yield as_tensors(batch)
+                yield as_tensors(_with_own_images(batch))
         if self.epoch == epoch:
             self.set_epoch(epoch + 1)

@@ -173,3 +173,9 @@ def test_a_shuffled_pack_mixes_its_shards_and_keeps_its_order_as_it_grows(tmp_pa
     assert [one["id"] for one in packline.open(tmp_path / "out") if "999" not in one["id"]] == [
         id for id, _ in before
     ]
+
+
+def test_batches_that_are_kept_stay_as_they_were(output):
+    kept = list(loader(output, batch_size=2, shuffle=False, workers=2))
+    images = torch.cat([batch["image"] for batch in kept]).permute(0, 2, 3, 1)
+    assert np.array_equal(images, [record["image"] for record in packline.open(output)])
