@@ -5,6 +5,8 @@ import os
 import shutil
 import tarfile
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -17,24 +19,26 @@ from benchmarks.prefect_server import prefect_environment
 from benchmarks.watching import watch
 from packline.storage.disk import bytes_under
 
-_GROUP_ROWS = 1000
-
 
 def write_tar(folder: Path, path: Path) -> None:
     with tarfile.open(path, "w", dereference=True) as archive:
         archive.add(folder, "photos")
 
 
-def write_parquet(folder: Path, path: Path) -> None:
-    """With Arrow's defaults, in row groups ten times as large as the Hub's."""
+def write_parquet(folder: Path, path: Path, rows: int) -> None:
+    """With Arrow's defaults. The Hub's row groups have 100 rows."""
     schema, photos = pa.schema([("image", pa.binary())]), iter(photos_in(folder))
     with pq.ParquetWriter(path, schema) as writer:
-        while group := [photo.read_bytes() for photo in islice(photos, _GROUP_ROWS)]:
+        while group := [photo.read_bytes() for photo in islice(photos, rows)]:
             writer.write_table(pa.table([group], schema=schema))
 
 
 def main() -> None:
-    writers = {"tar": write_tar, "parquet": write_parquet}
+    writers: dict[str, Callable[[Path, Path], None]] = {
+        "tar": write_tar,
+        "parquet": partial(write_parquet, rows=100),
+        "large-groups.parquet": partial(write_parquet, rows=1000),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="on the same disk as the temporary folder")
     parser.add_argument("--count", type=int, help="beyond the photos' own count, they repeat")
@@ -60,6 +64,8 @@ def main() -> None:
                 flush=True,
             )
             shutil.rmtree(Path(name, "out"))
+            if source != folder:
+                source.unlink()
 
 
 if __name__ == "__main__":

@@ -7,8 +7,12 @@ from pathlib import Path
 import xxhash
 
 
-def made_once(folder: str, key: str, suffix: str, make: Callable[[Path], None]) -> Path:
-    path = Path(folder, xxhash.xxh3_128_hexdigest(key.encode("utf-8", "surrogatepass")) + suffix)
+def place_for(folder: str, key: str, suffix: str) -> Path:
+    return Path(folder, xxhash.xxh3_128_hexdigest(key.encode("utf-8", "surrogatepass")) + suffix)
+
+
+def made_once(path: Path, make: Callable[[Path], None]) -> Path:
+    suffix = path.suffix
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.with_suffix(f"{suffix}.lock").open("w") as lock:

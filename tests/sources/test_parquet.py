@@ -9,6 +9,7 @@ from packline.core.items import Item
 from packline.core.recipe.model import SourceSettings
 from packline.pipeline.resolve import resolve_source
 from packline.sources import open_source
+from packline.sources.parquet import row_groups
 from tests.support.data import photo
 from tests.support.sources import JPEG, listed
 
@@ -71,6 +72,13 @@ def test_any_order_gives_the_same_bytes_and_a_change_is_noticed(tmp_path):
     table(tmp_path / "a.parquet", id=[0], image=[JPEG + b"other"])
     with pytest.raises(Rejected, match="changed"):
         found.read(0)
+
+
+def test_a_large_row_group_is_read_only_by_the_listing(tmp_path, monkeypatch):
+    monkeypatch.setattr(row_groups, "_LARGE_GROUP", 0)
+    found = listed("auto", table(tmp_path / "a.parquet", id=[1, 2, 3], image=[JPEG, None, JPEG + b"3"]))
+    monkeypatch.delattr(row_groups, "rows_of")
+    assert (found.read(3), found.read(1)) == (JPEG + b"3", JPEG)
 
 
 def test_at_a_url(s3, tmp_path):

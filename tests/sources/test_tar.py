@@ -1,4 +1,5 @@
 import os
+import tarfile
 
 import pytest
 
@@ -7,7 +8,7 @@ from packline.core.errors import PacklineError
 from packline.storage import compressed
 from tests.support.commands import succeeds
 from tests.support.data import photo
-from tests.support.sources import JPEG, listed, write_tar
+from tests.support.sources import JPEG, listed, write, write_tar
 
 PETS = [
     ("./pets/train/cat/1.jpg", JPEG + b"1"),
@@ -38,6 +39,24 @@ def test_imagenets_tar_of_class_tars(tmp_path):
     )
     assert [name for _, name in found.places.values()] == ["n1", "n1", "n2", "n2"]
     assert found.read("n2/n2_1.JPEG") == JPEG + b"n2.tar"
+
+
+@pytest.mark.parametrize("form", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_long_names_and_links_in_every_kind_of_tar(tmp_path, form):
+    files = {
+        "cat/1.jpg": JPEG * 40,
+        f"cat/{'x' * 90}/猫{'y' * 60}.jpg": JPEG + b"long",
+        "dog/猫.jpg": JPEG + b"2",
+    }
+    source = write(tmp_path / "in", files)
+    os.link(source / "cat/1.jpg", source / "dog/hard.jpg")
+    (source / "dog/soft.jpg").symlink_to("../cat/1.jpg")
+    with tarfile.open(tmp_path / "a.tar", "w", format=form) as archive:
+        archive.add(source, "pets")
+    found = listed("auto", tmp_path / "a.tar")
+    assert {id: found.read(id) for id in found.good} == files | dict.fromkeys(
+        ("dog/hard.jpg", "dog/soft.jpg"), JPEG * 40
+    )
 
 
 def test_annotated_layouts_within_a_tar(tmp_path):

@@ -1,6 +1,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import chdir, closing
 from contextvars import copy_context
 
 import pytest
@@ -11,6 +11,7 @@ from tests.support.commands import refused, succeeds
 from tests.support.data import photo, stored, write_photos
 from tests.support.local_cluster import local_cluster
 from tests.support.processes import descendants, free_port, parents, wait_for
+from tests.support.sources import write
 from tests.support.spying import CRASHES, WAITS
 
 # A large size makes chunks small, and `short_edge` leaves the pictures as they are.
@@ -39,6 +40,15 @@ def test_a_cluster_gives_a_local_runs_records_though_a_worker_is_killed(server, 
         ]
 
         pack(tmp_path / "shards", **SHARDS, **on_cluster)
+
+        # The cluster's workers run in another folder.
+        with chdir(
+            write(
+                tmp_path / "code",
+                {"mine.py": "def some(record): return record if '1' in record['id'] else None"},
+            )
+        ):
+            assert pack(tmp_path / "stepped", steps=["mine:some"], **on_cluster)["excluded"] == 71
 
         # Here the workers share a bucket with the flow, and not its working folder.
         in_bucket = {"run.work_dir": tmp_path / "work", **on_cluster}

@@ -3,7 +3,7 @@
 import itertools
 import os
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 from packline.core.errors import Reason, Rejected
 from packline.sources.parquet.columns import Columns
 from packline.storage.trees.base import Tree
-from packline.storage.workshop import made_once
+from packline.storage.workshop import made_once, place_for
 
 _BATCH_BYTES, _BUFFER_BYTES = 8 << 20, 1 << 20
 _MOST_STEPS_BACK = 8
+_LARGE_GROUP = 64 << 20
 
 
 @contextmanager
@@ -41,12 +42,22 @@ def rows_of(file: Any, group: int, columns: Sequence[str]) -> Iterator[dict[str,
         yield from batch.to_pylist()
 
 
+@contextmanager
+def _writing_copy(path: Path) -> Iterator[Callable[[bytes], None]]:
+    """A copy has the images, and then their offsets from the last to the first."""
+    offsets = array("q", [0])
+    with path.open("wb") as file:
+        yield lambda data: offsets.append(offsets[-1] + file.write(data))
+        file.write(offsets[::-1])
+
+
 class GroupReader:
     """It goes on through a row group while it is asked in order. Otherwise each group is copied out once."""
 
     def __init__(self, tree: Tree, column: str | None, work: str, *, in_order: bool) -> None:
         self._tree, self._column, self._work = tree, column, work
         self._steps_back = 0 if in_order else _MOST_STEPS_BACK
+        self._versions: dict[str, str] = {}
         self._next = ("", 0, 0)
         self._rest: Iterator[bytes] = iter(())
 
@@ -59,7 +70,7 @@ class GroupReader:
 
     def read(self, path: str, group: int, number: int) -> bytes:
         self._steps_back += (path, group, number) < self._next
-        if self._steps_back >= _MOST_STEPS_BACK:
+        if self._steps_back >= _MOST_STEPS_BACK or self._place(path, group).exists():
             return self._from_copy(path, group, number)
         goes_on = (path, group) == self._next[:2] and number >= self._next[2]
         rest, start = (self._rest, self._next[2]) if goes_on else (self._images(path, group), 0)
@@ -68,20 +79,32 @@ class GroupReader:
         self._next, self._rest = (path, group, number + 1), rest
         return data
 
+    def _place(self, path: str, group: int) -> Path:
+        if path not in self._versions:
+            file = self._tree.file(path)
+            self._versions[path] = f"{path} {file.fingerprint} {file.stamp}"
+        return place_for(self._work, f"{self._versions[path]} {group}", ".rows")
+
+    @contextmanager
+    def keeping(self, file: Any, path: str, group: int) -> Iterator[Callable[[bytes], None]]:
+        """For the listing to hand each image to. A large group may be one page, too large for each worker to hold."""
+        if file.metadata.row_group(group).total_byte_size < _LARGE_GROUP:
+            yield lambda data: None
+            return
+        (place := self._place(path, group)).parent.mkdir(parents=True, exist_ok=True)
+        with _writing_copy(draft := place.with_suffix(".listed")) as keep:
+            yield keep
+        draft.rename(place)
+        if group == file.num_row_groups - 1:
+            pa.default_memory_pool().release_unused()
+
     def _from_copy(self, path: str, group: int, number: int) -> bytes:
-        """The copy has the images, and then their offsets from the last to the first."""
-
         def copy(draft: Path) -> None:
-            with draft.open("wb") as file:
-                offsets = array(
-                    "q", itertools.accumulate(map(file.write, self._images(path, group)), initial=0)
-                )
-                file.write(offsets[::-1])
+            with _writing_copy(draft) as keep:
+                for data in self._images(path, group):
+                    keep(data)
 
-        file = self._tree.file(path)
-        with made_once(self._work, f"{path} {file.fingerprint} {file.stamp} {group}", ".rows", copy).open(
-            "rb"
-        ) as rows:
+        with made_once(self._place(path, group), copy).open("rb") as rows:
             rows.seek(-8 * (number + 2), os.SEEK_END)
             stop, start = array("q", rows.read(16))
             rows.seek(start)

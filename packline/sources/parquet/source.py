@@ -1,7 +1,7 @@
 """Hugging Face's Parquet files, and img2dataset's."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -36,6 +36,21 @@ def _split_of(path: str) -> str | None:
     named, numbered, _ = name.partition("-00")
     own = split_from(named) if numbered and "-of-" in name and folders[-1:] == ["data"] else None
     return split_in_name(name) or next(filter(None, map(plain_split, folders[::-1])), own)
+
+
+def _items_in(row: dict[str, Any], columns: "Columns", path: str, at: int) -> Iterator[tuple[Item, bytes]]:
+    fields = columns.fields_in(row)
+    id = id_from_json(fields.pop("id", None) if "id" in fields else fields.get("key"))
+    id = f"{path}:{at}" if id is None else id
+    id = f"{id}#{fields['copy']}" if columns.own and fields.get("copy") else id
+    for turn, (data, name) in enumerate(columns.files_in(row)):
+        named = {"file_name": name} if name and not columns.own else {}
+        item = Item(id=f"{id}#{turn}" if turn else id, fields=named | fields)
+        if data is None:
+            item.problem = Rejected(Reason.MISSING, f"row {at} of {path} holds no image bytes")
+        else:
+            item.fingerprint, item.size = content_hash(data), len(data)
+        yield item, data or b""
 
 
 class ParquetSource:
@@ -116,27 +131,14 @@ class ParquetSource:
 
         split, at = _split_of(f"{self._root().name}/{path}"), 0
         for group in range(file.num_row_groups):
-            number = 0
-            for row in rows_of(file, group, [columns.image, *columns.parts, *columns.others]):
-                fields, files = columns.fields_in(row), list(columns.files_in(row))
-                id = id_from_json(fields.pop("id", None) if "id" in fields else fields.get("key"))
-                id = f"{path}:{at}" if id is None else id
-                id = f"{id}#{fields['copy']}" if columns.own and fields.get("copy") else id
-                for turn, (data, name) in enumerate(files):
-                    named = {"file_name": name} if name and not columns.own else {}
-                    item = Item(
-                        id=f"{id}#{turn}" if turn else id,
-                        location=[path, group, number],
-                        split=split,
-                        fields=named | fields,
-                    )
-                    if data is None:
-                        item.problem = Rejected(Reason.MISSING, f"row {at} of {path} holds no image bytes")
-                    else:
-                        item.fingerprint, item.size = content_hash(data), len(data)
-                    number += 1
-                    yield at, item
-                at += 1
+            numbers = count()
+            with self._reader().keeping(file, path, group) as keep:
+                for row in rows_of(file, group, [columns.image, *columns.parts, *columns.others]):
+                    for item, data in _items_in(row, columns, path, at):
+                        item.split, item.location = split, [path, group, next(numbers)]
+                        keep(data)
+                        yield at, item
+                    at += 1
 
     def _new_reader(self) -> "GroupReader":
         from packline.sources.parquet.row_groups import GroupReader

@@ -4,7 +4,6 @@ import functools
 import io
 import itertools
 import os
-import posixpath
 import re
 import sqlite3
 import tarfile
@@ -23,7 +22,8 @@ from packline.storage.compressed import blocks_of, is_compressed, unpack
 from packline.storage.scratch import packed, temporary_database, unpacked
 from packline.storage.trees.base import File, Location, R, T, holds_junk, too_large
 from packline.storage.trees.roots import folder_tree
-from packline.storage.workshop import made_once
+from packline.storage.trees.tar_members import Member, members_of
+from packline.storage.workshop import made_once, place_for
 
 _NAME = re.compile(r"(?i).*\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz)")
 _FIRST_MEMBERS, _FIRST_BYTES = 20_000, 64 << 20
@@ -36,38 +36,12 @@ def is_tar(path: Location) -> bool:
     return bool(_NAME.fullmatch(path.name)) and path.is_file()
 
 
-def _path_of(name: str) -> str:
-    """As tar would unpack it: never above its folder."""
-    return posixpath.normpath(f"/{name}").lstrip("/")
-
-
-def _members(
-    file: IO[bytes], encoding: str | None, folder: str = ""
-) -> Iterator[tuple[str, tarfile.TarInfo]]:
-    """A tar within the tar stands for a folder of its name. Raises TarError for one that is cut off."""
-    archive = tarfile.open(fileobj=file, mode="r:", encoding=encoding or "utf-8")  # noqa: SIM115
-    while member := archive.next():
-        archive.members.clear()  # type: ignore[attr-defined]
-        path = folder + _path_of(member.name)
-        if member.isreg() and member.size and not folder and path.endswith(".tar") and not holds_junk(path):
-            file.seek(member.offset_data)
-            yield from _members(file, encoding, f"{path.removesuffix('.tar')}/")
-        elif not member.isdir():
-            yield path, member
-    file.seek(archive.offset)
-    if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-        raise tarfile.ReadError
-
-
-def _fill(db: sqlite3.Connection, members: Iterable[tuple[str, tarfile.TarInfo]]) -> None:
-    for path, one in members:
-        place = (one.offset_data, one.size, str(one.mtime)) if one.isreg() and not one.issparse() else None
-        if one.islnk() or one.issym():
-            target = _path_of(posixpath.join(posixpath.dirname(path) * one.issym(), one.linkname))
-            place = db.execute(
-                "SELECT start, size, time FROM members WHERE path = ?", (packed(target),)
-            ).fetchone()
-        db.execute("INSERT INTO members VALUES (?, ?, ?, ?)", (packed(path), *(place or (None, 0, ""))))
+def _fill(db: sqlite3.Connection, members: Iterable[Member]) -> None:
+    for one in members:
+        target = (
+            one.link and db.execute("SELECT * FROM members WHERE path = ?", (packed(one.link),)).fetchone()
+        )
+        db.execute("INSERT INTO members VALUES (?, ?, ?, ?)", (packed(one.path), *(target or one)[1:4]))
 
 
 def _is_packed(path: Location, file: IO[bytes]) -> bool:
@@ -86,17 +60,19 @@ def whole_tar(path: Location, encoding: str | None, work: str) -> "TarTree":
     with path.open("rb") as file:
         is_packed = _is_packed(path, file)
     if is_packed or not isinstance(plain, Path):
-        plain = made_once(work, key, ".tar", lambda draft: unpack(path, draft))
+        plain = made_once(place_for(work, key, ".tar"), lambda draft: unpack(path, draft))
 
     def list_members(draft: Path) -> None:
         with closing(sqlite3.connect(draft)) as db, db, plain.open("rb") as file:
             db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {_SCHEMA}")
             try:
-                _fill(db, _members(file, encoding))
+                _fill(db, members_of(file, encoding or "utf-8"))
             except tarfile.TarError:
                 raise DataError(f"{path} is cut off or is no tar: download or make it again.") from None
 
-    members = sqlite3.connect(made_once(work, key, ".members", list_members), check_same_thread=False)
+    members = sqlite3.connect(
+        made_once(place_for(work, key, ".members"), list_members), check_same_thread=False
+    )
     return TarTree(path.name, os.open(plain, os.O_RDONLY), members, version)
 
 
@@ -115,7 +91,7 @@ def _first_of_tar(path: Location, encoding: str | None, version: str) -> "TarTre
             copy.writelines(itertools.takewhile(lambda _: copy.tell() < _FIRST_BYTES, blocks))
             copy.seek(0)
         with suppress(tarfile.TarError):
-            _fill(members, itertools.islice(_members(plain, encoding), _FIRST_MEMBERS))
+            _fill(members, itertools.islice(members_of(plain, encoding or "utf-8"), _FIRST_MEMBERS))
         return TarTree(path.name, os.dup(plain.fileno()), members, version)
 
 
