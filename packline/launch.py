@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from types import FunctionType
 from typing import Any
 
@@ -48,18 +49,20 @@ def launch_pack(
     paths = {"recipe": recipe, "source": source, "output": output}
     given = {name: "" if path is None else os.fspath(path) for name, path in paths.items()}
     request = with_paths_trimmed({**given, "overrides": overrides})
-    with translate_os_errors():
-        run = resolve(load_request(**request)).run
-    workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
-    early = 0 if "prefect" in sys.modules else workers + 1
+
+    def prepare() -> None:
+        with translate_os_errors():
+            run = resolve(load_request(**request)).run
+        workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
+        early.enter_context(head_start(0 if "prefect" in sys.modules else workers + 1, _WORKERS_MODULES))
 
     def start() -> Any:
         from packline.flows.pack import pack
 
         return pack(**request, overwrite=overwrite, return_state=True)
 
-    with quiet_environment(), head_start(early, _WORKERS_MODULES):
-        return call_flow(start)
+    with quiet_environment(), ExitStack() as early:
+        return call_flow(start, prepare)
 
 
 def _plain(overrides: Mapping[str, Any]) -> Any:

@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -53,17 +53,18 @@ def on_private_server() -> bool:
 
 
 @contextlib.contextmanager
-def connected(*, trimmed: bool = True) -> Iterator[None]:
+def connected(*, trimmed: bool = True, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Inside this, a flow can be called and Prefect prints nothing.
 
     Import the flow inside it too: a private server starts up while that import runs.
-    It is the trimmed one, or else Prefect's whole server.
+    So does `meanwhile`, before Prefect is loaded. It is the trimmed one, or else Prefect's whole server.
     """
     with quiet_environment(), contextlib.ExitStack() as private:
         start = _private_server if trimmed else _whole_private_server
         server = None
         if "prefect" not in sys.modules and not probably_configured():
             server = private.enter_context(start())
+        meanwhile()
         url = configured_url()
 
         from prefect.context import FlowRunContext, TaskRunContext

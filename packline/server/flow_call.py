@@ -19,20 +19,20 @@ def hand_over(outcome: Report | PacklineError) -> None:
     renew_patience()
 
 
-def call_flow(start: Callable[[], Any]) -> Report:
-    """`start` imports the flow, calls it and returns its state."""
+def call_flow(start: Callable[[], Any], meanwhile: Callable[[], None] = lambda: None) -> Report:
+    """`start` imports the flow, calls it and returns its state. `meanwhile` runs first, as a server starts."""
     try:
-        return _call(start, trimmed=True)
+        return _call(start, meanwhile, trimmed=True)
     except TrimmedServerBroken as error:
         warning = f"{error} Prefect's own server took over, which is slower to start."
-    return _warned(_call(start, trimmed=False), warning)
+    return _warned(_call(start, lambda: None, trimmed=False), warning)
 
 
-def _call(start: Callable[[], Any], *, trimmed: bool) -> Report:
+def _call(start: Callable[[], Any], meanwhile: Callable[[], None], *, trimmed: bool) -> Report:
     outcomes: list[Report | PacklineError] = []
     token = _outcomes.set(outcomes)
     try:
-        with connected(trimmed=trimmed):
+        with connected(trimmed=trimmed, meanwhile=meanwhile):
             return _returned(result_of(start()))
     except ServerFailed as error:
         if not outcomes:

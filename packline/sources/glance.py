@@ -89,4 +89,6 @@ def _names(folder: Location) -> Iterator[str]:
         return
     with suppress(OSError), os.scandir(os.fsencode(folder)) as entries:
         for entry in entries:
-            yield entry.name.decode("utf-8", "surrogateescape") + "/" * os.path.isdir(entry)
+            yield entry.name.decode("utf-8", "surrogateescape") + "/" * (
+                os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+            )
