@@ -18,6 +18,7 @@ YAML = "train: images/train\nval: images/val\nnames: [cat, dog]\n"
     "more",
     [
         {"data.yaml": YAML},
+        {"data.yaml": YAML.replace("\n", "\r")},
         {
             "pets.yml": "path: ../gone\ntrain: [images/train]\nval: ./images/val/\nnames:\n  0: cat\n  1: dog\n"
         },

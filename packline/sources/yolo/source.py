@@ -24,7 +24,7 @@ from packline.storage.trees.base import File, Location, Tree, stem_of
 
 _YAML = (".yaml", ".yml")
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_KEYS = (re.compile(rb"(?m)^\W{0,3}train\s*:"), re.compile(rb"(?m)^\W{0,3}(names|nc)\s*:"))
+_KEYS = (re.compile(rb"(?m)(?:^|\r)\W{0,3}train\s*:"), re.compile(rb"(?m)(?:^|\r)\W{0,3}(names|nc)\s*:"))
 _SCHEMA = "CREATE TABLE labels (path BLOB PRIMARY KEY, text BLOB, problem TEXT) WITHOUT ROWID"
 
 
