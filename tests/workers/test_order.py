@@ -17,8 +17,8 @@ def test_a_slow_task_is_not_overtaken(tmp_path, server, monkeypatch):
         name = function.__name__
         if name == "write_shards" or not calls:
             time.sleep(0.2)
-        if name == "resize_chunk":
-            calls.append(("resize", args[1][0].rank))
+        if name == "resize_piece":
+            calls.append(("resize", args[1].start))
         elif name == "write_shards":
             calls.append(("write", args[2].start))
         return queue(pool, function, *args)
