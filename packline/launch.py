@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from types import FunctionType
@@ -13,24 +12,13 @@ from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import as_overrides, load_request
 from packline.flows.pasted_paths import with_paths_trimmed
 from packline.pipeline.resolve import repair_settings, resolve
+from packline.pipeline.run import WORKERS_MODULES
 from packline.report.model import Report
 from packline.server.flow_call import call_flow
 from packline.server.quiet import quiet_environment
-from packline.workers.cores import usable_cores
-from packline.workers.pool import head_start
+from packline.workers.fork_server import head_start
 
 StrPath = str | os.PathLike[str]
-
-# These, and one more to be the writer, start while Prefect loads. A small pack has no use for others.
-_MOST_EARLY_WORKERS = 8
-_WORKERS_MODULES = (
-    "packline.pipeline.resize",
-    "packline.pipeline.serialize",
-    "packline.dataset.key_checks",
-    "packline.imaging.parts",
-    "packline.report.summaries",
-    "packline.dataset.duplicates.search",
-)
 
 
 def launch_pack(
@@ -52,9 +40,8 @@ def launch_pack(
 
     def prepare() -> None:
         with translate_os_errors():
-            run = resolve(load_request(**request)).run
-        workers = 0 if run.cluster else min(run.workers or usable_cores(), _MOST_EARLY_WORKERS)
-        early.enter_context(head_start(0 if "prefect" in sys.modules else workers + 1, _WORKERS_MODULES))
+            resolve(load_request(**request))
+        early.enter_context(head_start(WORKERS_MODULES))
 
     def start() -> Any:
         from packline.flows.pack import pack

@@ -18,8 +18,17 @@ from packline.pipeline.donors import Donors
 from packline.pipeline.staging import StagedStore, sweep
 from packline.sources.listing import PlannedItem
 from packline.workers.cores import usable_cores
+from packline.workers.fork_server import spare_or_new
 from packline.workers.pool import Pool, Workers
 
+WORKERS_MODULES = (
+    "packline.pipeline.resize",
+    "packline.pipeline.serialize",
+    "packline.dataset.key_checks",
+    "packline.imaging.parts",
+    "packline.report.summaries",
+    "packline.dataset.duplicates.search",
+)
 _LARGE_STORE = 20_000  # records
 
 
@@ -94,7 +103,9 @@ def open_run(
 ) -> Iterator[Run]:
     """Take the output. A cluster has to see `source`, where that is known."""
     with ExitStack() as stack:
-        pool, writer = Pool(settings.workers or usable_cores(), settings.image_seconds), Pool(1)
+        forks = stack.enter_context(spare_or_new(WORKERS_MODULES))
+        pool = Pool(settings.workers or usable_cores(), settings.image_seconds, forks)
+        writer = Pool(1, forks=forks)
         try:
             # Taking the output may start workers and then fail.
             stack.callback(pool.close)

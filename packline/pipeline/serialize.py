@@ -1,7 +1,4 @@
-"""The serialize stage, in the one process that writes: add chunks to a staged store, then seal it.
-
-The writer is given no recipe, as loading pydantic would triple the time it takes to start.
-"""
+"""The serialize stage, in the one process that writes: add chunks to a staged store, then seal it."""
 
 import itertools
 import json

@@ -1,8 +1,9 @@
-"""The worker's side: run calls until the pipe closes."""
+"""The workers' side: load the modules, fork, and run calls until the pipe closes."""
 
 import gc
 import importlib
 import mmap
+import os
 import pickle
 import resource
 import signal
@@ -12,9 +13,10 @@ from multiprocessing.connection import Connection
 
 from packline.workers.child_processes import die_with_parent
 from packline.workers.crash_marker import MARK, CrashMarker
+from packline.workers.fork_server import serve_forks
 
 
-def main(pipe_descriptor: str, mark_descriptor: str, *modules: str) -> None:
+def main(requests: str, *modules: str) -> None:
     die_with_parent()
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -24,7 +26,17 @@ def main(pipe_descriptor: str, mark_descriptor: str, *modules: str) -> None:
     gc.set_threshold(20_000)
     for module in modules:
         importlib.import_module(module)
-    pipe, mark = Connection(int(pipe_descriptor)), mmap.mmap(int(mark_descriptor), MARK.size)
+    gc.freeze()  # or each fork's collector would copy all that is loaded
+    pipe, mark, log = serve_forks(int(requests))
+    die_with_parent()
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(log, stream.fileno())
+    for descriptor in (pipe, mark, log):  # a program that a step starts must not keep the pipe open
+        os.set_inheritable(descriptor, False)
+    _serve(Connection(pipe), mmap.mmap(mark, MARK.size))
+
+
+def _serve(pipe: Connection, mark: mmap.mmap) -> None:
     while True:
         try:
             call = pipe.recv_bytes()

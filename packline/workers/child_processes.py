@@ -27,6 +27,19 @@ _PR_SET_PDEATHSIG = 1
 _START = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import _main; _main(*sys.argv[2:])"
 
 
+class Log:
+    """What a child prints."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+    def last_line(self) -> str:
+        log = self.file.fileno()
+        end = os.pread(log, 2000, max(0, os.fstat(log).st_size - 2000))
+        return end.decode(errors="replace").strip().rpartition("\n")[2]
+
+
 class Child:
     """Runs `module.main(*descriptors, *arguments)`, all as strings, and keeps it off the console.
 
@@ -36,22 +49,19 @@ class Child:
     def __init__(
         self, module: str, descriptors: Sequence[int], env: Mapping[str, str], arguments: Sequence[str] = ()
     ) -> None:
-        self._log = log = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, log.close)
+        self._log = Log()
         start = [sys.executable, "-P", "-c", _START, Path(__file__).parents[2], module]
         self.process = spawn(
             [*start, *map(str, descriptors), *arguments],
             env=env,
             pass_fds=descriptors,
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            stdout=self._log.file,
+            stderr=self._log.file,
         )
 
     def last_words(self) -> str:
-        log = self._log.fileno()
-        end = os.pread(log, 2000, max(0, os.fstat(log).st_size - 2000))
-        return end.decode(errors="replace").strip().rpartition("\n")[2]
+        return self._log.last_line()
 
     def check_alive(self, name: str) -> None:
         if (status := self.process.poll()) is None:

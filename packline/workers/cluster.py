@@ -14,7 +14,8 @@ from packline.core.pixel_settings import PIXEL_VERSION
 from packline.storage import location
 from packline.workers import dask_worker
 from packline.workers.crash_marker import CrashMarker
-from packline.workers.pool import Stopped, Workers
+from packline.workers.fork_server import Stopped
+from packline.workers.pool import Workers
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,7 +8,8 @@ from typing import Any
 from packline.core.errors import PacklineError
 from packline.core.pixel_settings import PIXEL_VERSION
 from packline.storage import location
-from packline.workers.pool import Pool, Stopped
+from packline.workers.fork_server import Stopped
+from packline.workers.pool import Pool
 
 # A run that was killed cannot say so. Its children end when it has been silent this long.
 _IDLE_SECONDS = 30

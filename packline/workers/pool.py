@@ -2,32 +2,23 @@
 
 import functools
 import mmap
-import os
 import signal
 import socket
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from packline.core.errors import PacklineError, Reason, TransientError
-from packline.workers.child_processes import Child
+from packline.core.errors import Reason, TransientError
+from packline.workers.child_processes import Log
 from packline.workers.crash_marker import MARK, NO_STEP, CrashHistory, CrashMarker
 from packline.workers.fifo import FifoLender
+from packline.workers.fork_server import ForkServer, Parent, Stopped
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # Keeps pixel buffers on the heap, where they are not mapped and zeroed anew for each image.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
 
 
 class Workers(Protocol):
@@ -46,53 +37,35 @@ class Workers(Protocol):
         """End all work now."""
 
 
-class Stopped(PacklineError):
-    """The run ended while this call was under way."""
-
-
-class _Worker(Child):
-    def __init__(self, modules: Sequence[str] = ()) -> None:
+class _Worker:
+    def __init__(self, parent: Parent) -> None:
+        self._parent, self._log = parent, Log()
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile(buffering=0) as mark:
             mark.write(MARK.pack(NO_STEP))
             self._mark = mmap.mmap(mark.fileno(), MARK.size)
-            shared = (theirs.fileno(), mark.fileno())
-            super().__init__("packline.workers.child", shared, {**_ENVIRONMENT, **os.environ}, modules)
+            self._number = parent.fork([theirs.fileno(), mark.fileno(), self._log.file.fileno()])
         self.pipe = Connection(ours.detach())
+
+    def stop(self) -> int:
+        """Gives its exit status."""
+        return self._parent.end(self._number)
+
+    def has_died_idle(self) -> bool:
+        return self.pipe.poll()
 
     def step(self) -> int:
         return int(MARK.unpack_from(self._mark)[0])
 
-
-_spares: list[_Worker] = []
-os.register_at_fork(after_in_child=_spares.clear)
-
-
-@contextmanager
-def head_start(count: int, modules: Sequence[str]) -> Iterator[None]:
-    """Have workers load these modules now, while the caller loads its own. Pools then take them over."""
-    started = [_Worker(modules) for _ in range(count)]
-    _spares.extend(started)
-    try:
-        yield
-    finally:
-        for worker in started:
-            with suppress(ValueError):
-                _spares.remove(worker)
-                worker.stop()
-
-
-def _spare_or_new() -> _Worker:
-    with suppress(IndexError):
-        while True:
-            if (worker := _spares.pop(0)).process.poll() is None:
-                return worker
-    return _Worker()
+    def last_words(self) -> str:
+        return self._log.last_line() or self._parent.last_words()
 
 
 class Pool(Workers):
-    def __init__(self, size: int, step_seconds: float = 120) -> None:
+    def __init__(self, size: int, step_seconds: float = 120, forks: ForkServer | None = None) -> None:
+        """`forks` is shared with other pools, and is the caller's to close."""
         self.size = size
+        self._forks, self._shares_forks = forks or ForkServer(), forks is not None
         self._step_seconds = step_seconds
         self._lock = threading.Lock()
         self._alive: set[_Worker] = set()
@@ -111,8 +84,8 @@ class Pool(Workers):
         worker = self._turns.wait(turn)
         try:
             while True:
-                if worker is None or worker.process.poll() is not None:
-                    worker = self._start()
+                if worker is None or worker.has_died_idle():
+                    worker = self._start(worker)
                 try:
                     worker.pipe.send((function, history, args))
                     reply: tuple[Any, Exception | None] = worker.pipe.recv()
@@ -132,21 +105,28 @@ class Pool(Workers):
             for worker in self._alive:
                 worker.stop()
             self._alive.clear()
+            if not self._shares_forks:
+                self._forks.close()
 
-    def _start(self) -> _Worker:
+    def _start(self, dead: _Worker | None) -> _Worker:
+        if dead:
+            self._bury(dead)
         with self._lock:
             if self._closed:
                 raise Stopped("The run has stopped.")
-            self._alive.add(worker := _spare_or_new())
+            self._alive.add(worker := _Worker(self._forks.running()))
         return worker
 
-    def _learn_from_death(self, worker: _Worker, history: CrashHistory) -> None:
-        worker.stop()
+    def _bury(self, worker: _Worker) -> int:
+        status = worker.stop()
         with self._lock:
             self._alive.discard(worker)
             if self._closed:
                 raise Stopped("The run has stopped.")
-        step, status = worker.step(), worker.process.returncode
+        return status
+
+    def _learn_from_death(self, worker: _Worker, history: CrashHistory) -> None:
+        status, step = self._bury(worker), worker.step()
         if step == NO_STEP or step in history.failed:
             raise TransientError(f"A worker died with status {status}. {worker.last_words()}".strip())
         if step in history.suspect:

@@ -9,7 +9,7 @@ import pytest
 import packline
 from tests.support.commands import refused, start, succeeds
 from tests.support.forking import command, forked
-from tests.support.processes import all_end, descendants, prefect_free_env, wait_for
+from tests.support.processes import all_end, descendants, parents, prefect_free_env, wait_for
 from tests.support.runs import (
     TWO_WORKERS,
     cached_results,
@@ -109,3 +109,14 @@ def test_a_full_disk_stops_the_run_and_keeps_finished_work(tmp_path, server, spy
     assert not read_output(output)
     assert succeeds(*pack(source, output, form, *flags))["reused"] >= 20
     assert read_output(output) == fresh_contents(source, tmp_path / "fresh", form, *flags)
+
+
+def test_a_run_outlasts_the_process_that_its_workers_are_forked_from(tmp_path, server, spy):
+    source, output = write_source(tmp_path / "source", 6), tmp_path / "out"
+    mark(source / "0003.jpg", WAITS)
+    with waiting_run(spy, pack(source, output)) as run:
+        os.kill(parents()[spy.waiting_workers()[0]], signal.SIGKILL)
+        wait_for(lambda: len(spy.waiting_workers()) == 2)
+        spy.release()
+        (report,) = run.messages()
+    assert (report["ok"], report["processed"], report["rejected"]) == (True, 6, [])
