@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from types import FunctionType
@@ -11,6 +12,7 @@ from packline.core.errors import UsageError
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import as_overrides, load_request
 from packline.flows.pasted_paths import with_paths_trimmed
+from packline.pipeline.early_renders import begin_early_renders
 from packline.pipeline.resolve import repair_settings, resolve
 from packline.pipeline.run import WORKERS_MODULES
 from packline.report.model import Report
@@ -40,8 +42,10 @@ def launch_pack(
 
     def prepare() -> None:
         with translate_os_errors():
-            resolve(load_request(**request))
-        early.enter_context(head_start(WORKERS_MODULES))
+            settings = resolve(load_request(**request))
+        forks = early.enter_context(head_start(WORKERS_MODULES))
+        if "prefect" not in sys.modules:
+            begin_early_renders(forks, settings)
 
     def start() -> Any:
         from packline.flows.pack import pack

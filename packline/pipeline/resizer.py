@@ -20,6 +20,7 @@ from packline.formats.sharded import ShardWriter
 from packline.pipeline import filters
 from packline.pipeline.chunk_file import ItemResult
 from packline.pipeline.donors import Donors
+from packline.pipeline.early_renders import rendered_early
 from packline.pipeline.item_reader import ItemReader
 from packline.pipeline.staging import PlannedStore
 from packline.sources.listing import PlannedItem
@@ -203,7 +204,7 @@ class Resizer:
 
     def decode(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
         """Returns what makes each of the item's copies, so that they need not all be in memory."""
-        self._known.origin, self._known.sharpness = SourceInfo(content_hash(data)), None
+        self._known.origin, self._known.sharpness = SourceInfo(file_hash := content_hash(data)), None
         if self._is_altered:
             return self._decode_for_copies(item, data)
         if self._request.arrays:
@@ -212,7 +213,8 @@ class Resizer:
         else:
             render = self._render
             self._marker.begin(item.rank)
-            self._note(rendered := render(data, self._settings, self._parts))
+            rendered = rendered_early(file_hash, self._settings) or render(data, self._settings, self._parts)
+            self._note(rendered)
             made = EncodedItem(rendered.values, self._placed(item.fields))
         return lambda copy: made
 
