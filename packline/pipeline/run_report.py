@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 
 from packline.core.errors import DataError
 from packline.core.findings import Finding
@@ -15,6 +16,7 @@ from packline.dataset.stores import IndexedStore
 from packline.pipeline.run import Run
 from packline.pipeline.run_page import PageWriter
 from packline.pipeline.stage_results import Built
+from packline.report.duplicates import leak_warnings, listed_duplicates
 from packline.report.findings import count_of, finding_warnings
 from packline.report.model import Report, capped, failure, total_of, verdict
 from packline.report.rejects import listed_rejects
@@ -42,10 +44,10 @@ def stopped(run: Run, built: Built, reason: str) -> DataError:
     return failure(report)
 
 
-def _listed(run: Run, name: str, entries: Iterator[Any]) -> Report:
+def _listed(run: Run, name: str, list_in: Callable[[Path], Report]) -> Report:
     file = run.output.home / f"report.{name}.jsonl"
     file.unlink(missing_ok=True)
-    listed = capped(name, entries, file)
+    listed = list_in(file)
     if run.destination.is_remote and f"{name}_file" in listed:
         run.destination.write_file(file.name, file.read_bytes())
         listed[f"{name}_file"] = run.destination.reworded(str(file))
@@ -53,15 +55,8 @@ def _listed(run: Run, name: str, entries: Iterator[Any]) -> Report:
 
 
 def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
-    report |= _listed(run, "duplicates", (group.for_report() for group in found.groups()))
-    if leaks := found.leaks():
-        first = report["duplicates"][0]
-        pair = list(dict(zip(first["splits"], first["sources"], strict=True)).items())[:2]
-        example = " and ".join(f"{source} in {split}" for split, source in pair)
-        report["warnings"].append(
-            f"Splits leak: they share {counted(leaks, 'picture')}, such as {example}. "
-            "Set split.duplicates to drop to keep one of each."
-        )
+    report |= _listed(run, "duplicates", partial(listed_duplicates, found))
+    report["warnings"] += leak_warnings(found)
 
 
 def run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: Report) -> Report:
@@ -78,7 +73,7 @@ def run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: 
     dropped, excluded = (
         sum(index.count_left_out(why) for index in indexes.values()) for why in (DROPPED, EXCLUDED)
     )
-    rejected = _listed(run, "rejected", listed_rejects(indexes.values()))
+    rejected = _listed(run, "rejected", partial(capped, "rejected", listed_rejects(indexes.values())))
     rejected["rejected_total"] = rejects = total_of(rejected, "rejected")
     warnings = [*plan.warnings, *finding_warnings(list(indexes.values()), all_flags), *checked["warnings"]]
     if rejects and checked["splits"] and plan.reject_limit.warning:

@@ -1,9 +1,11 @@
 """The duplicates among some stores, in an SQLite file, since a group can be as large as the data."""
 
+import io
 import itertools
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,11 +20,11 @@ _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE members (leader INTEGER, number INTEGER, same_file INTEGER, store TEXT, split TEXT, rank INTEGER,
                       id TEXT, position INTEGER, PRIMARY KEY (leader, number)) WITHOUT ROWID;
-CREATE TABLE groups (leader INTEGER PRIMARY KEY, exact INTEGER, leaks INTEGER);
+CREATE TABLE groups (leader INTEGER PRIMARY KEY, exact INTEGER, leaks INTEGER, size INTEGER);
 """
 _SUMMARY = """
 INSERT INTO groups SELECT leader, max(same_file) = leader,
-    count(DISTINCT CASE WHEN position IS NOT NULL THEN split END) > 1 FROM members GROUP BY leader
+    count(DISTINCT CASE WHEN position IS NOT NULL THEN split END) > 1, count(*) FROM members GROUP BY leader
 """
 
 
@@ -37,18 +39,34 @@ class Member(NamedTuple):
 class Group(NamedTuple):
     exact: bool
     leaks: bool
+    size: int
     members: Iterator[Member]
 
-    def for_report(self) -> dict[str, Any]:
-        members = sorted(self.members, key=lambda member: usual_place(member.split))
-        names = [str(json.loads(member.id)) for member in members]
-        dropped = [name for name, member in zip(names, members, strict=True) if member.position is None]
-        return {
-            "sources": names,
-            "splits": [member.split for member in members],
-            "kind": "exact" if self.exact else "near",
-            **({"dropped": dropped} if dropped else {}),
+    def as_json(self) -> str:
+        """Built as text, which takes a tenth of the memory of lists."""
+        sources, dropped = (
+            defaultdict[str, io.StringIO](io.StringIO),
+            defaultdict[str, io.StringIO](io.StringIO),
+        )
+        counts = Counter[str]()
+        for member in self.members:
+            name = f", {json.dumps(str(json.loads(member.id)))}"
+            counts[member.split] += 1
+            sources[member.split].write(name)
+            if member.position is None:
+                dropped[member.split].write(name)
+        splits = sorted(counts, key=usual_place)
+        values = {
+            "sources": _as_list(sources[split].getvalue() for split in splits),
+            "splits": _as_list(f", {json.dumps(split)}" * counts[split] for split in splits),
+            "kind": '"exact"' if self.exact else '"near"',
+            **({"dropped": _as_list(dropped[split].getvalue() for split in splits)} if dropped else {}),
         }
+        return "{" + ", ".join(f'"{key}": {value}' for key, value in values.items()) + "}"
+
+
+def _as_list(parts: Iterable[str]) -> str:
+    return f"[{''.join(parts).removeprefix(', ')}]"
 
 
 def comparable(stores: Sequence[IndexedStore]) -> list[IndexedStore]:
@@ -97,12 +115,15 @@ class Duplicates:
 
     def is_whole(self) -> bool:
         try:
-            return list(self._query("PRAGMA quick_check")) == [("ok",)] and self.leaks() >= 0
+            return list(self._query("PRAGMA quick_check")) == [("ok",)] and self.count_members() >= 0
         except sqlite3.Error:
             return False
 
     def count(self) -> int:
         return int(next(self._query("SELECT count(*) FROM groups"))[0])
+
+    def count_members(self) -> int:
+        return int(next(self._query("SELECT total(size) FROM groups"))[0])
 
     def leaks(self) -> int:
         """How many groups have records in more than one split."""
@@ -111,11 +132,11 @@ class Duplicates:
     def groups(self) -> Iterator[Group]:
         """Leaks come first. Read a group's members before asking for the next."""
         rows = self._query(
-            f"""SELECT leader, exact, leaks, {", ".join(Member._fields)} FROM groups JOIN members USING (leader)
+            f"""SELECT leader, exact, leaks, size, {", ".join(Member._fields)} FROM groups JOIN members USING (leader)
             ORDER BY leaks DESC, leader, number"""
         )
-        for (_, exact, leaks), members in itertools.groupby(rows, lambda row: row[:3]):
-            yield Group(bool(exact), bool(leaks), (Member(*row[3:]) for row in members))
+        for (_, exact, leaks, size), members in itertools.groupby(rows, lambda row: row[:4]):
+            yield Group(bool(exact), bool(leaks), size, (Member(*row[4:]) for row in members))
 
     def spare(self, store: str) -> Iterator[tuple[str, str, bool]]:
         """The store's items that have a copy before them: each one's id, that copy's, and whether it is dropped."""
