@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -59,17 +60,26 @@ def _busy_share(samples: list[Sample], workers: list[int], start: float, end: fl
     return float(np.interp(end, times, busy) - np.interp(start, times, busy)) / (end - start) / len(workers)
 
 
+def _note_writer(found: set[int]) -> None:
+    """It is the fork that has a staged index open for writing."""
+    own = psutil.Process()
+    for process in () if found else set(own.children(recursive=True)) - set(own.children()):
+        with suppress(psutil.Error):
+            if any(one.path.endswith("/index.sqlite") and one.mode != "r" for one in process.open_files()):
+                found.add(process.pid)
+
+
 def measure(server: Server, photos: Path, out: Path, format: str, count: int, pool: int) -> Counter[str]:
     stock = psutil.Process(server.pid)
     idle = stock.cpu_percent(_IDLE_SECONDS) / 100
     began, before = time.time(), sum(stock.cpu_times()[:2])
     options: list[str | int] = ["--size", SIZE, "--limit", count, "--format", format, "--workers", pool]
     command = packline("pack", photos, "-o", out, *options)
-    flow, samples = watch(command, server.environment)
+    writer: set[int] = set()
+    flow, samples = watch(command, server.environment, partial(_note_writer, writer))
     time.sleep(_SERVER_LAG_SECONDS)
     cpu = samples[-1].cpu
-    children = sorted((pid for pid in cpu if pid != flow), key=cpu.__getitem__, reverse=True)
-    workers, others = children[:pool], children[pool:]
+    workers = sorted(cpu.keys() - {flow, *writer}, key=cpu.__getitem__, reverse=True)[:pool]
     first, start, end, tasks = _resize_stage(server, began)
     # Loading Prefect is no part of the slope, and varies by more than the slope comes to.
     loading = float(
@@ -80,7 +90,7 @@ def measure(server: Server, photos: Path, out: Path, format: str, count: int, po
         "server": sum(stock.cpu_times()[:2]) - before - idle * (time.time() - began),
         "flow": cpu[flow] - loading,
         "workers": sum(cpu[pid] for pid in workers),
-        "writer": sum(cpu[pid] for pid in others),
+        "writer": sum(cpu[pid] for pid in writer),
     }.items():
         spent[role] = round(1000 * seconds)
     busy = _busy_share(samples, workers, start, end)

@@ -37,16 +37,33 @@ def _small_pictures(photos: Path, seed: int, count: int) -> Iterator[bytes]:
         yield out.getvalue()
 
 
+def _near_copies(photos: Path, seed: int, count: int) -> Iterator[bytes]:
+    """Nine in ten are one of 500 pictures with a pixel changed, half of them the same one."""
+    chance = random.Random(seed)
+    yield from _small_pictures(photos, seed, count // 10)
+    for _ in range(count - count // 10):
+        picture = chance.choice([_originals(photos)[0], chance.choice(_originals(photos))]).copy()
+        x, y = map(chance.randrange, SMALL_SIZE)
+        picture.putpixel((x, y), tuple(chance.randbytes(3)))
+        picture.save(out := io.BytesIO(), "JPEG", quality=chance.randrange(80, 96))
+        yield out.getvalue()
+
+
+@functools.cache
+def _originals(photos: Path) -> list[Image.Image]:
+    return [Image.open(io.BytesIO(data)).convert("RGB") for data in _small_pictures(photos, -1 << 32, 500)]
+
+
 def _write_class(photos: Path, folder: Path, number: int) -> None:
     if not (done := folder / f"{number:04}").exists():
         (draft := folder / f".{number:04}").mkdir(parents=True, exist_ok=True)
-        for at, data in enumerate(_small_pictures(photos, number, PICTURES_A_CLASS)):
+        for at, data in enumerate(_near_copies(photos, number, PICTURES_A_CLASS)):
             (draft / f"{at:03}.jpg").write_bytes(data)
         draft.rename(done)
 
 
 def small_images(photos: Path, folder: Path, count: int) -> Path:
-    """A folder of classes."""
+    """A folder of classes, mostly of near copies, which cost the search for duplicates most."""
     with ProcessPoolExecutor() as pool:
         list(pool.map(functools.partial(_write_class, photos, folder), range(-(-count // PICTURES_A_CLASS))))
     return folder
