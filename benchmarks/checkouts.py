@@ -9,11 +9,12 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.commands import REPOSITORY, SIZE, output_of
+from benchmarks.contenders import QUALITY
 from benchmarks.peers.pillow_work import photos_in
 from benchmarks.prefect_server import prefect_environment
 
@@ -45,25 +46,27 @@ def environment_of(checkout: Path, scratch: Path) -> dict[str, str]:
     return environment
 
 
-def pack(photos: Path, out: Path, environment: Mapping[str, str]) -> Timing:
-    options = ["--size", str(SIZE), "--codec", "jpeg", "--quality", "95", "--json"]
+def pack(photos: Path, out: Path, environment: Mapping[str, str], codec: str = "jpeg") -> Timing:
+    options = ["--size", str(SIZE), "--codec", codec, "--quality", str(QUALITY[codec]), "--json"]
     os.sync()  # so that no one pays for another's writes
     start = time.perf_counter()
     report = output_of([sys.executable, "-m", "packline", "pack", photos, "-o", out, *options], environment)
     return Timing(time.perf_counter() - start, json.loads(report)["processed"])
 
 
-def race(scratch: Path, checkouts: Mapping[str, Path], runs: int) -> dict[tuple[str, str], list[Timing]]:
+def race(
+    scratch: Path, checkouts: Mapping[str, Path], runs: int, codec: str, steps: Sequence[str]
+) -> dict[tuple[str, str], list[Timing]]:
     """The timings of each step and checkout. Who goes first changes from run to run."""
     environments = {name: environment_of(path, scratch) for name, path in checkouts.items()}
     photos, timings = scratch / "photos", defaultdict(list)
     for run in range(1, runs + 1):
-        for step in STEPS:
+        for step in steps:
             if step == TOUCHED:
                 for photo in photos.iterdir():
                     photo.touch()
             for name in list(checkouts)[:: 1 if run % 2 else -1]:
-                timings[step, name].append(timing := pack(photos, scratch / name, environments[name]))
+                timings[step, name].append(timing := pack(photos, scratch / name, environments[name], codec))
                 print(f"run {run}: {step}: {name}: {timing.seconds:.1f} s", file=sys.stderr)
         for name in checkouts:
             shutil.rmtree(scratch / name)
@@ -75,6 +78,10 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="they are copied, and only the copies are touched")
     parser.add_argument("other", type=Path)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--codec", choices=list(QUALITY), default="jpeg")
+    parser.add_argument(
+        "--steps", type=int, default=len(STEPS), help=f"the first so many of: {'; '.join(STEPS)}"
+    )
     args = parser.parse_args()
     if args.runs < 1:
         parser.error("--runs should be at least 1")
@@ -83,10 +90,10 @@ def main() -> None:
         (copies := Path(folder, "photos")).mkdir()
         for number, photo in enumerate(photos):
             shutil.copy2(photo, copies / f"{number:08}{photo.suffix}")
-        timings = race(Path(folder), checkouts, args.runs)
-    print(f"{len(photos):,} photos to {SIZE} px JPEG, median of {args.runs}:")
+        timings = race(Path(folder), checkouts, args.runs, args.codec, STEPS[: args.steps])
+    print(f"{len(photos):,} photos to {SIZE} px {args.codec}, median of {args.runs}:")
     print(f"{'':<20}{'this':>10}{'processed':>11}{'other':>10}{'processed':>11}{'this/other':>12}")
-    for step in STEPS:
+    for step in STEPS[: args.steps]:
         seconds = {name: statistics.median(t.seconds for t in timings[step, name]) for name in checkouts}
         cells = (
             f"{seconds[name]:8.1f} s{max(t.processed for t in timings[step, name]):11,}" for name in checkouts
