@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from benchmarks.contenders import PEERS
 from benchmarks.speed import ALONE, SERVED
 
 _WIDTH, _LEFT, _LONGEST, _ROW = 720, 160, 400, 22
@@ -17,7 +18,7 @@ _COLOURS = {SERVED: "#1f6fc4", ALONE: "#7fb0e3"}
 
 def _panel(result: dict[str, Any], top: int) -> Iterator[str]:
     rates = {name: result["count"] / statistics.median(times) for name, times in result["seconds"].items()}
-    best_peer = max(rate for name, rate in rates.items() if name not in _COLOURS)
+    best_peer = max(rate for name, rate in rates.items() if name in PEERS)
     yield f'<text x="12" y="{top}" font-weight="bold">{escape(result["work"])}</text>'
     for row, name in enumerate(
         sorted(rates, key=lambda name: (name not in _COLOURS, name == ALONE, -rates[name])), 1

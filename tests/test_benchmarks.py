@@ -61,12 +61,13 @@ def test_the_plain_script_does_the_same_work_as_the_exact_path(photos, tmp_path)
 
 
 def test_the_chart_gives_each_median_against_the_fastest_peers(tmp_path):
-    seconds = {"packline": [1, 2, 9], "plain script": [8, 8, 8], "img2dataset": [4, 5, 5]}
+    seconds = {"packline": [1, 2, 9], "plain script": [8, 8, 8], "img2dataset": [4, 5, 5], "the floor": [1]}
     (tmp_path / "times").write_text(json.dumps({"work": "a <b>", "count": 100, "seconds": seconds}))
     run("chart", tmp_path / "times", tmp_path / "chart.svg")
     assert [text.text for text in ElementTree.parse(tmp_path / "chart.svg").findall("{*}text")] == [
         "a <b>",
         *("packline", "50 a second, 2.50×"),
+        *("the floor", "100 a second"),
         *("img2dataset", "20 a second"),
         *("plain script", "12.5 a second"),
     ]
