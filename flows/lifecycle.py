@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ParamSpec
@@ -22,14 +23,18 @@ from packline.flows.run_artifacts import current_reporter, reporting
 from packline.pipeline.run import Run, open_run
 from packline.report.model import Report
 from packline.server.flow_call import hand_over
-from packline.server.prefect_internals import change_recorded_parameters
+from packline.server.prefect_internals import record_parameters_as
+from packline.server.settings import without_needless_certificates
 
 P = ParamSpec("P")
 
 
 def recorded_as_text(flow: Flow[P, Any]) -> Flow[P, Any]:
     """Prefect sends a call's parameters to the server, which takes only UTF-8 and should see no password."""
-    change_recorded_parameters(flow, _as_text)
+    # Prefect's own way to plain values would load FastAPI.
+    record_parameters_as(
+        flow, lambda given: _as_text(json.loads(json.dumps(given, skipkeys=True, default=str)))
+    )
     return flow
 
 
@@ -47,7 +52,7 @@ def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> Any:
         parameters = with_paths_trimmed(inspect.signature(body).bind(*args, **kwargs).arguments)
-        with reporting() as reporter:
+        with without_needless_certificates(), reporting() as reporter:
             try:
                 with _caching_at_once(), translate_os_errors():
                     report = body(**parameters)  # type: ignore[call-arg]

@@ -163,12 +163,12 @@ def _private_failure(server: ServerProcess, error: Exception, trimmed: bool) -> 
 
 @contextlib.contextmanager
 def _client_settings(settings: dict[str, Any]) -> Iterator[None]:
-    from packline.server.settings import changed_settings
+    from packline.server.settings import changed_settings, without_needless_certificates
 
     with quiet_console():
         # Prefect keeps one event connection per process, whichever server it was opened to.
         flush_logs_and_events()
-        with changed_settings(settings | _NO_TELEMETRY):
+        with changed_settings(settings | _NO_TELEMETRY), without_needless_certificates():
             try:
                 yield
             finally:

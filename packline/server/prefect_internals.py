@@ -30,10 +30,9 @@ def result_of(state: "State[Any]") -> Any:
     return state.result(raise_on_failure=False, _sync=True)  # type: ignore[call-overload]
 
 
-def change_recorded_parameters(flow: "Flow[..., Any]", change: Callable[[Any], Any]) -> None:
+def record_parameters_as(flow: "Flow[..., Any]", change: Callable[[Any], Any]) -> None:
     """Change what the server is told of a call's parameters. The flow still gets them as they were given."""
-    serialize = flow.serialize_parameters
-    flow.serialize_parameters = lambda parameters: change(serialize(parameters))  # type: ignore[method-assign]
+    flow.serialize_parameters = lambda parameters: change(parameters)  # type: ignore[method-assign]
 
 
 def posing_as_saved_block(folder: Path) -> "LocalFileSystem":

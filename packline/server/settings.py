@@ -3,9 +3,13 @@
 `temporary_settings` would read and validate every setting again, which takes a fifth of a second each time.
 """
 
+import re
+from pathlib import Path
 from typing import Any
 
 from prefect.context import SettingsContext, get_settings_context
+
+_NO_CERTIFICATES = Path(__file__).with_name("no_certificates.pem")
 
 
 def changed_settings(changes: dict[str, Any]) -> SettingsContext:
@@ -21,3 +25,10 @@ def _changed(section: Any, key: str, value: Any) -> Any:
     name, _, rest = key.partition(".")
     old = getattr(section, name)
     return section.model_copy(update={name: _changed(old, rest, value) if rest else value})
+
+
+def without_needless_certificates() -> SettingsContext:
+    """Prefect makes three clients for a task, and each spends 50 ms on loading certificates, even for plain HTTP."""
+    url = get_settings_context().settings.api.url or ""
+    is_plain = re.match(r"http://(localhost|127\.0\.0\.1)[:/]", url)
+    return changed_settings({"api.ssl_cert_file": str(_NO_CERTIFICATES)} if is_plain else {})
