@@ -6,14 +6,14 @@ import threading
 import tokenize
 import warnings
 import zipfile
-from typing import IO, Any
-
-import numpy as np
-from numpy.lib import format as npy
+from typing import IO, TYPE_CHECKING, Any
 
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.storage.trees.base import too_large
 from packline.storage.trees.zip import DAMAGE, unsupported
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Layout = dict[str, dict[str, Any]]
 
@@ -40,6 +40,8 @@ def layout_of(file: IO[bytes], max_bytes: int) -> Layout:
 
 
 def _entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any]:
+    from numpy.lib import format as npy  # here, since every pack loads this module to tell a source's kind
+
     name = member.filename.removesuffix(".npy")
     if fault := unsupported(member):
         raise Rejected(Reason.UNSUPPORTED, f"the field '{name}' {fault}")
@@ -60,7 +62,7 @@ def _entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any]:
     return _described(name, shape, dtype)
 
 
-def _described(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
+def _described(name: str, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> dict[str, Any]:
     if not shape and dtype.kind in "US":
         return {"dtype": "str"}
     if not shape and dtype.name in ("int64", "float32"):
