@@ -13,6 +13,7 @@ from packline.server.settings import changed_settings
 from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy
+from tests.support.warm_forks import warm_fork_server
 
 _LONGEST_FIRST = ("server", "workers", "pipeline", "dataset")
 
@@ -77,6 +78,7 @@ def recording_server_url(tmp_path_factory):
 @pytest.fixture
 def server(_light_server_url, monkeypatch):
     """Points this process and its children at a Prefect server like a run's private one."""
+    monkeypatch.setattr("packline.workers.fork_server.ForkServer", warm_fork_server)
     with _pointed_at(_light_server_url, monkeypatch) as url:
         yield url
 

@@ -10,7 +10,7 @@ from packline.workers.cluster import Cluster
 from tests.support.commands import refused, succeeds
 from tests.support.data import photo, stored, write_photos
 from tests.support.local_cluster import local_cluster
-from tests.support.processes import descendants, free_port, parents, wait_for
+from tests.support.processes import descendants, free_port, wait_for
 from tests.support.sources import write
 from tests.support.spying import CRASHES, WAITS
 
@@ -31,7 +31,7 @@ def test_a_cluster_gives_a_local_runs_records_though_a_worker_is_killed(server, 
         on_cluster = {"run.cluster": cluster.address}
         running = background.submit(copy_context().run, pack, tmp_path / "lmdb", **on_cluster)
         (child,) = wait_for(lambda: spy.waiting_workers() or (running.done() and running.result()))
-        (victim,) = [worker for worker in cluster.workers if worker.pid == parents()[child]]
+        (victim,) = [worker for worker in cluster.workers if child in descendants(worker.pid)]
         victim.kill()
         victim.wait()
         spy.release()

@@ -1,0 +1,24 @@
+"""Packs in this process share a fork server, which spares each a second of imports. Their workers are still new."""
+
+import os
+
+from packline.workers.fork_server import ForkServer
+
+_KEPT = 3
+
+
+class _Lasting(ForkServer):
+    def close(self):
+        pass
+
+
+_servers = {}
+
+
+def warm_fork_server(modules):
+    """One that was started with the same environment and working folder."""
+    key = os.getcwd(), frozenset(pair for pair in os.environ.items() if pair[0] != "PYTEST_CURRENT_TEST")
+    _servers[key] = _servers.pop(key, None) or _Lasting(modules)
+    if len(_servers) > _KEPT:
+        ForkServer.close(_servers.pop(next(iter(_servers))))
+    return _servers[key]
