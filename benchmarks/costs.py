@@ -24,7 +24,7 @@ from benchmarks.watching import Sample, watch
 from packline.workers.cores import usable_cores
 
 _ROLES = ("workers", "writer", "flow", "server")
-_IDLE_SECONDS = 4
+_IDLE_SECONDS = 20
 _SERVER_LAG_SECONDS = 6  # it records task runs a little late
 
 
@@ -69,9 +69,10 @@ def _note_writer(found: set[int]) -> None:
                 found.add(process.pid)
 
 
-def measure(server: Server, photos: Path, out: Path, format: str, count: int, pool: int) -> Counter[str]:
+def measure(
+    server: Server, photos: Path, out: Path, format: str, idle: float, count: int, pool: int
+) -> Counter[str]:
     stock = psutil.Process(server.pid)
-    idle = stock.cpu_percent(_IDLE_SECONDS) / 100
     began, before = time.time(), sum(stock.cpu_times()[:2])
     options: list[str | int] = ["--size", SIZE, "--limit", count, "--format", format, "--workers", pool]
     command = packline("pack", photos, "-o", out, *options)
@@ -95,7 +96,8 @@ def measure(server: Server, photos: Path, out: Path, format: str, count: int, po
         spent[role] = round(1000 * seconds)
     busy = _busy_share(samples, workers, start, end)
     print(
-        f"{count} photos: {tasks} tasks, resize {end - start:.1f} s, workers busy {busy:.1%}, ms: {dict(spent)}"
+        f"{count} photos: {tasks} tasks, resize {end - start:.1f} s, workers busy {busy:.1%}, ms: {dict(spent)}, "
+        f"{max(one.memory for one in samples) / 1e6:,.0f} MB"
     )
     shutil.rmtree(out)
     return spent + Counter(tasks=tasks)
@@ -114,9 +116,12 @@ def main() -> None:
         prefect_server(Path(folder)) as server,
     ):
         pack = partial(measure, server, args.photos.resolve(), Path(folder, "out"), args.format)
-        pack(10, usable_cores())  # a server's first run is slow
+        pack(0, 10, usable_cores())  # a server's first run is slow
+        idle = psutil.Process(server.pid).cpu_percent(_IDLE_SECONDS) / 100
+        print(f"The idle server takes {idle:.1%} of a core.")
         pairs = [
-            [pack(count, args.workers) for count in (args.count, 2 * args.count)] for _ in range(args.runs)
+            [pack(idle, count, args.workers) for count in (args.count, 2 * args.count)]
+            for _ in range(args.runs)
         ]
     for role in _ROLES:
         slope = statistics.median(large[role] - small[role] for small, large in pairs) / args.count

@@ -30,6 +30,7 @@ def main() -> None:
         prefect_server(Path(name)) as server,
     ):
         (log := Path(name, "log")).mkdir()
+        Path(name, "out/.work").mkdir(parents=True)  # so that no photo is resized before the stage begins
         own = {"SIMULATED_SECONDS": args.seconds, "SIMULATED_LOG": str(log)}
         site = [
             str(Path(__file__).with_name("simulated_site")),
