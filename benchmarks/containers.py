@@ -17,7 +17,7 @@ from benchmarks.commands import SIZE, packline
 from benchmarks.peers.pillow_work import photos_in
 from benchmarks.prefect_server import prefect_environment
 from benchmarks.watching import watch
-from packline.storage.disk import bytes_under
+from packline.storage.disk import bytes_under, file_checksum
 
 
 def write_tar(folder: Path, path: Path) -> None:
@@ -48,12 +48,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="packline-containers-") as name:
         (folder := Path(name, "folder")).mkdir()
         for number in range(args.count or len(photos)):
-            os.link(photos[number % len(photos)], folder / f"{number:08}.jpg")
+            (folder / f"{number // 1000:04}").mkdir(exist_ok=True)
+            os.link(photos[number % len(photos)], folder / f"{number // 1000:04}/{number:08}.jpg")
         seconds = []
         for kind in ("folder", *args.kinds.split(",")):
             if (source := folder if kind == "folder" else Path(name, f"photos.{kind}")) != folder:
                 writers[kind](folder, source)
             os.sync()
+            for path in photos if source == folder else [source]:  # so that each is read from memory
+                file_checksum(path)
             command = packline("pack", source, "-o", Path(name, "out"), "--size", SIZE)
             _, samples = watch(command, prefect_environment(Path(name, "prefect")))
             seconds.append(samples[-1].time - samples[0].time)

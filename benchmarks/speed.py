@@ -24,7 +24,6 @@ from packline.storage.disk import bytes_under
 from packline.workers.cores import usable_cores
 
 SERVED, ALONE = "packline", "packline, no server"
-_FAR_BEHIND = 1.15
 
 
 def race(
@@ -52,12 +51,7 @@ def race(
             print(f"{work.codec}, run {run}: {name}: {seconds[name][-1]:.1f} s, {size}", file=sys.stderr)
             shutil.rmtree(work.out)
         if brief and run == 1:
-            limit = _FAR_BEHIND * min(seconds[name][0] for name in peers)
-            contenders = {
-                name: contenders[name]
-                for name in contenders
-                if name in (SERVED, FLOOR) or (name in peers and seconds[name][0] < limit)
-            }
+            contenders = {name: contenders[name] for name in contenders if name in (SERVED, FLOOR)}
     return dict(seconds)
 
 
@@ -77,7 +71,7 @@ def main() -> None:
     parser.add_argument("--codecs", nargs="+", choices=list(QUALITY), default=list(QUALITY))
     parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     parser.add_argument(
-        "--brief", action="store_true", help="run the slower peers, and packline with no server, once"
+        "--brief", action="store_true", help="run the peers, and packline with no server, once"
     )
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument(
