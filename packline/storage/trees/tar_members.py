@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import struct
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import IO, NamedTuple
 from packline.storage.trees.base import holds_junk
 
 _BLOCK = tarfile.BLOCKSIZE
+_NUMBERS = struct.Struct("124x12s12s8s")
 _ONLY_TIMES = re.compile(rb"(?:\d+ [amc]time=[-\d.]+\n)+")
 
 
@@ -26,18 +28,22 @@ def _path_of(name: str) -> str:
     return posixpath.normpath(f"/{name}").lstrip("/")
 
 
-def _plain_file(file: IO[bytes], at: int, encoding: str) -> Member | None:
+def plain_file(file: IO[bytes], at: int, encoding: str) -> tuple[tarfile.TarInfo, int] | None:
+    """The member at that offset with where it ends, if it is a file with a short name."""
     file.seek(at)
     with suppress(ValueError):
         while len(header := file.read(_BLOCK)) == _BLOCK:
-            size, time, total = (
-                int(header[a:b].strip(b"\0 "), 8) for a, b in ((124, 136), (136, 148), (148, 156))
-            )
-            if header[345] or total != sum(header) - sum(header[148:156]) + 8 * ord(" "):
+            size, time, total = (int(field.strip(b"\0 "), 8) for field in _NUMBERS.unpack_from(header))
+            if (
+                header[345]
+                or size < 0
+                or total != sum((header[:148] + b" " * 8 + header[156:]).translate(None, b"\0"))
+            ):
                 break
             if header[156:157] == tarfile.REGTYPE:
-                name = header[:100].partition(b"\0")[0].decode(encoding, "surrogateescape")
-                return Member(_path_of(name), file.tell(), size, time)
+                one = tarfile.TarInfo(header[:100].partition(b"\0")[0].decode(encoding, "surrogateescape"))
+                one.size, one.mtime, one.offset_data = size, time, file.tell()
+                return one, one.offset_data + size + -size % _BLOCK
             if (
                 header[156:157] != tarfile.XHDTYPE
                 or not _ONLY_TIMES.fullmatch(file.read(_BLOCK)[:size])
@@ -52,15 +58,13 @@ def members_of(file: IO[bytes], encoding: str, folder: str = "") -> Iterator[Mem
     at = file.tell()
     archive = tarfile.open(fileobj=file, mode="r:", encoding=encoding)  # noqa: SIM115
     while True:
-        if (member := _plain_file(file, at, encoding)) and member.start:
-            at = member.start + -(-member.size // _BLOCK) * _BLOCK
-        else:
+        if not (found := plain_file(file, at, encoding)):
             file.seek(at)
             try:
-                other = tarfile.TarInfo.fromtarfile(archive)
+                found = tarfile.TarInfo.fromtarfile(archive), archive.offset
             except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
                 return
-            at, member = archive.offset, _described(other)
+        member, at = _described(found[0]), found[1]
         if member is None:
             continue
         if (
