@@ -22,6 +22,7 @@ _ENVIRONMENT = {
     # Keeps pixel buffers on the heap, where they are not mapped and zeroed anew for each image.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # its own would hold on to as much again
 }
 # A fork's number, and whether to start it or to end it.
 _REQUEST = struct.Struct("q?")

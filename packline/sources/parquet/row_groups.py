@@ -3,7 +3,7 @@
 import itertools
 import os
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from packline.core.errors import Reason, Rejected
+from packline.core.threads import concurrently
 from packline.sources.parquet.columns import Columns
-from packline.storage.trees.base import Tree
+from packline.storage.trees.base import T, Tree
 from packline.storage.workshop import made_once, place_for
+from packline.workers.cores import usable_cores
 
 _BATCH_BYTES, _BUFFER_BYTES = 8 << 20, 1 << 20
 _MOST_STEPS_BACK = 8
@@ -22,17 +24,38 @@ _LARGE_GROUP = 64 << 20
 
 
 @contextmanager
-def opened(tree: Tree, path: str) -> Iterator[Any]:
+def opened(tree: Tree, path: str, metadata: Any = None) -> Iterator[Any]:
     """Raises Rejected, also while it is read."""
     with tree.open(path) as file:
         try:
-            yield pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            yield pq.ParquetFile(file, metadata=metadata, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         except (pa.ArrowException, UnicodeError, OSError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise
             raise Rejected(
                 Reason.CORRUPT, f"{path} is cut off or is no Parquet ({str(error)[:100]})"
             ) from None
+
+
+def is_large(file: Any, group: int) -> bool:
+    return bool(file.metadata.row_group(group).total_byte_size >= _LARGE_GROUP)
+
+
+def each_group(tree: Tree, path: str, file: Any, read: Callable[[Any, int], Iterator[T]]) -> Iterator[T]:
+    """In order. Threads read small groups ahead, since Arrow and the hash let go of the GIL."""
+
+    def ahead(group: int) -> Iterable[T]:
+        if is_large(file, group):
+            return read(file, group)
+        with opened(tree, path, file.metadata) as own:
+            return list(read(own, group))
+
+    def has_room(groups: Sequence[int]) -> bool:
+        return sum(file.metadata.row_group(group).total_byte_size for group in groups) < _LARGE_GROUP
+
+    for results in concurrently(ahead, range(file.num_row_groups), min(4, usable_cores()), has_room):
+        yield from results
+    pa.default_memory_pool().release_unused()
 
 
 def rows_of(file: Any, group: int, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -88,15 +111,13 @@ class GroupReader:
     @contextmanager
     def keeping(self, file: Any, path: str, group: int) -> Iterator[Callable[[bytes], None]]:
         """For the listing to hand each image to. A large group may be one page, too large for each worker to hold."""
-        if file.metadata.row_group(group).total_byte_size < _LARGE_GROUP:
+        if not is_large(file, group):
             yield lambda data: None
             return
         (place := self._place(path, group)).parent.mkdir(parents=True, exist_ok=True)
         with _writing_copy(draft := place.with_suffix(".listed")) as keep:
             yield keep
         draft.rename(place)
-        if group == file.num_row_groups - 1:
-            pa.default_memory_pool().release_unused()
 
     def _from_copy(self, path: str, group: int, number: int) -> bytes:
         def copy(draft: Path) -> None:

@@ -1,7 +1,7 @@
 """Hugging Face's Parquet files, and img2dataset's."""
 
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import accumulate, chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -109,7 +109,7 @@ class ParquetSource:
                     "Columns of other bytes are not read",
                     "source.column chooses the images",
                 )
-            rows = self._items(file, path, columns)
+            rows = self._items(tree, file, path, columns)
             first = list(islice(rows, _SAMPLE))
             rows, guessed = chain(first, rows), Schema.guessed(dict(item.fields) for _, item in first).meant()
             if own := columns.own:
@@ -126,19 +126,22 @@ class ParquetSource:
                 settings = self._settings.model_copy(update={"classes": names and tuple(names)})
                 yield from with_box_lists(rows, columns.others, path, settings)
 
-    def _items(self, file: Any, path: str, columns: "Columns") -> Iterator[tuple[int, Item]]:
-        from packline.sources.parquet.row_groups import rows_of
+    def _items(self, tree: Tree, file: Any, path: str, columns: "Columns") -> Iterator[tuple[int, Item]]:
+        from packline.sources.parquet.row_groups import each_group, rows_of
 
-        split, at = _split_of(f"{self._root().name}/{path}"), 0
-        for group in range(file.num_row_groups):
-            numbers = count()
-            with self._reader().keeping(file, path, group) as keep:
-                for row in rows_of(file, group, [columns.image, *columns.parts, *columns.others]):
+        split, described = _split_of(f"{self._root().name}/{path}"), file.metadata
+        firsts = [0, *accumulate(described.row_group(group).num_rows for group in range(file.num_row_groups))]
+
+        def items_of(own: Any, group: int) -> Iterator[tuple[int, Item]]:
+            numbers, rows = count(), rows_of(own, group, [columns.image, *columns.parts, *columns.others])
+            with self._reader().keeping(own, path, group) as keep:
+                for at, row in enumerate(rows, firsts[group]):
                     for item, data in _items_in(row, columns, path, at):
                         item.split, item.location = split, [path, group, next(numbers)]
                         keep(data)
                         yield at, item
-                    at += 1
+
+        return each_group(tree, path, file, items_of)
 
     def _new_reader(self) -> "GroupReader":
         from packline.sources.parquet.row_groups import GroupReader
