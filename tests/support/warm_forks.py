@@ -2,6 +2,7 @@
 
 import os
 
+import packline.launch  # noqa: F401 (all that names the class is loaded before it is replaced)
 from packline.workers.fork_server import ForkServer
 
 _KEPT = 3
