@@ -40,7 +40,7 @@ def main() -> None:
         "large-groups.parquet": partial(write_parquet, rows=1000),
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="on the same disk as the temporary folder")
+    parser.add_argument("photos", type=Path, help="a folder of JPEGs")
     parser.add_argument("--count", type=int, help="beyond the photos' own count, they repeat")
     parser.add_argument("--kinds", default=",".join(writers))
     args = parser.parse_args()
@@ -49,13 +49,17 @@ def main() -> None:
         (folder := Path(name, "folder")).mkdir()
         for number in range(args.count or len(photos)):
             (folder / f"{number // 1000:04}").mkdir(exist_ok=True)
-            os.link(photos[number % len(photos)], folder / f"{number // 1000:04}/{number:08}.jpg")
+            # A comment makes each file another, or a folder's early renders would serve many of them.
+            data, comment = photos[number % len(photos)].read_bytes(), b"\xff\xfe\0\x0a%08d" % number
+            (folder / f"{number // 1000:04}/{number:08}.jpg").write_bytes(data[:2] + comment + data[2:])
         seconds = []
         for kind in ("folder", *args.kinds.split(",")):
             if (source := folder if kind == "folder" else Path(name, f"photos.{kind}")) != folder:
                 writers[kind](folder, source)
             os.sync()
-            for path in photos if source == folder else [source]:  # so that each is read from memory
+            for path in (
+                photos_in(folder) if source == folder else [source]
+            ):  # so that each is read from memory
                 file_checksum(path)
             command = packline("pack", source, "-o", Path(name, "out"), "--size", SIZE)
             _, samples = watch(command, prefect_environment(Path(name, "prefect")))

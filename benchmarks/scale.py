@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks import synthetic
 from benchmarks.commands import packline
 from benchmarks.prefect_server import prefect_environment
+from benchmarks.reading import race
 from benchmarks.watching import watch
 
 _CASES = ("small", "coco", "tsv")
@@ -64,6 +65,8 @@ def main() -> None:
             source = synthetic.small_images(photos, folder / f"small-{count}", count)
             first = measure(f"{count:,} small images", source, out, "--size", _SIZE)
             print(f"  a rerun takes {measure('  again', source, out, '--size', _SIZE) / first:.1%} of that")
+            if count == args.count:
+                race({"packline loader": [str(out)]}, runs=1)
             shutil.rmtree(out)
         if "coco" in args.cases:
             source = synthetic.coco(photos, folder / f"coco-{args.coco_megabytes}", args.coco_megabytes)
