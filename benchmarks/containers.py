@@ -3,12 +3,15 @@
 import argparse
 import os
 import shutil
+import statistics
+import sys
 import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -33,6 +36,23 @@ def write_parquet(folder: Path, path: Path, rows: int) -> None:
             writer.write_table(pa.table([group], schema=schema))
 
 
+class Measured(NamedTuple):
+    seconds: float
+    memory: int
+
+
+def measure(source: Path, scratch: Path) -> Measured:
+    os.sync()
+    for path in photos_in(source) if source.is_dir() else [source]:  # so that each is read from memory
+        file_checksum(path)
+    command = packline("pack", source, "-o", scratch / "out", "--size", SIZE)
+    _, samples = watch(command, prefect_environment(scratch / "prefect"))
+    shutil.rmtree(scratch / "out")
+    seconds, cpu = samples[-1].time - samples[0].time, sum(samples[-1].cpu.values())
+    print(f"{source.name}: {seconds:.1f} s, {cpu:.1f} s of CPU", file=sys.stderr)
+    return Measured(seconds, max(one.memory for one in samples))
+
+
 def main() -> None:
     writers: dict[str, Callable[[Path, Path], None]] = {
         "tar": write_tar,
@@ -43,6 +63,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder of JPEGs")
     parser.add_argument("--count", type=int, help="beyond the photos' own count, they repeat")
     parser.add_argument("--kinds", default=",".join(writers))
+    parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     photos = photos_in(args.photos)
     with tempfile.TemporaryDirectory(prefix="packline-containers-") as name:
@@ -52,27 +73,19 @@ def main() -> None:
             # A comment makes each file another, or a folder's early renders would serve many of them.
             data, comment = photos[number % len(photos)].read_bytes(), b"\xff\xfe\0\x0a%08d" % number
             (folder / f"{number // 1000:04}/{number:08}.jpg").write_bytes(data[:2] + comment + data[2:])
-        seconds = []
-        for kind in ("folder", *args.kinds.split(",")):
-            if (source := folder if kind == "folder" else Path(name, f"photos.{kind}")) != folder:
-                writers[kind](folder, source)
-            os.sync()
-            for path in (
-                photos_in(folder) if source == folder else [source]
-            ):  # so that each is read from memory
-                file_checksum(path)
-            command = packline("pack", source, "-o", Path(name, "out"), "--size", SIZE)
-            _, samples = watch(command, prefect_environment(Path(name, "prefect")))
-            seconds.append(samples[-1].time - samples[0].time)
+        sources = {kind: Path(name, f"photos.{kind}") for kind in args.kinds.split(",")}
+        for kind, source in sources.items():
+            writers[kind](folder, source)
+        sources = {"folder": folder, **sources}
+        turns = [
+            {kind: measure(source, Path(name)) for kind, source in sources.items()} for _ in range(args.runs)
+        ]
+        for kind, source in sources.items():
+            speeds = [turn["folder"].seconds / turn[kind].seconds for turn in turns]
             print(
-                f"{kind}, {bytes_under(source) / 1e9:.1f} GB: {seconds[-1]:.1f} s, "
-                f"{seconds[0] / seconds[-1]:.2f} times "
-                f"the folder's speed, {max(one.memory for one in samples) / 1e6:,.0f} MB",
-                flush=True,
+                f"{kind}, {bytes_under(source) / 1e9:.1f} GB: {statistics.median(speeds):.2f} times the folder's "
+                f"speed, {max(turn[kind].memory for turn in turns) / 1e6:,.0f} MB"
             )
-            shutil.rmtree(Path(name, "out"))
-            if source != folder:
-                source.unlink()
 
 
 if __name__ == "__main__":
