@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import lmdb
 import numpy as np
 import pytest
 
@@ -116,3 +117,25 @@ def test_a_repack_never_mixes_two_stores(server, tmp_path):
     assert [record["id"] for record in data] == ["0001.jpg", "0002.jpg"]
     with pytest.raises(packline.DataError, match="packed again"):
         pickle.loads(pickled)[0]
+
+
+FORKED_READS = """
+import os, sys
+import psutil
+from pathlib import Path
+from packline.formats.containers.lmdb import open_lmdb
+
+store = open_lmdb(Path(sys.argv[1]))
+if not os.fork():
+    before = psutil.Process().memory_info().rss
+    found = sum(store.get("key") == b"value" and "key" in store for _ in range(100_000))
+    print(found, psutil.Process().memory_info().rss - before < 5_000_000, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_a_forked_reader_of_an_lmdb_keeps_nothing_for_each_read(tmp_path):
+    with lmdb.open(str(tmp_path)) as environment, environment.begin(write=True) as transaction:
+        transaction.put(b"key", b"value")
+    assert python("-c", FORKED_READS, tmp_path).split() == ["100000", "True"]

@@ -49,7 +49,7 @@ class LmdbContainer(Container):
     """An open LMDB. Get one from `open_lmdb`. It stays usable in a forked child."""
 
     def __init__(self, file: Path) -> None:
-        self._file = file
+        self._file, self._own = file, threading.local()
         try:
             # No lock file is needed, or made, because nothing edits a published store.
             # As bytes, since py-lmdb would encode a name as strict UTF-8.
@@ -65,34 +65,41 @@ class LmdbContainer(Container):
     def __len__(self) -> int:
         return int(self._env.stat()["entries"])
 
+    def _transaction(self) -> lmdb.Transaction:
+        """Each thread keeps one, since py-lmdb never frees those that end in a forked child."""
+        if (transaction := getattr(self._own, "transaction", None)) is None:
+            transaction = self._own.transaction = self._env.begin()
+        return transaction
+
+    def _garbled(self, error: Exception, where: str = "") -> DataError:
+        self._own.transaction = None  # one that has met damage refuses every later read
+        return DataError(f"{self._file} is garbled{where} ({error}).")
+
     def __iter__(self) -> Iterator[str]:
         try:
-            with self._env.begin() as transaction:
+            with self._env.begin() as transaction:  # its own, so that a damaged value does not end the walk
                 for key in transaction.cursor().iternext(keys=True, values=False):
                     yield bytes(key).decode("utf-8", "surrogateescape")
         except lmdb.Error as error:
-            raise DataError(f"{self._file} is garbled ({error}).") from None
+            raise self._garbled(error) from None
 
     def __contains__(self, key: str) -> bool:
         try:
-            with self._env.begin(buffers=True) as transaction:
-                return bool(transaction.cursor().set_key(_key_bytes(key)))
+            return bool(self._transaction().cursor().set_key(_key_bytes(key)))
         except lmdb.Error as error:
-            raise DataError(f"{self._file} is garbled at key {key} ({error}).") from None
+            raise self._garbled(error, f" at key {key}") from None
 
     def has_all(self, keys: Iterable[str]) -> bool:
         try:
-            with self._env.begin(buffers=True) as transaction:
-                return all(map(transaction.cursor().set_key, map(_key_bytes, keys)))
+            return all(map(self._transaction().cursor().set_key, map(_key_bytes, keys)))
         except lmdb.Error as error:
-            raise DataError(f"{self._file} is garbled ({error}).") from None
+            raise self._garbled(error) from None
 
     def get(self, key: str) -> bytes | None:
         try:
-            with self._env.begin() as transaction:
-                return transaction.get(_key_bytes(key))
+            return self._transaction().get(_key_bytes(key))
         except (lmdb.Error, MemoryError) as error:
-            raise DataError(f"{self._file} is garbled at key {key} ({error}).") from None
+            raise self._garbled(error, f" at key {key}") from None
 
 
 # py-lmdb refuses to open one file twice in a process, so all readers of a file share one handle.
