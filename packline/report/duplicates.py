@@ -1,33 +1,22 @@
-"""The duplicates, as `report.json` lists them. Its size is bounded, however many pictures are copies."""
+"""The duplicates, as `report.json` lists them."""
 
 import itertools
 import json
 from pathlib import Path
-from typing import Any
 
 from packline.core.splits import usual_place
 from packline.core.wording import counted
 from packline.dataset.duplicates.groups import Duplicates
-from packline.report.model import LONGEST_LIST, Report
+from packline.report.model import LONGEST_LIST, Report, capped
 
 MOST_SOURCES = 100_000
 
 
 def listed_duplicates(found: Duplicates, file: Path) -> Report:
-    """A list that is cut comes with its total, and with a file that has all of it."""
-    listed: list[dict[str, Any]] = []
-    room = MOST_SOURCES
-    for group in itertools.islice(found.groups(), LONGEST_LIST):
-        entry = json.loads(group._replace(members=itertools.islice(group.members, room)).as_json())
-        listed.append(entry | ({"sources_total": group.size} if group.size > room else {}))
-        if (room := room - group.size) <= 0:
-            break
-    if len(listed) == (total := found.count()) and room >= 0:
-        return {"duplicates": listed}
-    with file.open("w") as whole:
-        for group in found.groups():
-            print(group.as_json(), file=whole)
-    return {"duplicates": listed, "duplicates_total": total, "duplicates_file": str(file)}
+    """Large groups end the list sooner. Each that is listed is whole, and the first always is listed."""
+    sums = itertools.accumulate(itertools.islice(found.sizes(), LONGEST_LIST))
+    longest = max(1, sum(sources <= MOST_SOURCES for sources in sums))
+    return capped("duplicates", (group.for_report() for group in found.groups()), file, longest)
 
 
 def leak_warnings(found: Duplicates) -> list[str]:

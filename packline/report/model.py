@@ -15,11 +15,13 @@ Report = dict[str, Any]
 LONGEST_LIST = 1000
 
 
-def capped(name: str, entries: Iterable[Any], file: Path | None = None) -> Report:
+def capped(
+    name: str, entries: Iterable[Any], file: Path | None = None, longest: int = LONGEST_LIST
+) -> Report:
     """The list under its name. A long one is cut, and comes with its total and a file that has all of it."""
     rest = iter(entries)
-    first = list(itertools.islice(rest, LONGEST_LIST + 1))
-    if len(first) <= LONGEST_LIST:
+    first = list(itertools.islice(rest, longest + 1))
+    if len(first) <= longest:
         return {name: first}
     total = 0
     with (
@@ -28,7 +30,7 @@ def capped(name: str, entries: Iterable[Any], file: Path | None = None) -> Repor
         for entry in itertools.chain(first, rest):
             whole.write(json.dumps(entry) + "\n")
             total += 1
-    return {name: first[:LONGEST_LIST], f"{name}_total": total, f"{name}_file": whole.name}
+    return {name: first[:longest], f"{name}_total": total, f"{name}_file": whole.name}
 
 
 def total_of(part: Report, name: str) -> int:

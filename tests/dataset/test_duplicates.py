@@ -116,9 +116,9 @@ def test_dropping_follows_the_source_and_equals_a_fresh_pack(server, leaky, tmp_
     assert stored(out) == stored(tmp_path / "fresh")
 
 
-@pytest.mark.parametrize(("most", "sizes"), [(7, [4, 3]), (5, [4, 1]), (4, [4]), (2, [2])])
+@pytest.mark.parametrize(("most", "listed"), [(7, 2), (6, 1), (2, 1)])
 def test_the_report_names_only_so_many_copies_and_its_file_names_all(
-    server, tmp_path, monkeypatch, most, sizes
+    server, tmp_path, monkeypatch, most, listed
 ):
     monkeypatch.setattr("packline.report.duplicates.MOST_SOURCES", most)
     (source := tmp_path / "source").mkdir()
@@ -128,11 +128,9 @@ def test_the_report_names_only_so_many_copies_and_its_file_names_all(
             (source / name).write_bytes(picture(seed))
     report = succeeds("pack", source, "-o", tmp_path / "out", "--size", 16)
     whole = [{"sources": group, "splits": ["train"] * len(group), "kind": "exact"} for group in names]
-    for listed, size, group in zip(report["duplicates"], sizes, names, strict=False):
-        assert (listed["sources"], listed.get("sources_total", size)) == (group[:size], len(group))
-    assert len(report["duplicates"]) == len(sizes)
-    if most == 7:
-        assert report["duplicates"] == whole and "duplicates_file" not in report
+    assert report["duplicates"] == whole[:listed]
+    if listed == 2:
+        assert "duplicates_file" not in report
     else:
         assert report["duplicates_total"] == 2
         assert list(map(json.loads, Path(report["duplicates_file"]).read_text().splitlines())) == whole

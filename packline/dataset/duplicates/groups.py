@@ -1,11 +1,10 @@
 """The duplicates among some stores, in an SQLite file, since a group can be as large as the data."""
 
-import io
 import itertools
 import json
 import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,34 +38,22 @@ class Member(NamedTuple):
 class Group(NamedTuple):
     exact: bool
     leaks: bool
-    size: int
     members: Iterator[Member]
 
-    def as_json(self) -> str:
-        """Built as text, which takes a tenth of the memory of lists."""
-        sources, dropped = (
-            defaultdict[str, io.StringIO](io.StringIO),
-            defaultdict[str, io.StringIO](io.StringIO),
-        )
-        counts = Counter[str]()
+    def for_report(self) -> dict[str, Any]:
+        """It holds no more than the names, since a group may have a million."""
+        sources, dropped = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
         for member in self.members:
-            name = f", {json.dumps(str(json.loads(member.id)))}"
-            counts[member.split] += 1
-            sources[member.split].write(name)
+            sources[member.split].append(name := str(json.loads(member.id)))
             if member.position is None:
-                dropped[member.split].write(name)
-        splits = sorted(counts, key=usual_place)
-        values = {
-            "sources": _as_list(sources[split].getvalue() for split in splits),
-            "splits": _as_list(f", {json.dumps(split)}" * counts[split] for split in splits),
-            "kind": '"exact"' if self.exact else '"near"',
-            **({"dropped": _as_list(dropped[split].getvalue() for split in splits)} if dropped else {}),
+                dropped[member.split].append(name)
+        splits = sorted(sources, key=usual_place)
+        return {
+            "sources": [name for split in splits for name in sources[split]],
+            "splits": [split for split in splits for _ in sources[split]],
+            "kind": "exact" if self.exact else "near",
+            **({"dropped": [name for split in splits for name in dropped[split]]} if dropped else {}),
         }
-        return "{" + ", ".join(f'"{key}": {value}' for key, value in values.items()) + "}"
-
-
-def _as_list(parts: Iterable[str]) -> str:
-    return f"[{''.join(parts).removeprefix(', ')}]"
 
 
 def comparable(stores: Sequence[IndexedStore]) -> list[IndexedStore]:
@@ -115,28 +102,30 @@ class Duplicates:
 
     def is_whole(self) -> bool:
         try:
-            return list(self._query("PRAGMA quick_check")) == [("ok",)] and self.count_members() >= 0
+            next(self.sizes(), 0)  # an earlier release's file has no sizes
+            return list(self._query("PRAGMA quick_check")) == [("ok",)]
         except sqlite3.Error:
             return False
 
     def count(self) -> int:
         return int(next(self._query("SELECT count(*) FROM groups"))[0])
 
-    def count_members(self) -> int:
-        return int(next(self._query("SELECT total(size) FROM groups"))[0])
-
     def leaks(self) -> int:
         """How many groups have records in more than one split."""
         return int(next(self._query("SELECT total(leaks) FROM groups"))[0])
 
+    def sizes(self) -> Iterator[int]:
+        """In the order of `groups`."""
+        return (size for (size,) in self._query("SELECT size FROM groups ORDER BY leaks DESC, leader"))
+
     def groups(self) -> Iterator[Group]:
         """Leaks come first. Read a group's members before asking for the next."""
         rows = self._query(
-            f"""SELECT leader, exact, leaks, size, {", ".join(Member._fields)} FROM groups JOIN members USING (leader)
+            f"""SELECT leader, exact, leaks, {", ".join(Member._fields)} FROM groups JOIN members USING (leader)
             ORDER BY leaks DESC, leader, number"""
         )
-        for (_, exact, leaks, size), members in itertools.groupby(rows, lambda row: row[:4]):
-            yield Group(bool(exact), bool(leaks), size, (Member(*row[4:]) for row in members))
+        for (_, exact, leaks), members in itertools.groupby(rows, lambda row: row[:3]):
+            yield Group(bool(exact), bool(leaks), (Member(*row[3:]) for row in members))
 
     def spare(self, store: str) -> Iterator[tuple[str, str, bool]]:
         """The store's items that have a copy before them: each one's id, that copy's, and whether it is dropped."""
