@@ -22,6 +22,7 @@ from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.digests import pixel_settings
 from packline.dataset.index import checksum, content_hash
 from packline.dataset.output_folder import OutputFolder
+from packline.sources.sniffing import has_image_suffix
 from packline.storage.urls import is_url
 from packline.workers.cores import usable_cores
 from packline.workers.crash_marker import CrashMarker
@@ -31,8 +32,7 @@ from packline.workers.pool import Pool
 if TYPE_CHECKING:
     from packline.imaging.render import Rendered
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
-_LARGEST_FILE = 32 << 20
+_LARGEST_FILE = 32 << 20  # a larger one would still be under way when the resize stage begins
 # Each early worker fills a shelf of its own, so none needs a lock. One caught half-written fails its checksum.
 _SHELVES, _SHELF_BYTES = 8, 24 << 20
 _LABEL = struct.Struct("32s8sQ")  # the file's hash, and the result's checksum and length
@@ -65,7 +65,7 @@ def _photos_under(folder: str) -> Iterator[os.DirEntry[str]]:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 yield from _photos_under(entry.path)
-            elif entry.name.lower().endswith(_SUFFIXES) and entry.is_file():
+            elif has_image_suffix(entry.name) and entry.is_file():
                 yield entry
 
 

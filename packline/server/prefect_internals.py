@@ -32,7 +32,7 @@ def result_of(state: "State[Any]") -> Any:
 
 def record_parameters_as(flow: "Flow[..., Any]", change: Callable[[Any], Any]) -> None:
     """Change what the server is told of a call's parameters. The flow still gets them as they were given."""
-    flow.serialize_parameters = lambda parameters: change(parameters)  # type: ignore[method-assign]
+    flow.serialize_parameters = change  # type: ignore[method-assign, assignment]
 
 
 def posing_as_saved_block(folder: Path) -> "LocalFileSystem":
