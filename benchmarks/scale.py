@@ -5,14 +5,16 @@ The inputs are made from PHOTOS in FOLDER, and are kept there. They take about 1
 
 import argparse
 import json
+import os
 import re
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks import synthetic
 from benchmarks.commands import packline
-from benchmarks.prefect_server import prefect_environment
+from benchmarks.prefect_server import Server, prefect_server
 from benchmarks.reading import race
 from benchmarks.watching import watch
 
@@ -31,12 +33,11 @@ def _bytes_waiting(out: Path) -> int:
     return total
 
 
-def measure(title: str, source: Path, out: Path, *options: str | int) -> float:
-    """With no server configured, so that the private one counts among the processes."""
+def _measure(server: Server, title: str, source: Path, out: Path, *options: str | int) -> float:
+    """The memory is that of the flow and its workers."""
     waiting = [0]
     command = packline("pack", source, "-o", out, *options)
-    environment = prefect_environment(out.with_name("prefect"))
-    _, samples = watch(command, environment, lambda: waiting.append(_bytes_waiting(out)))
+    _, samples = watch(command, server.environment, lambda: waiting.append(_bytes_waiting(out)))
     seconds, report = samples[-1].time - samples[0].time, json.loads((out / "report.json").read_text())
     page = (out / "report.html").read_text().rpartition("Where the time went")[2]
     stages = ", ".join(map(" ".join, re.findall(r"<th>(.*?)</th>.*?<td>([0-9.,]+ s)</td>", page, re.DOTALL)))
@@ -59,10 +60,14 @@ def main() -> None:
     parser.add_argument("--tsv-megabytes", type=int, default=5000)
     args = parser.parse_args()
     photos, folder = args.photos.resolve(), args.folder.resolve()
-    with tempfile.TemporaryDirectory(prefix="packline-scale-") as scratch:
-        out = Path(scratch, "out")
+    with (
+        tempfile.TemporaryDirectory(prefix="packline-scale-") as scratch,
+        prefect_server(Path(scratch)) as server,
+    ):
+        out, measure = Path(scratch, "out"), partial(_measure, server)
         for count in (args.count // 10, args.count) if "small" in args.cases else ():
             source = synthetic.small_images(photos, folder / f"small-{count}", count)
+            os.sync()
             first = measure(f"{count:,} small images", source, out, "--size", _SIZE)
             print(f"  a rerun takes {measure('  again', source, out, '--size', _SIZE) / first:.1%} of that")
             if count == args.count:
