@@ -25,6 +25,9 @@ def check_fits(size: Size, codec: str) -> None:
         )
 
 
+Image.preinit()  # before the workers are forked, or each would load the plugins at its first photo
+
+
 def encode(image: Image.Image, codec: str, quality: int, *, exact: bool) -> bytes:
     """Encode RGB or RGBA as jpeg, png, webp or raw; with `exact`, as Pillow does by default."""
     if codec == "raw":

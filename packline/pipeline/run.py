@@ -28,6 +28,9 @@ WORKERS_MODULES = (
     "packline.imaging.parts",
     "packline.report.summaries",
     "packline.dataset.duplicates.search",
+    # The usual source and format. Any other is loaded by each worker.
+    "packline.sources.folder.source",
+    "packline.formats.numbered",
 )
 _LARGE_STORE = 20_000  # records
 
