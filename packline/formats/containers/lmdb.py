@@ -65,7 +65,7 @@ class LmdbContainer(Container):
     def __len__(self) -> int:
         return int(self._env.stat()["entries"])
 
-    def _transaction(self) -> lmdb.Transaction:
+    def _transaction(self) -> "lmdb.Transaction[bytes]":
         """Each thread keeps one, since py-lmdb never frees those that end in a forked child."""
         if (transaction := getattr(self._own, "transaction", None)) is None:
             transaction = self._own.transaction = self._env.begin()
