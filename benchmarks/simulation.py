@@ -5,6 +5,7 @@ It shows whether the flow, the server and the writer keep them fed. It says noth
 
 import argparse
 import json
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -41,22 +42,20 @@ def main() -> None:
         report = json.loads(output_of(command, server.environment | own | {"PYTHONPATH": ":".join(site)}))
         time.sleep(_SERVER_LAG_SECONDS)
         tasks = httpx.post(f"{server.url}/task_runs/count", json={}, trust_env=False).json()
-        spans = [np.loadtxt(path, ndmin=2) for path in log.iterdir()]
-    first, all_up, end = (
-        min(one[0, 0] for one in spans),
-        max(one[0, 0] for one in spans),
-        max(one[-1, 1] for one in spans),
-    )
-
-    def busy(start: float) -> float:
-        return float(
-            sum(np.diff(one.clip(start, None)).sum() for one in spans) / (end - start) / args.workers
+        pieces, photos = (
+            np.concatenate([np.loadtxt(path, ndmin=2) for path in log.glob(f"*.{kind}")])
+            for kind in ("pieces", "photos")
         )
-
+        page = Path(name, "out/report.html").read_text()
+    (stage,) = map(
+        float, re.findall(r"<th>resize and serialize</th>.*?<td>([0-9.]+) s</td>", page, re.DOTALL)
+    )
+    handed_out = pieces.max() - pieces.min()
+    busy, asleep = (np.diff(spans).sum() / args.workers for spans in (pieces, photos))
     print(
-        f"{report['processed']:,} photos, {len(spans)} workers, {tasks} task runs. Busy {busy(first):.1%} of the "
-        f"{end - first:.1f} s from the first photo to the last, and {busy(all_up):.1%} of the {end - all_up:.1f} s "
-        "after the last worker had started."
+        f"{report['processed']:,} photos, {tasks} task runs, {handed_out:.1f} s from the first piece to the end of the "
+        f"last. The workers had a piece for {busy / handed_out:.1%} of that, and slept for {asleep / handed_out:.1%}.\n"
+        f"With the last writes the stage took {stage:.1f} s, and they had a piece for {busy / stage:.1%}."
     )
 
 
