@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.commands import REPOSITORY, SIZE, output_of
+from benchmarks.commands import REPOSITORY, SIZE, importing_from, output_of
 from benchmarks.contenders import QUALITY
 from benchmarks.peers.pillow_work import photos_in
 from benchmarks.prefect_server import prefect_environment
@@ -29,11 +29,7 @@ class Timing:
 
 def environment_of(checkout: Path, scratch: Path) -> dict[str, str]:
     """One in which Python imports that checkout's packline, warmed up so that its bytecode is ready."""
-    environment = prefect_environment(scratch / "prefect") | {
-        "PYTHONPATH": str(checkout),
-        "PYTHONSAFEPATH": "1",  # or the working directory would come first
-        "PYTHONDONTWRITEBYTECODE": "",
-    }
+    environment = prefect_environment(scratch / "prefect") | importing_from(checkout)
     found = output_of([sys.executable, "-c", "import packline; print(packline.__file__)"], environment)
     if Path(found.strip()).parents[1] != checkout:
         raise SystemExit(f"{checkout} is not a checkout of packline.")

@@ -29,3 +29,12 @@ def seconds_of(command: Command, environment: Mapping[str, str] | None = None) -
     start = time.perf_counter()
     output_of(command, environment)
     return time.perf_counter() - start
+
+
+def importing_from(checkout: Path) -> dict[str, str]:
+    """The variables with which Python imports that checkout's packline."""
+    return {
+        "PYTHONPATH": str(checkout),
+        "PYTHONSAFEPATH": "1",  # or the working directory would come first
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
