@@ -6,7 +6,7 @@ import pytest
 import packline
 from tests.support.commands import cli, refused, start, succeeds
 from tests.support.data import photo, stored, write_photos
-from tests.support.processes import wait_for
+from tests.support.processes import kill_and_outwait, wait_for
 from tests.support.spying import WAITS
 
 
@@ -85,8 +85,7 @@ def test_a_killed_run_resumes_and_holds_the_lease_until_then(server, spy, s3, tm
     run = start(*command, *here)
     wait_for(lambda: spy.waiting_workers() or run.poll() is not None)
     assert "Another run holds the lock" in refused(*command, *elsewhere)
-    run.kill()
-    run.communicate()
+    kill_and_outwait(run)
     assert keys(s3, "out/") == ["out/.work/lease"]
     spy.release()
     spy.take_decodes()

@@ -14,7 +14,7 @@ from PIL import Image
 import packline
 from tests.support.commands import cli, refused, start, succeeds
 from tests.support.data import edit_lmdb, lmdb_entries, photo, stored, write_photos
-from tests.support.processes import wait_for
+from tests.support.processes import kill_and_outwait, wait_for
 from tests.support.spying import WAITS
 
 ROOT = Path(__file__).parents[2]
@@ -93,8 +93,7 @@ def test_a_killed_run_goes_on_from_the_cache(recording_server, spy, tmp_path, fo
         wait_for(spy.waiting_workers)
         wait_for(lambda: len(list(tmp_path.glob("killed/.work/stages/*/cache/serialize-*"))) >= 3)
     finally:
-        run.kill()
-    run.communicate()
+        kill_and_outwait(run)
     before = set(spy.take_decodes())
     spy.release()
 

@@ -5,12 +5,13 @@ import pytest
 from packline.core.recipe.loading import load_recipe
 from packline.dataset.digests import pixel_settings
 from packline.flows.pack import pack as pack_flow
-from packline.pipeline.early_renders import fill_shelf
+from packline.pipeline.early_renders import begin_early_renders, fill_shelf
 from packline.pipeline.resolve import resolve
 from packline.pipeline.run import WORKERS_MODULES
 from packline.workers.fork_server import head_start
 from packline.workers.pool import Pool
 from tests.support.data import photo
+from tests.support.processes import wait_for
 from tests.support.runs import mark, sha1s
 from tests.support.specimens import read_output, write_source
 from tests.support.spying import CRASHES
@@ -38,6 +39,22 @@ def test_an_early_render_is_used_only_for_the_same_bytes_and_settings(server, sp
     assert sorted(spy.take_decodes()) == sha1s(source.glob("0002.jpg" if guess == 16 else "*.jpg"))
     pack_flow(source=str(source), output=str(tmp_path / "plain"), overrides={"resize.size": 16})
     assert read_output(tmp_path / "out") == read_output(tmp_path / "plain")
+
+
+def test_a_first_pack_of_a_folder_decodes_before_its_flow_starts(server, spy, tmp_path, monkeypatch):
+    monkeypatch.setattr("packline.pipeline.early_renders.usable_cores", lambda: 2)
+    source, output = write_source(tmp_path / "source", 6), tmp_path / "out"
+    settings = {"source.path": str(source), "output.path": str(output), "resize.size": 16}
+    with head_start(WORKERS_MODULES) as forks:
+        begin_early_renders(forks, resolve(load_recipe(None, settings)))
+        log = spy.folder / "decodes"
+        wait_for(lambda: log.exists() and len(log.read_text().split()) == 6)
+        early = spy.take_decodes()
+        assert (
+            pack_flow(source=str(source), output=str(output), overrides={"resize.size": 16})["processed"] == 6
+        )
+    assert sorted(early) == sha1s(source.glob("*.jpg"))
+    assert spy.take_decodes() in ([], early[-1:]), "only the last can still have been under way"
 
 
 def test_a_photo_that_crashes_an_early_worker_is_rejected_as_ever(server, spy, tmp_path):

@@ -43,3 +43,11 @@ def wait_for(condition, seconds=120):
 
 def all_end(pids):
     return wait_for(lambda: not pids & parents().keys(), 30)
+
+
+def kill_and_outwait(process):
+    """Its workers end a moment after it does, and until then they can still decode."""
+    workers = descendants(process.pid)
+    process.kill()
+    process.communicate()
+    all_end(workers)
