@@ -34,7 +34,8 @@ def main(checkout):
         try:
             serve.launch()
             os.environ.update(serve.env, PREFECT_API_URL=serve.url)
-            offered = surface.describe(folder / "surface") | {"deployments": surface.registered(serve)}
+            offered = surface.keep_documented(surface.describe(folder / "surface"), checkout)
+            offered["deployments"] = surface.registered(serve)
             outputs.keep(folder / "kept", archive)
         finally:
             serve.kill()

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import packline
+from tests.promises import labelled_sources
 from tests.support.commands import succeeds
 from tests.support.data import photo
 from tests.support.scenes import write_coco
@@ -42,6 +43,22 @@ _CASES = {
     "lmdb-single-copies": ("coco-train", f"--format lmdb {_COCO} 16,32 {_SINGLE} {_COPIES}"),
     "tfrecord-single-copies": ("coco-train", f"--format tfrecord {_COCO} 32 {_SINGLE} {_COPIES}"),
     "webdataset-single-copies": ("coco-train", f"--format webdataset {_COCO} 32 {_SINGLE} {_COPIES}"),
+    "parquet": ("photos", f"--format parquet {_PHOTOS} 16"),
+    "imagefolder": ("photos", f"--format imagefolder {_PHOTOS} 16"),
+    "lmdb-buckets": ("photos", "--resize buckets --size 16 --set resize.step=4 --set filter.min_size=4"),
+    "lmdb-range": ("photos", f"{_PHOTOS} 16 --set image.icc=srgb --set image.range=[0,4095] --shuffle"),
+    "yolo-masks": ("coco", f"--format yolo {_COCO} 32"),
+    "coco-masks": ("coco", f"--format coco {_COCO} 32"),
+    "tf-detection-masks": ("coco", f"--format tf-detection {_COCO} 32"),
+    "parquet-masks": ("coco", f"--format parquet {_COCO} 32"),
+    "lmdb-captions": ("coco", "--size 32"),
+    "lmdb-polygons-copies": ("polygons", f"--size 32 {_COPIES}"),
+    "yolo-polygons": ("polygons", "--format yolo --size 32"),
+    "lmdb-pose": ("pose", "--size 32"),
+    "lmdb-voc": ("voc", "--size 32 --resize pad"),
+    "lmdb-table": ("table", "--size 32 --set source.box_format=xywh"),
+    "lmdb-label-maps": ("label-maps", "--size 32 --resize pad"),
+    "basicsr": ("pairs", "--format basicsr"),
 }
 
 
@@ -63,6 +80,9 @@ def _write_sources(folder):
     write_coco(folder / "grown/coco", {"train": [1, 2, 3, 4], "val": [6, 7, 8]})
     write_coco(folder / "sources/coco-train", {"train": [1, 3]})
     write_coco(folder / "grown/coco-train", {"train": [1, 2, 3, 4]})
+    for name, write in labelled_sources.WRITERS.items():
+        write(folder / "sources" / name, [1, 3, 4])
+        write(folder / "grown" / name, [1, 2, 3, 4, 8])
     for path in folder.rglob("*"):
         os.utime(path, (10**9, 10**9))
 
@@ -110,7 +130,9 @@ def keep(folder, archive_path):
     def anonymous(member):
         if member.name.endswith((".work", "report.html")):
             return None
-        assert member.isdir() or bytes(folder.parent) not in (folder / member.name).read_bytes(), member.name
+        assert not member.isfile() or bytes(folder.parent) not in (folder / member.name).read_bytes(), (
+            member.name
+        )
         return member.replace(mtime=10**9, uid=0, gid=0, uname="", gname="", deep=False)
 
     with tarfile.open(archive_path, "x:xz") as archive:
@@ -150,7 +172,8 @@ class Released:
         """The SHA-1 of the two images that the grown source adds."""
 
         def images(source):
-            return {path.relative_to(source): path.read_bytes() for path in source.rglob("*.[jp][pn]g")}
+            paths = (path for path in source.rglob("*.[jp][pn]g") if path.parent.name not in ("masks", "lq"))
+            return {path.relative_to(source): path.read_bytes() for path in paths}
 
         old, new = images(self.source), images(self.grown_source)
         assert len(new) == len(old) + 2

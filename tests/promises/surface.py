@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import shutil
 import sys
 import typing
@@ -19,6 +20,7 @@ from tests.support.data import edit_lmdb
 _MODULES = ("", ".tfrecord", ".clip", ".torch", ".compat.tfrecord", ".compat.cn_clip")
 _FLOWS = ("pack", "repair", "check")
 _PROTOCOLS = ("__len__", "__getitem__", "__iter__", "__call__", "__enter__", "__exit__")
+_CALLS = ("()", "protocols")
 _REGISTERED = ("entrypoint", "path", "parameters", "parameter_openapi_schema", "enforce_parameter_schema")
 
 
@@ -37,6 +39,28 @@ def broken(old, new, place=""):
         yield from (f"{place} lacks {one}" for one in old if one not in new)
     elif old != new:
         yield f"{place} was {old} and is {new}"
+
+
+def keep_documented(offered, checkout):
+    """Only a name that the release's user docs show is a promise."""
+    pages = [checkout / "README.md", *(checkout / "docs").glob("*.md")]
+    words = set(re.findall(r"\w+", " ".join(one.read_text() for one in pages if one.stem != "architecture")))
+
+    def is_shown(name):
+        return re.findall(r"\w+", name)[-1] in words
+
+    def members(facts):
+        is_class = "protocols" in facts
+        return {key: one for key, one in facts.items() if not is_class or key in _CALLS or is_shown(key)}
+
+    return offered | {
+        "names": {name: members(facts) for name, facts in offered["names"].items() if is_shown(name)},
+        "recipe keys": {key: facts for key, facts in offered["recipe keys"].items() if is_shown(key)},
+        "reports": {
+            command: [key for key in keys if is_shown(key.rpartition(":")[0])]
+            for command, keys in offered["reports"].items()
+        },
+    }
 
 
 def describe(folder):
