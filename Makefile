@@ -1,21 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+# Every worker process imports these, and starts far more slowly without bytecode.
+COMPILE := $(BIN)/python -m compileall -q packline flows tasks deployments
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-quick test-lowest campaigns lint chromium bench
 
-# Every worker process imports these, and starts far more slowly without bytecode.
-install: $(INSTALLED)
-	@$(BIN)/python -m compileall -q packline flows tasks deployments
+# Every extra, and the tools for development: several GB.
+install: .venv/.with-extras
+	@$(COMPILE)
 
-$(INSTALLED): pyproject.toml constraints.txt
+# Only packline's own requirements.
+demo: .venv/.installed
+	@$(COMPILE)
+	$(BIN)/python flows/pack.py
+
+.venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[tensorflow,clip,dask,s3,heic,dev]'
+	$(PIP_INSTALL) .
 	touch $@
 
-demo: install
-	$(BIN)/python flows/pack.py
+.venv/.with-extras: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP_INSTALL) '.[tensorflow,clip,dask,s3,heic,plot,dev]'
+	touch .venv/.installed $@
 
 test: lint chromium
 	$(PYTEST)
@@ -27,7 +36,7 @@ test-quick: install
 # The main job, in a fresh environment with the oldest versions that pyproject.toml allows. It needs Python 3.11.
 # make test-lowest [LOWEST_EXTRAS=dask,s3] [LOWEST_TESTS=tests/storage]
 LOWEST := .venv-lowest
-LOWEST_EXTRAS := dask,s3,heic
+LOWEST_EXTRAS := dask,s3,heic,plot
 LOWEST_TESTS := tests/test_main_job.py
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)

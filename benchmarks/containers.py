@@ -20,7 +20,7 @@ from benchmarks.commands import SIZE, packline
 from benchmarks.peers.pillow_work import photos_in
 from benchmarks.prefect_server import prefect_environment
 from benchmarks.watching import watch
-from packline.storage.disk import bytes_under, file_checksum
+from packline.storage.disk import file_checksum, measure_disk_usage
 
 
 def write_tar(folder: Path, path: Path) -> None:
@@ -83,7 +83,8 @@ def main() -> None:
         for kind, source in sources.items():
             speeds = [turn["folder"].seconds / turn[kind].seconds for turn in turns]
             print(
-                f"{kind}, {bytes_under(source) / 1e9:.1f} GB: {statistics.median(speeds):.2f} times the folder's "
+                f"{kind}, {measure_disk_usage(source) / 1e9:.1f} GB: "
+                f"{statistics.median(speeds):.2f} times the folder's "
                 f"speed, {max(turn[kind].memory for turn in turns) / 1e6:,.0f} MB"
             )
 

@@ -13,14 +13,16 @@ from benchmarks.peers.pillow_work import photos_in
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging import fast, jpeg, thumbnails
 from packline.imaging.encode import encode
-from packline.imaging.geometry import place
+from packline.imaging.geometry import compute_placements
 
 _ROUNDS = 5
 
 
 def _steps(data: bytes) -> dict[str, Callable[[], Any]]:
     header = jpeg.read_header(data)
-    (placement,) = place((header.width, header.height), 1, PixelSettings(mode="cover", sizes=(SIZE,)))
+    (placement,) = compute_placements(
+        (header.width, header.height), 1, PixelSettings(mode="cover", sizes=(SIZE,))
+    )
     shrink = fast.decode_shrink([placement])
     pixels = jpeg.decode(data, header, "RGBX", shrink)
     assert pixels is not None

@@ -20,7 +20,7 @@ from benchmarks.contenders import FLOOR, PEERS, QUALITY, Work, codec_floor, with
 from benchmarks.grow import grow
 from benchmarks.peers.pillow_work import photos_in
 from benchmarks.prefect_server import Server, prefect_environment, prefect_server
-from packline.storage.disk import bytes_under
+from packline.storage.disk import measure_disk_usage
 from packline.workers.cores import usable_cores
 
 SERVED, ALONE = "packline", "packline, no server"
@@ -47,7 +47,7 @@ def race(
             if (written := contender.count_written()) != len(photos):
                 raise SystemExit(f"{name} wrote {written} records, not {len(photos)}.")
             work.out.mkdir(exist_ok=True)
-            size = f"{bytes_under(work.out) / 1e6:,.0f} MB"
+            size = f"{measure_disk_usage(work.out) / 1e6:,.0f} MB"
             print(f"{work.codec}, run {run}: {name}: {seconds[name][-1]:.1f} s, {size}", file=sys.stderr)
             shutil.rmtree(work.out)
         if brief and run == 1:

@@ -10,7 +10,7 @@ from packline.core.recipe.loading import load_recipe, shipped_recipes
 
 
 @dataclass(frozen=True, slots=True)
-class Planned:
+class PlannedDeployment:
     """One deployment of the flow `flow`. `recipe` is a shipped recipe's name or a full path."""
 
     flow: str
@@ -20,13 +20,13 @@ class Planned:
     timezone: str | None = None
 
 
-def plan_deployments(recipes: Sequence[Path]) -> list[Planned]:
+def plan_deployments(recipes: Sequence[Path]) -> list[PlannedDeployment]:
     """One for each shipped recipe and each of `recipes`, and `check`.
 
     A user's recipe takes the place of the shipped one with its name: it is most likely an edited copy.
     """
-    shipped = {f"pack-{name}": Planned("pack", f"pack-{name}", name) for name in shipped_recipes()}
-    own: dict[str, Planned] = {}
+    shipped = {f"pack-{name}": PlannedDeployment("pack", f"pack-{name}", name) for name in shipped_recipes()}
+    own: dict[str, PlannedDeployment] = {}
     for path in recipes:
         planned = _plan_recipe(path)
         other = own.setdefault(planned.name, planned)
@@ -34,21 +34,21 @@ def plan_deployments(recipes: Sequence[Path]) -> list[Planned]:
             raise UsageError(
                 f"{other.recipe} and {planned.recipe} would both be served as {planned.name}: rename one."
             )
-    return [*(shipped | own).values(), Planned("check", "check")]
+    return [*(shipped | own).values(), PlannedDeployment("check", "check")]
 
 
-def _plan_recipe(path: Path) -> Planned:
+def _plan_recipe(path: Path) -> PlannedDeployment:
     recipe = load_recipe(str(path), {})
     path = path.expanduser()
     # Links stay unresolved, so that pointing one at another file changes what the next run packs.
     where = str(path.absolute()) if path.is_file() else str(path)
     name = "pack-" + re.sub(r"[^\w-]+", "-", path.stem)
     if recipe.schedule is None:
-        return Planned("pack", name, where)
+        return PlannedDeployment("pack", name, where)
     if recipe.source.path is None:
         raise UsageError(f"{path} has a schedule but nothing to pack: set source.path in it.")
     _check_schedule(path, recipe.schedule.cron, recipe.schedule.timezone)
-    return Planned("pack", name, where, recipe.schedule.cron, recipe.schedule.timezone)
+    return PlannedDeployment("pack", name, where, recipe.schedule.cron, recipe.schedule.timezone)
 
 
 def _check_schedule(path: Path, cron: str, timezone: str | None) -> None:

@@ -16,14 +16,14 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
-from packline.deployments.plan import Planned
+from packline.deployments.plan import PlannedDeployment
 
 # Tells the recipe's schedule from those made in the UI.
 _RECIPE_SLUG = "recipe"
 _LEFT_TO_THE_UI = {"schedules", "tags", "concurrency_limit", "concurrency_options", "job_variables"}
 
 
-async def register(runner: Runner, planned: Planned) -> None:
+async def register(runner: Runner, planned: PlannedDeployment) -> None:
     async with get_client() as client:
         try:
             existing = await client.read_deployment_by_name(f"{planned.flow}/{planned.name}")
@@ -33,7 +33,7 @@ async def register(runner: Runner, planned: Planned) -> None:
         await _follow_recipe_schedule(client, deployment_id, planned, existing.schedules if existing else [])
 
 
-def _deployment(planned: Planned, existing: DeploymentResponse | None) -> RunnerDeployment:
+def _deployment(planned: PlannedDeployment, existing: DeploymentResponse | None) -> RunnerDeployment:
     flow: Flow[..., Any] = getattr(importlib.import_module(f"packline.flows.{planned.flow}"), planned.flow)
     parameters = dict(existing.parameters) if existing else {}
     description = None
@@ -56,7 +56,10 @@ def _deployment(planned: Planned, existing: DeploymentResponse | None) -> Runner
 
 
 async def _follow_recipe_schedule(
-    client: PrefectClient, deployment_id: UUID, planned: Planned, schedules: list[DeploymentSchedule]
+    client: PrefectClient,
+    deployment_id: UUID,
+    planned: PlannedDeployment,
+    schedules: list[DeploymentSchedule],
 ) -> None:
     current = next((schedule for schedule in schedules if schedule.slug == _RECIPE_SLUG), None)
     if planned.cron is None:

@@ -42,7 +42,7 @@ _ADVICE = re.compile(
 )
 
 
-def in_form_words(message: str, parameters: Mapping[str, Any], report: Mapping[str, Any]) -> str:
+def reword_for_form(message: str, parameters: Mapping[str, Any], report: Mapping[str, Any]) -> str:
     """Whatever the run was given or has found, such as a path or a class, stays as it is."""
     found = {key: part for key, part in report.items() if key not in ("error", "problems", "warnings")}
     names = [

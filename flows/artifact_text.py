@@ -4,10 +4,10 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from packline.core.own_files import PAGE, REPORT, own_file
-from packline.core.wording import counted, printable
-from packline.report.changes import changes_sentence
-from packline.report.model import Report, total_of
+from packline.core.messages import escape_unprintable, format_count
+from packline.core.own_files import PAGE, REPORT, find_own_file
+from packline.report.changes import describe_changes
+from packline.report.model import Report, read_total
 
 MOST_ROWS = 100
 _MOST_NOTES = 10
@@ -31,14 +31,14 @@ _USER = re.compile(r"(://?)([^\s/]*:\S*|[^\s/]*)@")
 _QUERY = re.compile(r"(:/[^\s?]*)\?\S*=\S*")
 
 
-def shown(text: object) -> str:
+def sanitize_text(text: object) -> str:
     """One line that any server takes, with no password or signature in its URLs."""
-    return printable(_QUERY.sub(r"\1", _USER.sub(r"\1", str(text))))
+    return escape_unprintable(_QUERY.sub(r"\1", _USER.sub(r"\1", str(text))))
 
 
 def code(text: object, longest: int = _LONGEST_NOTE) -> str:
     """A code span, the one place in Markdown where nothing turns into markup, a link or HTML."""
-    line = shown(text)
+    line = sanitize_text(text)
     if len(line) > longest:
         line = f"{line[: longest // 2]}…{line[-longest // 2 :]}"
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
@@ -47,8 +47,8 @@ def code(text: object, longest: int = _LONGEST_NOTE) -> str:
 
 def key_of(output: str) -> str:
     """What the keys of one output's artifacts start with. Prefect allows letters, digits and dashes."""
-    words = re.findall("[a-z0-9]+", shown(output).rpartition("/")[2].lower()[:40])
-    return "-".join([*words, hashlib.sha256(shown(output).encode()).hexdigest()[:8]])
+    words = re.findall("[a-z0-9]+", sanitize_text(output).rpartition("/")[2].lower()[:40])
+    return "-".join([*words, hashlib.sha256(sanitize_text(output).encode()).hexdigest()[:8]])
 
 
 def _cell(text: object) -> str:
@@ -71,25 +71,25 @@ def _counts(report: Report) -> dict[str, int]:
 def summary_line(report: Report) -> str:
     counts = ", ".join(f"{count:,} {name}" for name, count in _counts(report).items())
     splits = ", ".join(
-        f"{title} has {counted(split['records'], 'record')}" for title, split in report["splits"].items()
+        f"{title} has {format_count(split['records'], 'record')}" for title, split in report["splits"].items()
     )
     parts = filter(None, [counts, splits, f"{report.get('seconds', 0):,.1f} s"])
-    return shown(f"Summary: {'; '.join(parts)}.")
+    return sanitize_text(f"Summary: {'; '.join(parts)}.")
 
 
-def restored_line(report: Report, plain: Callable[[str], str] = shown) -> str | None:
+def restored_line(report: Report, plain: Callable[[str], str] = sanitize_text) -> str | None:
     if not (total := report.get("restored", {}).get("total")):
         return None
     examples = report["restored"]["examples"][:_MOST_NOTES]
     lead = ", such as" if total > len(examples) else ":"
-    return f"Restored {counted(total, 'key')}{lead} {', '.join(map(plain, examples))}."
+    return f"Restored {format_count(total, 'key')}{lead} {', '.join(map(plain, examples))}."
 
 
-def rejects_line(report: Report, plain: Callable[[str], str] = shown) -> str:
-    file = report.get("rejected_file") or own_file(report["output"], REPORT)
-    line = f"Rejected {counted(total_of(report, 'rejected'), 'item')}, all listed in {plain(file)}."
+def rejects_line(report: Report, plain: Callable[[str], str] = sanitize_text) -> str:
+    file = report.get("rejected_file") or find_own_file(report["output"], REPORT)
+    line = f"Rejected {format_count(read_total(report, 'rejected'), 'item')}, all listed in {plain(file)}."
     if unread := report.get("unread"):
-        line += f" There may be more: the run stopped with {counted(unread, 'item')} never looked at."
+        line += f" There may be more: the run stopped with {format_count(unread, 'item')} never looked at."
     return line
 
 
@@ -102,7 +102,7 @@ def summary(report: Report, notes: Sequence[str] = ()) -> str:
     parts += map(code, notes[:_MOST_NOTES])
     if restored := restored_line(report, _cell):
         parts.append(restored)
-    if changes := changes_sentence(report):
+    if changes := describe_changes(report):
         parts.append(code(changes))
     if counts := _counts(report):
         parts.append(_table([name.title() for name in counts], [[f"{n:,}" for n in counts.values()]]))
@@ -110,7 +110,7 @@ def summary(report: Report, notes: Sequence[str] = ()) -> str:
         rows = (
             [
                 _cell(title),
-                *(f"{n:,}" for n in (s["records"], total_of(s, "missing"), total_of(s, "damaged"))),
+                *(f"{n:,}" for n in (s["records"], read_total(s, "missing"), read_total(s, "damaged"))),
             ]
             for title, s in splits
         )
@@ -119,7 +119,7 @@ def summary(report: Report, notes: Sequence[str] = ()) -> str:
         others = [one for one in report.get(f"{kind}s", []) if one not in report.get("error", "")]
         parts += [f"{kind.title()}: {code(one)}" for one in others[:_MOST_NOTES]]
     if "found" in report:  # a pack or a repair that came as far as its report
-        parts.append(f"The whole report is {code(own_file(report['output'], PAGE))}.")
+        parts.append(f"The whole report is {code(find_own_file(report['output'], PAGE))}.")
     if "seconds" in report:
         parts.append(f"It took {report['seconds']:,.1f} s.")
     return "\n\n".join(parts)
@@ -133,7 +133,7 @@ def rejects(report: Report) -> str | None:
         for reject in report["rejected"][:MOST_ROWS]
     ]
     lead = rejects_line(report, code)
-    if len(rows) < total_of(report, "rejected"):
+    if len(rows) < read_total(report, "rejected"):
         lead += f" These are the first {len(rows)}."
     return f"{lead}\n\n{_table(['Item', 'Reason', 'Detail'], rows)}"
 
@@ -146,10 +146,10 @@ def _key_lists(report: Report) -> Iterator[str]:
     for title, split in report.get("splits", {}).items():
         for kind in ("missing", "damaged"):
             if keys := split.get(kind, [])[:MOST_ROWS]:
-                total = total_of(split, kind)
+                total = read_total(split, kind)
                 file = split.get(f"{kind}_file")
                 cut = f" These are the first {len(keys)}{f': all are in {code(file)}' if file else ''}."
                 yield (
-                    f"{code(title)} has {counted(total, f'{kind} key')}.{cut if len(keys) < total else ''}\n\n"
+                    f"{code(title)} has {format_count(total, f'{kind} key')}.{cut if len(keys) < total else ''}\n\n"
                     + ", ".join(code(key, _LONGEST_CELL) for key in keys)
                 )

@@ -12,14 +12,14 @@ from prefect.utilities.annotations import opaque
 from packline.core.errors import DataError
 from packline.flows.ordered_submit import submit_in_order
 from packline.flows.shard_writes import ShardWrites
-from packline.pipeline.chunk_file import ChunkLost, remove_chunk
-from packline.pipeline.chunks import Chunk, cut, has_room
-from packline.pipeline.resize import Resized
+from packline.pipeline.resize.chunk_file import ChunkLost, remove_chunk
+from packline.pipeline.resize.chunks import Chunk, cut_chunks, has_room
+from packline.pipeline.resize.worker import ResizeReceipt
 from packline.pipeline.run import Run
-from packline.pipeline.run_report import stopped, too_many_rejects
-from packline.pipeline.serialize import first_receipt
+from packline.pipeline.scan.run_report import report_stop, report_too_many_rejects
+from packline.pipeline.serialize.writer import first_receipt
 from packline.pipeline.stage_results import Built, Plan
-from packline.pipeline.staging import StagedStore, StagingBroken
+from packline.pipeline.staging import StagedStore, StagingDamaged
 from packline.tasks.deduplicate import deduplicate
 from packline.tasks.policy import drop_unsafe_results, storage_at
 from packline.tasks.resize import resize
@@ -36,7 +36,7 @@ class _Attempt:
         self._argument: Any = opaque(store)
         self._receipt = first_receipt(store.entry.token)
         self.decoded = self.rejected = 0
-        self._first: PrefectFuture[Resized] | None = None
+        self._first: PrefectFuture[ResizeReceipt] | None = None
         self._first_seconds: float | None = None
         self.broken: DataError | None = None
         drop_unsafe_results(store.folder.cache)
@@ -44,7 +44,7 @@ class _Attempt:
         self._serialize = serialize.with_options(result_storage=storage_at(store.folder.cache))
         self._shards = ShardWrites(run, store) if store.is_sharded else None
 
-    def start(self, chunk: Chunk) -> PrefectFuture[Resized]:
+    def start(self, chunk: Chunk) -> PrefectFuture[ResizeReceipt]:
         future = submit_in_order(self._resize, self._run, self._argument, chunk)
         self._first = self._first or future
         return future
@@ -55,7 +55,7 @@ class _Attempt:
             self._first_seconds = self._first.result()["milliseconds"] / 1000
         return self._first_seconds
 
-    def finish(self, chunk: Chunk, future: PrefectFuture[Resized]) -> None:
+    def finish(self, chunk: Chunk, future: PrefectFuture[ResizeReceipt]) -> None:
         resized = future.result()
         if future.state.name != "Cached":
             self.decoded += resized["decoded"]
@@ -77,7 +77,7 @@ class _Attempt:
         self.rejected += resized["rejected"]
         self._run.progress.advance(chunk.stop - chunk.start)
 
-    def _resize_again(self, chunk: Chunk) -> Resized:
+    def _resize_again(self, chunk: Chunk) -> ResizeReceipt:
         resized = self._resize.with_options(refresh_cache=True)(self._run, self._argument, chunk)
         self.decoded += resized["decoded"]
         return resized
@@ -86,7 +86,7 @@ class _Attempt:
     def _noting_breakage(self) -> Iterator[None]:
         try:
             yield
-        except (ChunkLost, StagingBroken) as error:
+        except (ChunkLost, StagingDamaged) as error:
             self.broken = self.broken or error
 
     def write_rest(self) -> None:
@@ -120,7 +120,7 @@ def _build_whole(run: Run, built: Built, stores: Sequence[StagedStore]) -> Built
             run.destination.gather_shards(one.store.entry.token)
         built, broken = _build(run, built, [one.store.begun_again() for one in broken])
     if broken:
-        raise stopped(run, built, str(broken[0].broken))
+        raise report_stop(run, built, str(broken[0].broken))
     return built
 
 
@@ -128,7 +128,7 @@ def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Buil
     run.progress.begin("resize", sum(store.items for store in stores))
     attempts = [_Attempt(run, store) for store in stores]
     # A bounded number of chunks is in flight, so they take little room beside the store.
-    in_flight: deque[tuple[_Attempt, Chunk, PrefectFuture[Resized]]] = deque()
+    in_flight: deque[tuple[_Attempt, Chunk, PrefectFuture[ResizeReceipt]]] = deque()
 
     def so_far() -> Built:
         return reduce(
@@ -140,7 +140,7 @@ def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Buil
         one.finish(chunk, future)
 
     for one in attempts:
-        for chunk in cut(one.store, one.seconds_of_first):
+        for chunk in cut_chunks(one.store, one.seconds_of_first):
             if one.broken or so_far().has_too_many_rejects:
                 break
             in_flight.append((one, chunk, one.start(chunk)))
@@ -151,7 +151,7 @@ def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Buil
     for one in attempts:
         one.write_rest()
     if so_far().has_too_many_rejects:
-        raise too_many_rejects(run, so_far())
+        raise report_too_many_rejects(run, so_far())
     for one in attempts:
         one.verify()
     return so_far(), [one for one in attempts if one.broken]

@@ -3,17 +3,17 @@
 from prefect import flow
 
 from packline.core.recipe.model import RunSettings
-from packline.flows.lifecycle import failing_with_reason, recorded_as_text
+from packline.flows.lifecycle import fail_with_reason, sanitize_parameters
 from packline.flows.repair import repair_output
 from packline.flows.run_artifacts import current_reporter
-from packline.report.model import Report, failure
+from packline.report.model import Report, make_failure
 from packline.storage.paths import full_path
 from packline.tasks.scan import audit
 
 
-@recorded_as_text
+@sanitize_parameters
 @flow(name="check")
-@failing_with_reason
+@fail_with_reason
 def check(output: str = "packed/coco", deep: bool = False, repair: bool = False, source: str = "") -> Report:
     """Verify every record of an output, and repair it if asked.
 
@@ -29,6 +29,6 @@ def check(output: str = "packed/coco", deep: bool = False, repair: bool = False,
     if report["ok"]:
         return report
     if not repair:
-        raise failure(report)
+        raise make_failure(report)
     reporter.list_faults(report)
     return repair_output(output, [], [], source or None, RunSettings())

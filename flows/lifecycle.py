@@ -17,19 +17,19 @@ from packline.core.errors import PacklineError
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.model import RunSettings
 from packline.dataset.destination import Destination
-from packline.flows.artifact_text import shown
-from packline.flows.pasted_paths import with_paths_trimmed
+from packline.flows.artifact_text import sanitize_text
+from packline.flows.pasted_paths import trim_pasted_paths
 from packline.flows.run_artifacts import current_reporter, reporting
 from packline.pipeline.run import Run, open_run
 from packline.report.model import Report
-from packline.server.flow_call import hand_over
+from packline.server.flow_call import return_to_caller
 from packline.server.prefect_internals import record_parameters_as
 from packline.server.settings import without_needless_certificates
 
 P = ParamSpec("P")
 
 
-def recorded_as_text(flow: Flow[P, Any]) -> Flow[P, Any]:
+def sanitize_parameters(flow: Flow[P, Any]) -> Flow[P, Any]:
     """Prefect sends a call's parameters to the server, which takes only UTF-8 and should see no password."""
     # Prefect's own way to plain values would load FastAPI.
     record_parameters_as(
@@ -43,23 +43,23 @@ def _as_text(value: Any) -> Any:
         return {_as_text(key): _as_text(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [_as_text(inner) for inner in value]
-    return shown(value) if isinstance(value, str) else value
+    return sanitize_text(value) if isinstance(value, str) else value
 
 
-def failing_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
+def fail_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
     """End the run Failed with the error's one sentence as its message, which automations can alert on."""
 
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> Any:
-        parameters = with_paths_trimmed(inspect.signature(body).bind(*args, **kwargs).arguments)
+        parameters = trim_pasted_paths(inspect.signature(body).bind(*args, **kwargs).arguments)
         with without_needless_certificates(), reporting() as reporter:
             try:
                 with _caching_at_once(), translate_os_errors():
                     report = body(**parameters)  # type: ignore[call-arg]
             except PacklineError as error:
-                hand_over(error)
+                return_to_caller(error)
                 return Failed(message=reporter.fail(error), data=error)
-            hand_over(report)
+            return_to_caller(report)
             reporter.conclude(report)
             return report
 
@@ -78,7 +78,9 @@ def _is_deployed() -> bool:
 
 
 @contextmanager
-def opened(destination: Destination, settings: RunSettings, source: str | None = None) -> Iterator[Run]:
+def open_flow_run(
+    destination: Destination, settings: RunSettings, source: str | None = None
+) -> Iterator[Run]:
     """A deployment's run waits its turn for the output. A person's is told at once that it is taken."""
     reporter = current_reporter()
     reporter.is_about(destination.name)

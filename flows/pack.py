@@ -11,10 +11,10 @@ from typing import Any
 from prefect import flow, get_run_logger
 
 from packline.core.recipe.loading import load_request
-from packline.flows.artifact_text import shown
+from packline.flows.artifact_text import sanitize_text
 from packline.flows.build import build
-from packline.flows.lifecycle import failing_with_reason, opened, recorded_as_text
-from packline.pipeline.destinations import destination_of
+from packline.flows.lifecycle import fail_with_reason, open_flow_run, sanitize_parameters
+from packline.pipeline.destinations import open_destination
 from packline.pipeline.resolve import resolve
 from packline.report.model import Report
 from packline.tasks.discover import discover
@@ -24,9 +24,9 @@ from packline.tasks.split import split
 
 
 # No parameter is optional with None: a schedule made in the UI would set it to None, and so drop the recipe.
-@recorded_as_text
+@sanitize_parameters
 @flow(name="pack")
-@failing_with_reason
+@fail_with_reason
 def pack(
     recipe: str = "",
     source: str = "",
@@ -45,8 +45,8 @@ def pack(
     """
     request = load_request(recipe, source, output, overrides)
     settings = resolve(request)
-    get_run_logger().info("Source: %s (%s)", shown(settings.source.path), settings.source.kind)
-    with opened(destination_of(settings), settings.run, settings.source.path) as run:
+    get_run_logger().info("Source: %s (%s)", sanitize_text(settings.source.path), settings.source.kind)
+    with open_flow_run(open_destination(settings), settings.run, settings.source.path) as run:
         settings, listing = discover(run, request, settings, overwrite)
         plan = split(run, settings, listing, overwrite)
         built = build(run, plan)  # resize, serialize, verify

@@ -16,14 +16,14 @@ _PATHS = (
 )
 
 
-def with_paths_trimmed(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def trim_pasted_paths(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A flow's parameters. A path stays as it is if something has that very name."""
     return {name: _trimmed(name, value) for name, value in parameters.items()}
 
 
 def _trimmed(name: str, value: Any) -> Any:
     if name == "overrides":
-        return with_paths_trimmed(value)
+        return trim_pasted_paths(value)
     if name in _PATHS and isinstance(value, str):
         return value if os.path.lexists(os.path.expanduser(os.path.expandvars(value))) else value.strip()
     return value

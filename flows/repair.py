@@ -8,9 +8,9 @@ from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import RunSettings
 from packline.core.steps import StepCode
 from packline.flows.build import build
-from packline.flows.lifecycle import failing_with_reason, opened, recorded_as_text
-from packline.pipeline.destinations import destination_to_repair
-from packline.pipeline.resolve import code_of, repair_settings
+from packline.flows.lifecycle import fail_with_reason, open_flow_run, sanitize_parameters
+from packline.pipeline.destinations import find_repair_destination
+from packline.pipeline.resolve import find_step_code, resolve_repair_settings
 from packline.report.model import Report
 from packline.tasks.diagnose import diagnose
 from packline.tasks.publish import publish
@@ -25,17 +25,17 @@ def repair_output(
     settings: RunSettings,
     code: tuple[StepCode, ...] = (),
 ) -> Report:
-    destination, names = destination_to_repair(output, splits, source, settings)
-    with opened(destination, settings) as run:
+    destination, names = find_repair_destination(output, splits, source, settings)
+    with open_flow_run(destination, settings) as run:
         plan = diagnose(run, names, indices, source, code)
         built = build(run, plan)  # resize, serialize, verify
         published = publish(run, built)
         return scan(run, published)
 
 
-@recorded_as_text
+@sanitize_parameters
 @flow(name="repair")
-@failing_with_reason
+@fail_with_reason
 def repair(
     output: str,
     indices: list[int] | None = None,
@@ -54,5 +54,5 @@ def repair(
         recipe: A recipe whose run section and steps apply. The rest comes from the output itself.
         overrides: Keys of the run section and their values, such as {"run.workers": 4}.
     """
-    settings, code = repair_settings(recipe, overrides), code_of(load_recipe(recipe, {}))
+    settings, code = resolve_repair_settings(recipe, overrides), find_step_code(load_recipe(recipe, {}))
     return repair_output(output, indices or [], splits or [], source, settings, code)

@@ -15,14 +15,14 @@ from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
 from packline.core.errors import PacklineError
-from packline.core.progress import WARNING, Watcher, current_watcher, watched_by
-from packline.core.wording import counted
+from packline.core.messages import format_count
+from packline.core.progress import WARNING, ProgressListener, current_listener, report_progress_to
 from packline.flows import artifact_text as text
-from packline.flows.advice import in_form_words
+from packline.flows.advice import reword_for_form
 from packline.report.model import Report
 from packline.server.connection import on_private_server
-from packline.server.patience import renew_patience
 from packline.server.settings import changed_settings
+from packline.server.timeout import reset_timeout
 
 _UPDATE_SECONDS = 3
 _MOST_WARNINGS = 10
@@ -30,10 +30,10 @@ _MOST_WARNINGS = 10
 _BAR_ENDS = {"resize": 95, "verify": 99}
 
 
-class RunReporter(Watcher):
+class RunReporter(ProgressListener):
     """Passes progress on to `outer`, which may be the terminal's bar."""
 
-    def __init__(self, outer: Watcher) -> None:
+    def __init__(self, outer: ProgressListener) -> None:
         self._outer = outer
         self._log = get_run_logger()
         self._has_readers = not on_private_server()
@@ -64,7 +64,7 @@ class RunReporter(Watcher):
         if self._output is not None:
             return
         self._output = output
-        self._log.info("Output: %s", text.shown(output))
+        self._log.info("Output: %s", text.sanitize_text(output))
         if self._has_readers:
             self._rename(output)
             self._sender.start()
@@ -78,7 +78,9 @@ class RunReporter(Watcher):
         self._outer.begin(stage, total)
         self._stage, self._done, self._total = stage, 0, total
         self._log.info(
-            "Stage %s%s", text.shown(stage), "" if total is None else f": {counted(total, 'item')}"
+            "Stage %s%s",
+            text.sanitize_text(stage),
+            "" if total is None else f": {format_count(total, 'item')}",
         )
 
     def advance(self, items: int) -> None:
@@ -93,17 +95,17 @@ class RunReporter(Watcher):
             self._warn(sentence.removeprefix(WARNING), {})
         else:
             self._notes.append(sentence)
-            self._log.info("%s", text.shown(sentence))
+            self._log.info("%s", text.sanitize_text(sentence))
 
     def _warn(self, warning: str, report: Report) -> None:
         """The report repeats the warnings that were given on the way."""
         if warning not in self._warnings:
             self._warnings[warning] = self._reworded(warning, report)
             if len(self._warnings) <= _MOST_WARNINGS:
-                self._log.warning("%s", text.shown(self._warnings[warning]))
+                self._log.warning("%s", text.sanitize_text(self._warnings[warning]))
 
     def _reworded(self, message: str, report: Report) -> str:
-        return message if self._form is None else in_form_words(message, self._form, report)
+        return message if self._form is None else reword_for_form(message, self._form, report)
 
     def list_faults(self, report: Report) -> None:
         self._publish("rejects", "The items that were left out", text.rejects(report))
@@ -115,7 +117,7 @@ class RunReporter(Watcher):
         problems = [self._reworded(problem, report) for problem in report.get("problems", [])]
         message = self._reworded(report["error"], report)
         self.conclude(report | {"error": message, "problems": problems})
-        return text.shown(message)
+        return text.sanitize_text(message)
 
     def conclude(self, report: Report) -> None:
         self._ended.set()
@@ -130,7 +132,7 @@ class RunReporter(Watcher):
         if "splits" in report:
             self._log.info("%s", text.summary_line(report))
         if not report["ok"]:
-            self._log.error("%s", text.shown(report["error"]))
+            self._log.error("%s", text.sanitize_text(report["error"]))
         self.list_faults(report)
         whole = {"output": self._output, **report, "warnings": list(self._warnings.values())}
         self._publish("summary", "How the run ended", text.summary(whole, self._notes))
@@ -143,7 +145,7 @@ class RunReporter(Watcher):
 
     def _rename(self, output: str) -> None:
         """The name that the run was given stays in it: a person may have chosen it, or be looking for it."""
-        lead = text.shown("/".join(output.split("/")[-2:]))[-80:]
+        lead = text.sanitize_text("/".join(output.split("/")[-2:]))[-80:]
         with self._optional():
             if not flow_run.name.startswith(f"{lead} ("):  # as it does on a retry
                 with get_client(sync_client=True) as client:
@@ -151,7 +153,7 @@ class RunReporter(Watcher):
 
     def _send_until_ended(self) -> None:
         while not self._ended.wait(_UPDATE_SECONDS):
-            renew_patience()
+            reset_timeout()
             self._send_progress()
 
     def _send_progress(self, lead: str = "") -> None:
@@ -207,11 +209,11 @@ def current_reporter() -> RunReporter:
 def reporting() -> Iterator[RunReporter]:
     logging.getLogger("prefect.task_runs").addFilter(_is_worth_logging)
     logging.getLogger("prefect.flow_runs").addFilter(_is_not_a_repeat)
-    reporter = RunReporter(current_watcher())
+    reporter = RunReporter(current_listener())
     reporter.forget_earlier_tries()
     token = _reporter.set(reporter)
     try:
-        with watched_by(reporter):
+        with report_progress_to(reporter):
             yield reporter
     finally:
         _reporter.reset(token)
@@ -224,7 +226,7 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
         return True
     if _is_explained(record):
         return False
-    record.msg, record.args = text.shown(record.getMessage()), None
+    record.msg, record.args = text.sanitize_text(record.getMessage()), None
     return not record.msg.startswith(("Finished in state", "Crash detected"))
 
 

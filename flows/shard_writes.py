@@ -6,10 +6,10 @@ from prefect.futures import PrefectFuture
 from prefect.utilities.annotations import opaque
 
 from packline.flows.ordered_submit import submit_in_order
-from packline.pipeline.chunk_file import remove_chunk
-from packline.pipeline.chunks import Chunk, Piece
+from packline.pipeline.resize.chunk_file import remove_chunk
+from packline.pipeline.resize.chunks import Chunk, Piece
 from packline.pipeline.run import Run
-from packline.pipeline.serialize import Serialized
+from packline.pipeline.serialize.writer import SerializeReceipt
 from packline.pipeline.staging import StagedStore
 from packline.tasks.policy import storage_at
 from packline.tasks.serialize import write
@@ -27,7 +27,7 @@ class ShardWrites:
         self._writes: deque[tuple[int, PrefectFuture[dict[str, int]]]] = deque()
         self._rank = self._shard = self._position = 0
 
-    def add(self, chunk: Chunk, checksum: str, receipt: Serialized) -> None:
+    def add(self, chunk: Chunk, checksum: str, receipt: SerializeReceipt) -> None:
         self._pieces.update(zip(chunk.pieces, checksum.split(), strict=True))
         if receipt["shard"] > self._shard:
             self._start(receipt["shard_rank"], receipt)
@@ -36,7 +36,7 @@ class ShardWrites:
         while len(self._writes) > min(self._run.width, _MOST_WRITES):
             self._finish_oldest()
 
-    def finish(self, receipt: Serialized) -> None:
+    def finish(self, receipt: SerializeReceipt) -> None:
         """Write the last shard as far as it goes. Its chunks stay, in case a later run fills it further."""
         if self._pieces:
             self._start(max(piece.stop for piece in self._pieces), receipt)
@@ -46,7 +46,7 @@ class ShardWrites:
         while self._writes:
             self._finish_oldest()
 
-    def _start(self, stop: int, receipt: Serialized) -> None:
+    def _start(self, stop: int, receipt: SerializeReceipt) -> None:
         needed = {
             piece.start: checksum for piece, checksum in self._pieces.items() if piece.stop > self._rank
         }

@@ -11,14 +11,14 @@ from typing import Any
 from packline.core.errors import UsageError
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import as_overrides, load_request
-from packline.flows.pasted_paths import with_paths_trimmed
-from packline.pipeline.early_renders import begin_early_renders
-from packline.pipeline.resolve import repair_settings, resolve
-from packline.pipeline.run import WORKERS_MODULES
+from packline.flows.pasted_paths import trim_pasted_paths
+from packline.pipeline.resize.early_start import begin_early_renders
+from packline.pipeline.resolve import resolve, resolve_repair_settings
+from packline.pipeline.run import PRELOADED_MODULES
 from packline.report.model import Report
 from packline.server.flow_call import call_flow
 from packline.server.quiet import quiet_environment
-from packline.workers.fork_server import head_start
+from packline.workers.fork_server import prestart_fork_server
 
 StrPath = str | os.PathLike[str]
 
@@ -38,12 +38,12 @@ def launch_pack(
     overrides = _plain(overrides)
     paths = {"recipe": recipe, "source": source, "output": output}
     given = {name: "" if path is None else os.fspath(path) for name, path in paths.items()}
-    request = with_paths_trimmed({**given, "overrides": overrides})
+    request = trim_pasted_paths({**given, "overrides": overrides})
 
     def prepare() -> None:
         with translate_os_errors():
             settings = resolve(load_request(**request))
-        forks = early.enter_context(head_start(WORKERS_MODULES))
+        forks = early.enter_context(prestart_fork_server(PRELOADED_MODULES))
         if "prefect" not in sys.modules:
             begin_early_renders(forks, settings)
 
@@ -81,13 +81,13 @@ def launch_repair(
     recipe: str | None,
     overrides: Mapping[str, Any],
 ) -> Report:
-    from packline.pipeline.destinations import destination_to_repair
+    from packline.pipeline.destinations import find_repair_destination
 
     given = {"output": output, "source": source, "recipe": recipe or "", "overrides": overrides}
-    request = with_paths_trimmed(given)
+    request = trim_pasted_paths(given)
     with translate_os_errors():
-        settings = repair_settings(request["recipe"], request["overrides"])
-        destination_to_repair(request["output"], splits, request["source"], settings)
+        settings = resolve_repair_settings(request["recipe"], request["overrides"])
+        find_repair_destination(request["output"], splits, request["source"], settings)
 
     def start() -> Any:
         from packline.flows.repair import repair

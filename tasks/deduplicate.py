@@ -3,7 +3,7 @@
 from prefect import task
 
 from packline.core.os_errors import translate_os_errors
-from packline.pipeline.deduplicate import stores_to_rebuild
+from packline.pipeline.deduplicate import restage_without_duplicates
 from packline.pipeline.run import Run
 from packline.pipeline.stage_results import Built
 from packline.pipeline.staging import StagedStore
@@ -14,4 +14,4 @@ from packline.tasks.policy import UNCACHED
 @task(task_run_name="deduplicate", **{**UNCACHED, "retries": 0})
 @translate_os_errors()
 def deduplicate(run: Run, built: Built) -> tuple[Built, list[StagedStore]]:
-    return stores_to_rebuild(run, built)
+    return restage_without_duplicates(run, built)

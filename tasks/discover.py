@@ -4,7 +4,7 @@ from prefect import task
 
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.model import Recipe, ResolvedRecipe
-from packline.pipeline.discover import discover_source
+from packline.pipeline.discover.list_source import discover_source
 from packline.pipeline.run import Run
 from packline.sources.listing import Listing
 from packline.tasks.policy import UNCACHED

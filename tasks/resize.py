@@ -6,10 +6,10 @@ from typing import Any
 from prefect import task
 
 from packline.core.os_errors import translate_os_errors
-from packline.pipeline.chunks import Chunk
-from packline.pipeline.resize import Resized
+from packline.pipeline.resize.chunks import Chunk
+from packline.pipeline.resize.dispatch import queue_chunk
+from packline.pipeline.resize.worker import ResizeReceipt
 from packline.pipeline.run import Run
-from packline.pipeline.spreading import queue_chunk
 from packline.pipeline.staging import StagedStore
 from packline.tasks.policy import CACHED
 
@@ -22,7 +22,7 @@ def _key(context: Any, parameters: dict[str, Any]) -> str:
 
 @task(task_run_name="resize {store.name} {chunk}", cache_key_fn=_key, **CACHED)
 @translate_os_errors()
-def resize(run: Run, store: StagedStore, chunk: Chunk, queued: Event | None = None) -> Resized:
+def resize(run: Run, store: StagedStore, chunk: Chunk, queued: Event | None = None) -> ResizeReceipt:
     wait = queue_chunk(run, store, chunk)
     if queued:
         queued.set()

@@ -2,11 +2,11 @@
 
 from prefect import task
 
+from packline.commands.check import check_output, update_page_verdict
 from packline.core.os_errors import translate_os_errors
 from packline.dataset.key_checks import Depth
-from packline.pipeline.check import check_output, note_on_page
 from packline.pipeline.run import Run
-from packline.pipeline.scan import scan_published
+from packline.pipeline.scan.published_stores import scan_published
 from packline.pipeline.stage_results import Published
 from packline.report.model import Report
 from packline.tasks.policy import UNCACHED
@@ -21,5 +21,5 @@ def scan(run: Run, published: Published) -> Report:
 @task(task_run_name="verify", **UNCACHED)
 def audit(output: str, deep: bool) -> Report:
     report = check_output(output, Depth.DEEP if deep else Depth.VERIFY)
-    note_on_page(report)
+    update_page_verdict(report)
     return report

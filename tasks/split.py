@@ -4,8 +4,8 @@ from prefect import task
 
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.model import ResolvedRecipe
-from packline.pipeline.plan import plan_pack
 from packline.pipeline.run import Run
+from packline.pipeline.split.plan import plan_pack
 from packline.pipeline.stage_results import Plan
 from packline.sources.listing import Listing
 from packline.tasks.policy import UNCACHED

@@ -39,5 +39,5 @@ def test_a_toy_source_packs_into_a_toy_format_and_is_repaired(server, tmp_path, 
 
 
 def test_workers_start_without_prefect():
-    code = "import sys, packline.pipeline.resize, packline.imaging.render; sys.exit('prefect' in sys.modules)"
+    code = "import sys, packline.pipeline.resize.worker, packline.imaging.render; sys.exit('prefect' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

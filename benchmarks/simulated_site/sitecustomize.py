@@ -10,7 +10,7 @@ from typing import Any
 if "packline.workers.child" in sys.orig_argv:
     sys.path.append(sys.orig_argv[4])
     from packline.imaging import render
-    from packline.pipeline import resize
+    from packline.pipeline.resize import worker as resize
 
     _real, _first = render.render, list[Any]()
 

@@ -104,7 +104,7 @@ def pack(
     if more_sources:
         source_or_recipe, overrides["source.path"] = None, [source_or_recipe, *more_sources]
     if dry_run:
-        from packline.pipeline import estimate as previewing
+        from packline.commands import dry_run as previewing
 
         return previewing.dry_run(source_or_recipe, source, output, overrides)
     from packline.launch import launch_pack
@@ -131,7 +131,7 @@ def init(
         output: The recipe to write. By default recipe.yaml.
         overwrite: Replace that file if it exists.
     """
-    from packline.pipeline.propose_recipe import write_recipe
+    from packline.commands.init import write_recipe
 
     say(write_recipe(source, output, overwrite=overwrite))
     say(f"Wrote {output}. Look it over, then run: packline pack {shlex.quote(str(output))}")
@@ -148,8 +148,8 @@ def scan(output: str, /, *, json: Json = False) -> Report:
     Args:
         output: An output folder, or a store that anyone wrote.
     """
+    from packline.commands.check import check_output
     from packline.dataset.key_checks import Depth
-    from packline.pipeline.check import check_output
 
     return check_output(output, Depth.SCAN)
 
@@ -167,8 +167,8 @@ def verify(output: str, /, *, deep: bool = False, json: Json = False) -> Report:
         output: An output folder, or a store that anyone wrote. That has no checksums, so it is decoded.
         deep: Decode every record too.
     """
+    from packline.commands.check import check_output
     from packline.dataset.key_checks import Depth
-    from packline.pipeline.check import check_output
 
     return check_output(output, Depth.DEEP if deep else Depth.VERIFY)
 
@@ -227,7 +227,7 @@ def inspect(
         plot: Draw the first records into this PNG file.
         html: Write a page that shows the data, like a pack's report.html, into this file.
     """
-    from packline.pipeline.inspect import inspect_output
+    from packline.commands.inspect import inspect_output
 
     report = inspect_output(output)
     if plot:
@@ -235,9 +235,9 @@ def inspect(
 
         plot_records(output, plot)
     if html:
-        from packline.pipeline.inspect_page import write_page_for
+        from packline.commands.inspect_page import write_page
 
-        write_page_for(output, html)
+        write_page(output, html)
     return report
 
 

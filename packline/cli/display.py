@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from packline.core.own_files import PAGE, own_file
-from packline.core.progress import WARNING, Watcher, watched_by
-from packline.core.wording import counted, printable
-from packline.report.changes import changes_sentence
-from packline.report.model import Report, total_of
-from packline.report.reading import reading_sentence
+from packline.core.messages import escape_unprintable, format_count
+from packline.core.own_files import PAGE, find_own_file
+from packline.core.progress import WARNING, ProgressListener, report_progress_to
+from packline.report.changes import describe_changes
+from packline.report.model import Report, read_total
+from packline.report.reading import describe_reading
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -20,10 +20,10 @@ _MOST_LINES = 10
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr)
+    print(escape_unprintable(line), file=sys.stderr)
 
 
-class _Terminal(Watcher):
+class _Terminal(ProgressListener):
     def __init__(self, said: set[str]) -> None:
         self.bar: Progress | None = None
         self._said = said
@@ -73,7 +73,7 @@ def progress_bar(said: set[str]) -> Iterator[None]:
     """Notes are shown at once, and added to `said`."""
     watcher = _Terminal(said)
     try:
-        with watched_by(watcher):
+        with report_progress_to(watcher):
             yield
     finally:
         if watcher.bar:
@@ -108,11 +108,11 @@ def _size(size: int) -> str:
 
 
 def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
-    if "reading" in report and (sentence := reading_sentence(report["reading"])) not in said:
+    if "reading" in report and (sentence := describe_reading(report["reading"])) not in said:
         yield sentence
     if "kind" in report:
-        strays = f", and ignored {counted(report['ignored'], 'other file')}" if report["ignored"] else ""
-        yield f"Found {counted(report['found'], 'item')} in {_short(report['source'])} ({report['kind']}){strays}."
+        strays = f", and ignored {format_count(report['ignored'], 'other file')}" if report["ignored"] else ""
+        yield f"Found {format_count(report['found'], 'item')} in {_short(report['source'])} ({report['kind']}){strays}."
     if "processed" in report:
         counts = {**report, "rejected": report["rejected_total"]}
         rare = [
@@ -128,11 +128,11 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
             yield f"  and more: see {report.get('rejected_file', 'report.json')}"
         if report.get("excluded_by"):
             yield f"Excluded {_by_reason(report['excluded_by'])}."
-        yield from filter(None, [changes_sentence(report)])
+        yield from filter(None, [describe_changes(report)])
         if (restored := report.get("restored")) and restored["total"] and report["ok"]:
-            yield f"Restored {counted(restored['total'], 'key')}, such as {', '.join(restored['examples'][:3])}."
-        if groups := total_of(report, "duplicates"):
-            yield f"Found {counted(groups, 'group')} of duplicates."
+            yield f"Restored {format_count(restored['total'], 'key')}, such as {', '.join(restored['examples'][:3])}."
+        if groups := read_total(report, "duplicates"):
+            yield f"Found {format_count(groups, 'group')} of duplicates."
     if report.get("splits"):
         yield f"{_short(report['output'])} ({report['format']})"
         for title, split in report["splits"].items():
@@ -140,20 +140,20 @@ def _lines(report: Report, said: Collection[str]) -> Iterator[str]:
     warnings = [WARNING + warning for warning in report.get("warnings", [])]
     yield from (warning for warning in warnings if warning not in said)
     if earlier := sum(warning in said for warning in warnings):
-        yield f"{WARNING}See the {counted(earlier, 'warning')} above on how the source was read."
+        yield f"{WARNING}See the {format_count(earlier, 'warning')} above on how the source was read."
     yield from (f"Problem: {problem}" for problem in report.get("problems", [])[3 : 3 + _MOST_LINES])
     if not report["ok"]:
         yield f"Error: {report['error']}"
     elif "processed" in report:
         title = next(iter(report["splits"]))
-        yield f"See your data in {_short(own_file(report['output'], PAGE))}"
+        yield f"See your data in {_short(find_own_file(report['output'], PAGE))}"
         yield f"Verified. Read it with: data = packline.open({_short(report['output'])!r}, split={title!r})"
     elif estimate := report.get("estimate"):
         if estimate["excluded"]:
             yield f"It would exclude about {_by_reason(estimate['excluded_by'])}."
-        rejects = f", with about {counted(estimate['rejects'], 'reject')}" if estimate["rejects"] else ""
+        rejects = f", with about {format_count(estimate['rejects'], 'reject')}" if estimate["rejects"] else ""
         yield (
-            f"Going by {counted(estimate['sampled'], 'item')}, a first pack would take about "
+            f"Going by {format_count(estimate['sampled'], 'item')}, a first pack would take about "
             f"{_duration(estimate['seconds'])} and {_size(estimate['bytes'])}{rejects}. Nothing was written."
         )
     elif "seconds" in report:
@@ -165,15 +165,15 @@ def _by_reason(counts: Mapping[str, int]) -> str:
 
 
 def _split_lines(title: str, split: Report) -> Iterator[str]:
-    line = f"  {title}: {counted(split['records'], 'record')}"
+    line = f"  {title}: {format_count(split['records'], 'record')}"
     if split.get("sizes"):
         line += f" at {', '.join(map(str, split['sizes']))} px"
     yield line + (f", with {', '.join(split['fields'])}" if "fields" in split else "")
     if "mean" in split:
-        yield f"    mean {split['mean']}, std {split['std']}, of {counted(split['sampled'], 'record')}"
+        yield f"    mean {split['mean']}, std {split['std']}, of {format_count(split['sampled'], 'record')}"
     for kind in ("missing", "damaged"):
         if keys := split.get(kind):
             shown = keys[: 2 * _MOST_LINES]
-            rest = total_of(split, kind) - len(shown)
+            rest = read_total(split, kind) - len(shown)
             more = f", and {rest:,} more: see {split.get(f'{kind}_file', '--json')}" if rest else ""
             yield f"    {kind}: {', '.join(shown)}{more}"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import import_extra
 
 
@@ -11,8 +11,8 @@ def loader(dataset: Any, batch_size: int, workers: int = 0) -> Any:
     torch = import_extra("torch", "clip")
     batches = torch.utils.data.DataLoader(
         dataset,
-        batch_size=at_least(1, "batch_size", batch_size),
-        num_workers=at_least(0, "workers", workers),
+        batch_size=require_at_least(1, "batch_size", batch_size),
+        num_workers=require_at_least(0, "workers", workers),
         pin_memory=torch.cuda.is_available(),
         collate_fn=_collate,
     )

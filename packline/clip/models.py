@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
-from packline.core.wording import unknown
+from packline.core.messages import did_you_mean
 
 _RESOLUTIONS = {
     "RN50": 224,
@@ -24,7 +24,7 @@ def resolution(model: str | os.PathLike[str]) -> int:
         return known
     path = Path(name).expanduser()
     if path.suffix != ".json" and not path.is_file():
-        raise UsageError(unknown("model", name, _RESOLUTIONS))
+        raise UsageError(did_you_mean("model", name, _RESOLUTIONS))
     try:
         value = json.loads(path.read_bytes())["image_resolution"]
     except OSError as error:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from packline.clip.pixels import Pixels, decode, preprocess
 from packline.clip.tokens import Tokenize, Tokenizer, Tokens
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import DataError, UsageError
 from packline.formats import pickles
 from packline.formats.containers.lmdb import LmdbContainer, data_file, open_lmdb
@@ -25,7 +25,7 @@ class Images:
     """`(image id, float32 3xRxR)` in key order. A numeric id is an `int`."""
 
     def __init__(self, lmdb_folder: str | os.PathLike[str], resolution: int = 224) -> None:
-        self._resolution = at_least(1, "resolution", resolution)
+        self._resolution = require_at_least(1, "resolution", resolution)
         folder = Path(lmdb_folder).expanduser()
         self._images = _Pinned(folder / "imgs" if (folder / "imgs").is_dir() else folder)
         store = self._images.store()
@@ -62,7 +62,7 @@ class Pairs:
         resolution: int = 224,
         context_length: int = 24,
     ) -> None:
-        self._resolution = at_least(1, "resolution", resolution)
+        self._resolution = require_at_least(1, "resolution", resolution)
         folder = Path(split_folder).expanduser()
         self._images, self._pairs = _Pinned(folder / "imgs"), _Pinned(folder / "pairs")
         stated = self._pairs.count("num_samples")

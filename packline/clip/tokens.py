@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packline.clip.words import cleaned, words
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import DataError, UsageError, import_extra
 
 Tokens = NDArray[np.int64]
@@ -24,7 +24,7 @@ class Tokenize:
     """One text to one row. It pickles if a callable `tokenizer` does."""
 
     def __init__(self, tokenizer: Tokenizer, context_length: int) -> None:
-        self.length = at_least(2, "context_length", context_length)
+        self.length = require_at_least(2, "context_length", context_length)
         self._tokenizer = tokenizer if callable(tokenizer) else _WordPieces(_vocab_file(tokenizer))
 
     def __call__(self, text: object) -> Tokens:

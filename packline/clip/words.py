@@ -1,6 +1,6 @@
 """Text to words, by BERT's rules as Chinese-CLIP applies them.
 
-The `tokenizers` library has rules of its own: it drops private-use characters, lacks a block of ideographs,
+The `tokenizers` library has capabilities of its own: it drops private-use characters, lacks a block of ideographs,
 and goes by older Unicode tables. A model must get the tokens that it was trained on.
 """
 

@@ -13,20 +13,20 @@ from pathlib import Path
 
 from packline.compat.old_stores import Survey, checksums_in, first_unlike, survey
 from packline.core.errors import UsageError
-from packline.core.progress import current_watcher
+from packline.core.messages import format_count
+from packline.core.progress import current_listener
 from packline.core.recipe.model import ResolvedRecipe
-from packline.core.threads import concurrently
-from packline.core.wording import counted
+from packline.core.threads import thread_map
 from packline.dataset.index import CHECKSUM_BYTES, IndexRow, SourceInfo, writing_index
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import StoreRef
-from packline.formats import writer_class
+from packline.formats import load_writer
 from packline.formats.containers.lmdb import data_file
-from packline.pipeline.destinations import destination_of
-from packline.pipeline.discover import list_source
-from packline.pipeline.split import split_listing
-from packline.pipeline.store_plans import plan_store, store_name
+from packline.pipeline.destinations import open_destination
+from packline.pipeline.discover.list_source import list_source
+from packline.pipeline.split.assign import split_listing
+from packline.pipeline.split.store_plans import plan_store, store_name
 from packline.sources.listing import PlannedItem
 from packline.storage.disk import file_checksum, link_or_copy
 from packline.workers.cores import usable_cores
@@ -40,7 +40,7 @@ _NO_CHECKSUM = bytes(CHECKSUM_BYTES)
 
 def adopt(recipe: ResolvedRecipe, splits: Sequence[str], known_bad: Collection[int]) -> None:
     """Adopt all of these splits' stores that the manifest does not list, or none of them."""
-    destination = destination_of(recipe)
+    destination = open_destination(recipe)
     output, manifest = destination.output, destination.output.manifest()
     names = {split: store_name(recipe, split) for split in splits}
     paths = {
@@ -86,7 +86,7 @@ class _OldStore:
         wanted = split_listing(self._listing, _narrowed(recipe, split, None, None))[0][split]
         if self._found.reach > wanted:
             raise UsageError(
-                f"{self._path} has {counted(self._found.reach, 'record')}, and only {wanted:,} files fall in "
+                f"{self._path} has {format_count(self._found.reach, 'record')}, and only {wanted:,} files fall in "
                 f"{split}: restore the folder and the counts that it was made with, or move the store away."
             )
         self._count = max(self._found.reach, min(self._found.declared or 0, wanted))
@@ -115,13 +115,13 @@ class _OldStore:
             )
 
     def write_index(self) -> StoreEntry:
-        form, watcher = self._store.open(), current_watcher()
+        form, watcher = self._store.open(), current_listener()
         watcher.begin(f"adopt {self.name}", self._count)
         spans = [range(start, min(start + _RANGE, self._count)) for start in range(0, self._count, _RANGE)]
-        parts = concurrently(
+        parts = thread_map(
             lambda span: self._workers.run(checksums_in, self._store, span), spans, self._workers.size
         )
-        writer = writer_class(self._entry.format)(self._path, self._entry.options)
+        writer = load_writer(self._entry.format)(self._path, self._entry.options)
         is_whole = not form.count_key or self._found.declared == self._count
         with writing_index(self.index) as index:
             for span, sums in zip(spans, parts, strict=True):

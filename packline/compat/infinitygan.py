@@ -11,11 +11,11 @@ from packline.core.items import Item
 from packline.core.recipe.loading import load_request
 from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.output_folder import OutputFolder
-from packline.dataset.stores import IndexedStore, published
+from packline.dataset.stores import IndexedStore, list_published
 from packline.formats.numbered import InfinityGanWriter
 from packline.launch import launch_pack, launch_repair
 from packline.pipeline.resolve import resolve
-from packline.pipeline.store_plans import store_name
+from packline.pipeline.split.store_plans import store_name
 from packline.report.model import LONGEST_LIST, Report
 from packline.sources import open_source
 from packline.storage.urls import is_url
@@ -42,7 +42,7 @@ def prepare(
     wanted = _wanted(recipe, train_only)
 
     adopt(recipe, list(wanted), indices)
-    ours = published(output, output.manifest())
+    ours = list_published(output, output.manifest())
     stores = {split: ours[name] for split in wanted if (name := store_name(recipe, split)) in ours}
     packed = {split: _items_in(stores[split]) if split in stores else 0 for split in wanted}
     # A scan never shrinks a store, even where its folder has shrunk.

@@ -8,7 +8,7 @@ from typing import Any
 
 from packline.core.errors import UsageError
 from packline.core.recipe.yaml_file import read_yaml
-from packline.pipeline.resolve import root_for_host
+from packline.pipeline.resolve import find_host_root
 from packline.storage.paths import full_path
 
 _ENV_CONFIG = Path("env_config.py")
@@ -40,7 +40,7 @@ def read_config(path: str) -> dict[str, Any]:
         "resize.mode": "crop",
         "resize.size": number("train_params.data_size", 1),
     }
-    dataset, root = text("data_params.dataset"), root_for_host(_roots())
+    dataset, root = text("data_params.dataset"), find_host_root(_roots())
     if root is None and given("data_params.lmdb_root") is None:
         raise UsageError(
             f"Nothing says where to write: set data_params.lmdb_root in {path}, "

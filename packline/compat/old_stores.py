@@ -10,9 +10,9 @@ from packline.core.errors import DataError, Rejected, UsageError
 from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.digests import pixel_settings
 from packline.dataset.index import checksum
-from packline.dataset.ownership import name_taken
+from packline.dataset.ownership import name_taken_error
 from packline.dataset.stores import StoreRef
-from packline.formats import format_named
+from packline.formats import load_format
 from packline.formats.base import FormatReader, size_names
 from packline.formats.containers.lmdb import is_lmdb
 from packline.sources import open_source
@@ -37,12 +37,12 @@ def survey(marker: CrashMarker, path: Path, recipe: ResolvedRecipe) -> Survey:
         raise DataError(f"{path} is garbled, and reading it crashes: move it away.")
     marker.begin(0, timed=False)
     labels = size_names(recipe)
-    form = format_named(recipe.output.format).reader(path, {"labels": labels})
+    form = load_format(recipe.output.format).reader(path, {"labels": labels})
     suffix = getattr(form, "suffix", None)
     if suffix is None or len(labels) > 1 or path.is_symlink() or not path.is_dir():
-        raise name_taken(path)
+        raise name_taken_error(path)
     if is_lmdb(path) == bool(suffix):
-        raise name_taken(path)
+        raise name_taken_error(path)
     positions, digits = array("q"), None
     for key in form.container:
         if key == form.count_key:
@@ -57,7 +57,7 @@ def survey(marker: CrashMarker, path: Path, recipe: ResolvedRecipe) -> Survey:
         positions.append(int(number))
         digits = min(digits or len(number), len(number))
     if suffix and not positions:
-        raise name_taken(path)
+        raise name_taken_error(path)
     if len(set(positions)) < len(positions):
         raise UsageError(
             f"{path} mixes keys of several widths: move it away, or choose another dataset name."

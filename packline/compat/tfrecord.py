@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from packline.compat.tfrecord_inputs import Shards, readable, readable_layout
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import DataError, UsageError
 from packline.formats import pickles
 from packline.formats.tfrecord.example import decode, encode
@@ -155,8 +155,8 @@ class TfrReader:
         resample: bool = False,
         class_num: int = 2,
     ) -> None:
-        batch_size = at_least(1, "batch_size", batch_size)
-        repeat = None if repeat in (None, -1) else at_least(0, "repeat", repeat)
+        batch_size = require_at_least(1, "batch_size", batch_size)
+        repeat = None if repeat in (None, -1) else require_at_least(0, "repeat", repeat)
         shards = Shards(tfr_list)
         layout, records = _layout(layout_fn, shards.local), shards.records()
         if shuffle:

@@ -8,14 +8,14 @@ _LENGTHS = struct.Struct("<HQ")
 _START = b"\0packline parts\0"
 
 
-def packed(members: Mapping[str, bytes]) -> bytes:
+def pack_members(members: Mapping[str, bytes]) -> bytes:
     named = ((name.encode("utf-8", "surrogateescape"), data) for name, data in members.items())
     return b"".join(
         part for name, data in named for part in (_LENGTHS.pack(len(name), len(data)), name, data)
     )
 
 
-def unpacked(value: bytes) -> dict[str, bytes]:
+def unpack_members(value: bytes) -> dict[str, bytes]:
     members, stream = {}, io.BytesIO(value)
     while len(head := stream.read(_LENGTHS.size)) == _LENGTHS.size:
         name, data = (stream.read(min(length, len(value))) for length in _LENGTHS.unpack(head))
@@ -23,13 +23,13 @@ def unpacked(value: bytes) -> dict[str, bytes]:
     return members
 
 
-def bundled(image: bytes, parts: Mapping[str, bytes]) -> bytes:
+def join_bundle(image: bytes, parts: Mapping[str, bytes]) -> bytes:
     """With no parts, the image itself."""
-    return _START + packed({"image": image, **parts}) if parts else image
+    return _START + pack_members({"image": image, **parts}) if parts else image
 
 
-def unbundled(data: bytes) -> tuple[bytes, dict[str, bytes]]:
+def split_bundle(data: bytes) -> tuple[bytes, dict[str, bytes]]:
     if not data.startswith(_START):
         return data, {}
-    parts = unpacked(data[len(_START) :])
+    parts = unpack_members(data[len(_START) :])
     return parts.pop("image", b""), parts

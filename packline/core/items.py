@@ -42,14 +42,14 @@ class Text:
 
 
 @dataclass(frozen=True, slots=True)
-class Ignored:
+class IgnoredFiles:
     """Clutter: counted, not packed."""
 
     count: int = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Unread:
+class SkippedFile:
     """Files or members that are neither packed, nor used, nor known for clutter. They count as ignored.
 
     Those with the same words share a warning: "<why> (<count>, the first is <path>): <advice>."
@@ -62,8 +62,8 @@ class Unread:
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
-    """Something amiss in an item that is packed all the same. These share warnings as `Unread` does."""
+class ItemWarning:
+    """Something amiss in an item that is packed all the same. These share warnings as `SkippedFile` does."""
 
     path: str  # with its line, where it has one
     why: str
@@ -72,7 +72,7 @@ class Doubt:
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
+class SourceWarning:
     """Something the user should hear. It reaches the report's warnings."""
 
     message: str
@@ -86,7 +86,7 @@ class ArrayLayout:
 
 
 @dataclass(frozen=True, slots=True)
-class Declared:
+class FieldDeclaration:
     """Says what fields mean, before the items that have them. Any other field is text, a number or JSON."""
 
     types: Mapping[str, FieldType]
@@ -95,7 +95,9 @@ class Declared:
     skeletons: Skeletons = field(default_factory=dict)
 
 
-Listed = Item | Text | Ignored | Unread | Doubt | Notice | ArrayLayout | Declared
+ListingEntry = (
+    Item | Text | IgnoredFiles | SkippedFile | ItemWarning | SourceWarning | ArrayLayout | FieldDeclaration
+)
 
 
 @dataclass(frozen=True, slots=True)

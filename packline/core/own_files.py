@@ -13,7 +13,7 @@ REPORT_START = re.compile(rb'\s*\{\s*"ok"\s*:\s*(true|false)\s*,\s*"output"\s*:'
 PAGE_START = re.compile(rb'.{0,256}<meta name="generator" content="packline">', re.DOTALL)
 
 
-def own_file(output: str, name: str) -> str:
+def find_own_file(output: str, name: str) -> str:
     """Where a finished run has left one of these files. `output` is a path or a URL."""
     beside = f"{output}{SIDECAR}/{name}"
     return beside if os.path.exists(beside) else f"{output}/{name}"

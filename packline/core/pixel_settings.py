@@ -15,7 +15,7 @@ Icc = Literal["ignore", "srgb"]
 Alpha = Literal["white", "black", "drop", "keep"]
 
 
-def edges_of(size: int | str) -> tuple[int, int]:
+def parse_size(size: int | str) -> tuple[int, int]:
     """The width and height of `512` or of `512x384`."""
     width, _, height = str(size).partition("x")
     return int(width), int(height or width)

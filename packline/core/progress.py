@@ -9,7 +9,7 @@ from contextvars import ContextVar
 WARNING = "Warning: "
 
 
-class Watcher:
+class ProgressListener:
     """This one looks away."""
 
     def begin(self, stage: str, total: int | None = None) -> None:
@@ -22,10 +22,10 @@ class Watcher:
         """Something to know before the run ends. A warning starts with `WARNING`."""
 
 
-class Timeline(Watcher):
+class StageTimer(ProgressListener):
     """Notes when each stage begins, and passes everything on."""
 
-    def __init__(self, outer: Watcher) -> None:
+    def __init__(self, outer: ProgressListener) -> None:
         self._outer = outer
         self._started = time.monotonic()
         self._beginnings: list[tuple[str, float]] = []
@@ -51,15 +51,15 @@ class Timeline(Watcher):
         return seconds
 
 
-_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_watcher: ContextVar[ProgressListener | None] = ContextVar("watcher", default=None)
 
 
-def current_watcher() -> Watcher:
-    return _watcher.get() or Watcher()
+def current_listener() -> ProgressListener:
+    return _watcher.get() or ProgressListener()
 
 
 @contextmanager
-def watched_by(watcher: Watcher) -> Iterator[None]:
+def report_progress_to(watcher: ProgressListener) -> Iterator[None]:
     token = _watcher.set(watcher)
     try:
         yield

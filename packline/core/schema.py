@@ -79,7 +79,9 @@ def _plain_type(value: Any) -> FieldType:
     return FieldType.NUMBER if type(value) in (int, float) else FieldType.JSON
 
 
-def note_types(types: dict[str, FieldType], fields: Mapping[str, Any], declared: Container[str] = ()) -> None:
+def infer_types(
+    types: dict[str, FieldType], fields: Mapping[str, Any], declared: Container[str] = ()
+) -> None:
     """Type the fields that no source has declared by their values. One that varies is JSON."""
     for name, value in fields.items():
         if name in declared:
@@ -108,7 +110,7 @@ class Schema:
         plain: dict[str, FieldType] = {}
         meant: dict[str, FieldType] = {}
         for fields in sample:
-            note_types(plain, {name: value for name, value in fields.items() if name not in ("id", AT_SIZE)})
+            infer_types(plain, {name: value for name, value in fields.items() if name not in ("id", AT_SIZE)})
             if type(fields.get("label")) is int and isinstance(fields.get("class"), str):
                 meant |= CLASS_FIELDS
             if OBJECT_FIELDS.keys() <= fields.keys() and cls(OBJECT_FIELDS).boxes_in(fields) is not None:
@@ -118,7 +120,7 @@ class Schema:
                 meant |= {"difficult": FieldType.OBJECT_VALUES} if "difficult" in fields else {}
         return cls(plain | meant)
 
-    def meant(self) -> dict[str, FieldType]:
+    def declared_types(self) -> dict[str, FieldType]:
         """The fields that only a declaration can give their types."""
         return self.parts | {
             name: kind for name, kind in self.types.items() if kind in {*_PER_OBJECT, *_CLASS_TYPES}
@@ -181,6 +183,6 @@ class Schema:
 _CLASS_TYPES = (FieldType.LABEL, FieldType.CLASS, FieldType.OBJECT_LABELS, FieldType.OBJECT_CLASSES)
 
 
-def in_label_order(classes: Mapping[Any, str]) -> list[list[Any]]:
+def sort_by_label(classes: Mapping[Any, str]) -> list[list[Any]]:
     """Each class as its label and its name. Labels that are text come after the numbers."""
     return [[label, classes[label]] for label in sorted(classes, key=lambda one: (isinstance(one, str), one))]

@@ -11,22 +11,22 @@ _SPLIT_WORD = re.compile(
 _NAMES = {"train": "train", "val": "valid", "valid": "valid", "validation": "valid", "test": "test"}
 
 
-def split_named(name: str) -> str | None:
+def parse_split_name(name: str) -> str | None:
     """`train`, `valid` or `test` for any usual spelling of them, otherwise None."""
     return _NAMES.get(name.strip().lower())
 
 
-def held_out_first(split: str) -> tuple[bool, bool, str]:
+def held_out_sort_key(split: str) -> tuple[bool, bool, str]:
     """Sorts test, valid, then train: where an image is in two of them, the first keeps it."""
     return split != "test", split == "train", split
 
 
-def usual_place(split: str | None) -> tuple[bool, bool]:
+def display_sort_key(split: str | None) -> tuple[bool, bool]:
     """Sorts train, valid, then the others, as people list them."""
     return split != "train", split != "valid"
 
 
-def split_of_folder(name: str) -> tuple[str, str] | None:
+def parse_split_folder(name: str) -> tuple[str, str] | None:
     """The split that a word of a folder's name stands for, and any other words that mean something.
 
     `Training Set` and `val2017` have none left. `seg_train` has, and so has `test tube`.
@@ -39,7 +39,7 @@ def split_of_folder(name: str) -> tuple[str, str] | None:
     return str(matches[0].lastgroup), " ".join(others)
 
 
-def plain_split(name: str) -> str | None:
+def parse_plain_split(name: str) -> str | None:
     """The split that a name stands for, if it says nothing else."""
-    found = split_of_folder(name)
+    found = parse_split_folder(name)
     return found[0] if found and not found[1] else None

@@ -12,7 +12,7 @@ SET_ENCODING = "save the file as UTF-8, or set source.encoding to its encoding"
 
 
 @contextmanager
-def as_text(
+def open_text(
     file: IO[bytes],
     name: str,
     encoding: str | None = None,

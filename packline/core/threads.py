@@ -9,7 +9,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def concurrently(
+def thread_map(
     work: Callable[[T], R],
     inputs: Iterable[T],
     threads: int = 16,
@@ -40,5 +40,5 @@ def concurrently(
         pool.shutdown(wait, cancel_futures=True)
 
 
-def for_each(work: Callable[[T], object], inputs: Iterable[T], threads: int = 16) -> None:
-    deque(concurrently(work, inputs, threads), maxlen=0)
+def thread_for_each(work: Callable[[T], object], inputs: Iterable[T], threads: int = 16) -> None:
+    deque(thread_map(work, inputs, threads), maxlen=0)

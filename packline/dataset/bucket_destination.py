@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packline.core.errors import TransientError
 from packline.core.own_files import MANIFEST, PAGE, REPORT
-from packline.core.progress import WARNING, current_watcher
+from packline.core.progress import WARNING, current_listener
 from packline.dataset.destination import Destination
 from packline.dataset.local_copies import (
     discard,
@@ -25,10 +25,10 @@ from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import check_names
 from packline.dataset.stores import IndexedStore
-from packline.formats import writer_class
+from packline.formats import load_writer
 from packline.storage import objects
 from packline.storage.disk import file_checksum, link_or_copy
-from packline.storage.lease import leased
+from packline.storage.lease import hold_lease
 from packline.storage.urls import cache_folder
 from packline.workers.pool import Workers
 
@@ -55,7 +55,7 @@ class BucketDestination(Destination):
             owner = self.output.work / "owner"
             if not owner.exists() or not owner.stat().st_size:
                 owner.write_text(secrets.token_hex(16))
-            lease = leased(f"{self._url}/.work/lease", owner.read_text(), on_wait, self._warn)
+            lease = hold_lease(f"{self._url}/.work/lease", owner.read_text(), on_wait, self._warn)
             with lease as self._confirm_lease:
                 try:
                     self._fetch_state()
@@ -64,7 +64,7 @@ class BucketDestination(Destination):
                     self._drop_copies()
 
     def _warn(self, warning: str) -> None:
-        current_watcher().note(WARNING + warning)
+        current_listener().note(WARNING + warning)
         self._warnings.append(warning)
 
     def _drop_copies(self) -> None:
@@ -95,7 +95,7 @@ class BucketDestination(Destination):
             name, options = json.loads(objects.read(self._claim(prefix)))
         except FileNotFoundError:
             return
-        form, url = writer_class(name)(self.output.path, options), f"{self._url}/{prefix}"
+        form, url = load_writer(name)(self.output.path, options), f"{self._url}/{prefix}"
         listed = [one.name for one in objects.list_objects(url)]
         own = [name for name in listed if not name or form.owns(name)]
         for doomed in [url] if own == listed else [f"{url}/{name}" for name in own if name]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from packline.core.threads import concurrently
+from packline.core.threads import thread_map
 from packline.dataset.key_checks import CheckResult, Depth, check_frame, check_range, check_rest
 from packline.dataset.stores import IndexedStore, StoreRef
 from packline.workers.pool import Workers
@@ -31,7 +31,7 @@ def check_store(
         else max(share, _RANGE)
     )
     ranges = [(start, min(start + step, found.records)) for start in range(0, found.records, step)]
-    parts = concurrently(lambda span: workers.run(check_range, store, depth, *span), ranges, workers.size)
+    parts = thread_map(lambda span: workers.run(check_range, store, depth, *span), ranges, workers.size)
     for (start, stop), part in zip(ranges, parts, strict=True):
         found.add(part)
         if on_progress:

@@ -22,7 +22,7 @@ def classes_in_records(store: IndexedStore) -> list[tuple[Id, str]]:
     return list({pair: None for fields, _ in records for pair in schema.classes_in(fields)})
 
 
-def classes_of(store: IndexedStore) -> Classes:
+def read_classes(store: IndexedStore) -> Classes:
     """A manifest of version 1 lists none."""
     return (
         store.entry.classes
@@ -31,7 +31,7 @@ def classes_of(store: IndexedStore) -> Classes:
     )
 
 
-def disagreements(lists: Mapping[str, Classes]) -> Iterator[str]:
+def find_class_conflicts(lists: Mapping[str, Classes]) -> Iterator[str]:
     """Half a sentence for each class that a list numbers otherwise than an earlier one. Keys name the lists."""
     by_label: dict[Id, tuple[str, str]] = {}
     by_name: dict[str, tuple[Id, str]] = {}
@@ -45,8 +45,8 @@ def disagreements(lists: Mapping[str, Classes]) -> Iterator[str]:
                 yield f"label {label} is {its_name} in {there} and {name} in {where}"
 
 
-def class_problems(lists: Mapping[str, Classes]) -> list[str]:
+def find_class_problems(lists: Mapping[str, Classes]) -> list[str]:
     return [
         f"The labels disagree: {clash}. Pack all splits again, which gives them one list of classes."
-        for clash in itertools.islice(disagreements(lists), 1)
+        for clash in itertools.islice(find_class_conflicts(lists), 1)
     ]

@@ -2,22 +2,31 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import xxhash
+from pydantic_core import to_jsonable_python
 
 from packline.core.pixel_settings import PIXEL_VERSION, PartSettings, PixelSettings
-from packline.core.recipe.model import AugmentSettings, Recipe, ResolvedRecipe
-from packline.formats import writer_class
+from packline.core.recipe.keys import Affects, list_keys
+from packline.core.recipe.model import Recipe, ResolvedRecipe
+from packline.core.schema import Skeletons
+from packline.formats import load_writer
 
-# At their defaults these leave a pixel digest as it was, so that an earlier store's records are still reused.
-_ADDED_SINCE_VERSION_1 = ("icc", "range", "step")
+# Stored digests hold these even at their defaults. Any other key counts only where it is set, so neither list grows.
+_ALWAYS_IN_PIXEL_DIGEST = ("mode", "sizes", "filter", "exact", "orientation", "alpha", "codec", "quality")
+_ALWAYS_IN_FILTER_DIGEST = ("min_size", "max_aspect", "min_sharpness", "require", "classes")
 
 
 def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
-    resize, output, rules = recipe.resize, recipe.output, writer_class(recipe.output.format).rules
-    by_albumentations = rules.fixed_resize and resize.size
+    resize, output, capabilities = (
+        recipe.resize,
+        recipe.output,
+        load_writer(recipe.output.format).capabilities,
+    )
+    by_albumentations = capabilities.fixed_resize and resize.size
     return PixelSettings(
         mode=resize.mode,
         sizes=resize.size,
@@ -30,7 +39,7 @@ def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
     )
 
 
-def digest_of(value: Any) -> str:
+def hash_json(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
@@ -39,48 +48,54 @@ def part_settings(recipe: Recipe, types: Mapping[str, str]) -> PartSettings:
     return PartSettings(types=dict(types), ignore_label=source.ignore_label, upright=source.upright_boxes)
 
 
+def _non_default(recipe: Recipe, effect: Affects) -> dict[str, Any]:
+    """By their full names, less the sections that stored digests leave out."""
+    return {
+        re.sub(r"^(resize|image|output|filter|split)\.", "", str(key)): to_jsonable_python(value)
+        for key in list_keys(Recipe, effect)
+        if (value := key.read(recipe)) != key.default
+    }
+
+
+def selection_settings(recipe: Recipe, skeletons: Skeletons) -> list[Any]:
+    """What decides a store's records besides its items and their pixels, as its digest has it."""
+    rest = _non_default(recipe, Affects.SELECTION)
+    for name in ("max_pixels", "duplicates"):
+        rest.pop(name, None)
+    filters = recipe.filter.model_dump(include=set(_ALWAYS_IN_FILTER_DIGEST)) | rest if rest else None
+    return [recipe.image.max_pixels, recipe.split.duplicates, *filter(None, (skeletons, filters))]
+
+
 def pixel_digest(recipe: ResolvedRecipe, split: str, parts: Mapping[str, str]) -> str:
     """With a source's fingerprint, this is a record's pixel key: equal keys mean equal images."""
-    settings = dataclasses.asdict(pixel_settings(recipe))
-    del settings["max_pixels"]
-    for key in _ADDED_SINCE_VERSION_1:
-        if settings[key] == getattr(PixelSettings(), key):
-            del settings[key]
+    pixels, settings = pixel_settings(recipe), _non_default(recipe, Affects.PIXELS)
+    settings.pop("size", None)
+    settings |= {name: getattr(pixels, name) for name in _ALWAYS_IN_PIXEL_DIGEST}
     if augment := recipe.augment_in(split):
         settings["augment"] = augment.model_dump(mode="json", exclude={"copies"})
     if recipe.code:
         settings["steps"] = [[code.module, code.function, code.digest] for code in recipe.code]
     if parts:
         settings["parts"] = dataclasses.asdict(part_settings(recipe, parts))
-    return digest_of([PIXEL_VERSION, settings])
+    return hash_json([PIXEL_VERSION, settings])
 
 
 def is_shuffled(recipe: Recipe, split: str) -> bool:
-    by_default = split == "train" and writer_class(recipe.output.format).rules.shuffles_train
+    by_default = split == "train" and load_writer(recipe.output.format).capabilities.shuffles_train
     return by_default if recipe.output.shuffle is None else recipe.output.shuffle
 
 
 def content_settings(recipe: Recipe) -> dict[str, Any]:
     """What a later pack into the same store may not change without being told to overwrite."""
-    rule = recipe.split.model_dump(include={"valid", "test"})
-    shares = {name: size if isinstance(size, float) else None for name, size in rule.items()}
-    augment = recipe.augment.model_dump(mode="json") if recipe.augment else {}
-    sections = {
-        "output": recipe.output.model_dump(mode="json", exclude={"path", "roots", "single"})
-        | {"shuffle": is_shuffled(recipe, "train")},
-        "resize": recipe.resize.model_dump(mode="json"),
-        "image": recipe.image.model_dump(mode="json", exclude={"max_pixels"}),
-        "augment": {key: augment.get(key) for key in AugmentSettings.model_fields},
-        "split": {
-            **shares,
-            "seed": recipe.split.seed if any(shares.values()) else None,
-            **recipe.split.model_dump(include={"stratify", "group", "duplicates"}),
-        },
-    }
-    return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    settings = {str(key): to_jsonable_python(key.read(recipe)) for key in list_keys(Recipe, Affects.STORE)}
+    # A count may change, since that only adds or drops items. A fraction or its seed would move them.
+    sizes = {"split.valid": recipe.split.valid, "split.test": recipe.split.test}
+    fractions = {key: size if isinstance(size, float) else None for key, size in sizes.items()}
+    seed = recipe.split.seed if any(fractions.values()) else None
+    return settings | fractions | {"split.seed": seed, "output.shuffle": is_shuffled(recipe, "train")}
 
 
-def for_manifest(recipe: Recipe) -> dict[str, Any]:
+def dump_for_manifest(recipe: Recipe) -> dict[str, Any]:
     """The recipe without what ties it to one place or one run, so that the output can be moved."""
     return recipe.model_dump(
         mode="json", exclude={"run": True, "schedule": True, "output": {"path", "roots"}}

@@ -391,7 +391,7 @@ def writing_index(path: Path) -> Iterator[IndexWriter]:
             yield IndexWriter(db)
 
 
-def recover(path: Path) -> None:
+def recover_index(path: Path) -> None:
     """Roll back a transaction that a kill cut short."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as db:
         db.execute("SELECT 1 FROM records LIMIT 1")

@@ -10,7 +10,7 @@ from functools import partial
 
 from packline.core.errors import DataError, Rejected
 from packline.core.items import Id
-from packline.core.wording import counted
+from packline.core.messages import format_count
 from packline.dataset.classes import classes_in_records
 from packline.dataset.index import checksum
 from packline.dataset.locating import locate
@@ -206,7 +206,7 @@ def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: Check
         strays = sorted(set(form.container).difference(expected_keys(), found.missing))
         if strays and not checker.index:
             found.warnings.append(
-                f"{store.path} has {counted(len(strays), 'key')} of no record, such as {strays[0]}."
+                f"{store.path} has {format_count(len(strays), 'key')} of no record, such as {strays[0]}."
             )
         elif strays:
             found.damaged += strays

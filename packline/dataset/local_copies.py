@@ -15,7 +15,7 @@ from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
 from packline.dataset.output_folder import OutputFolder
 from packline.storage import objects
 from packline.storage.disk import file_checksum
-from packline.storage.urls import cache_folder, checked_url
+from packline.storage.urls import cache_folder, check_url_syntax
 
 
 def folder_for(url: str, parent: Path) -> Path:
@@ -93,7 +93,7 @@ def local_copy(url: str, parent: Path | None = None, only: str | None = None) ->
 
     `only` names the one store of an output that is wanted.
     """
-    url = checked_url(url)
+    url = check_url_syntax(url)
     if not objects.exists(url):
         raise UsageError(f"There is nothing at {url}: check the path.")
     path = folder_for(url, parent or cache_folder() / "copies")

@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
+from packline.core.messages import escape_unprintable
 from packline.core.own_files import SIDECAR
-from packline.core.wording import printable
 from packline.dataset.manifest import read_manifest
 from packline.dataset.output_folder import OutputFolder
-from packline.dataset.stores import FoundStores, PublishedStores, StoreRef, published, usual_order
-from packline.formats import FORMATS, format_named, usual_store_names
+from packline.dataset.stores import FoundStores, PublishedStores, StoreRef, list_published, store_sort_key
+from packline.formats import FORMATS, load_format, usual_store_names
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 from packline.formats.shard_names import split_in_name
 from packline.storage.urls import is_url
@@ -40,7 +40,7 @@ def locate(given: str | os.PathLike[str]) -> FoundStores:
     if (OutputFolder(path).work / "packline.lock").exists():
         raise DataError(f"Nothing is published in {path} yet: run the pack again to finish it.")
     for unknown in filter(is_lmdb, [path, *_children(path)]):
-        keys = ", ".join(printable(key[:60]) for key in itertools.islice(open_lmdb(unknown), 5))
+        keys = ", ".join(escape_unprintable(key[:60]) for key in itertools.islice(open_lmdb(unknown), 5))
         raise UsageError(
             f"{unknown} is an LMDB whose keys packline doesn't know, such as {keys}: export its images to a folder."
         )
@@ -60,8 +60,10 @@ def find_published(path: Path) -> PublishedStores | None:
     for output, only in [*candidates, (OutputFolder(path.parent), path.name)]:
         manifest = read_manifest(output.home)
         if manifest and (only is None or only in manifest.stores or only in manifest.pending):
-            stores = [store for name, store in published(output, manifest).items() if only in (None, name)]
-            return PublishedStores(sorted(stores, key=usual_order), output, manifest)
+            stores = [
+                store for name, store in list_published(output, manifest).items() if only in (None, name)
+            ]
+            return PublishedStores(sorted(stores, key=store_sort_key), output, manifest)
     return None
 
 
@@ -75,7 +77,7 @@ def _children(path: Path) -> list[Path]:
 
 def _foreign(path: Path) -> list[StoreRef]:
     for name in FORMATS:
-        if found := format_named(name).detect(path):
+        if found := load_format(name).detect(path):
             return [
                 StoreRef(
                     name=options["split"] if len(found) > 1 else path.name,

@@ -8,7 +8,7 @@ from typing import Any
 
 from packline.core.errors import DataError, UsageError
 from packline.core.own_files import MANIFEST, MANIFEST_START, begins_with
-from packline.core.schema import Schema, in_label_order
+from packline.core.schema import Schema, sort_by_label
 from packline.storage.disk import write_atomically
 
 FORMAT_VERSION = 2
@@ -54,7 +54,7 @@ class Manifest:
         document = {
             "packline": True,
             "version": FORMAT_VERSION,
-            "classes": [name for _, name in in_label_order(classes)],
+            "classes": [name for _, name in sort_by_label(classes)],
             **dataclasses.asdict(self),
         }
         write_atomically(folder / MANIFEST, json.dumps(document, indent=2).encode() + b"\n")
@@ -109,5 +109,5 @@ def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
         if (source := entry.recipe["source"])["kind"] in ("folder", "arrays"):
             source.setdefault("layout", "top")
         # Each raises ValueError or TypeError if it is garbled.
-        Schema(entry.schema), in_label_order(dict(map(tuple, entry.classes)))
+        Schema(entry.schema), sort_by_label(dict(map(tuple, entry.classes)))
     return entries

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
-from packline.core.splits import split_named
+from packline.core.splits import parse_split_name
 from packline.dataset.local_copies import fetch_manifest, index_copy, local_copy, store_url
 from packline.dataset.locating import find_published, is_store, locate
 from packline.dataset.output_folder import OutputFolder
@@ -16,20 +16,20 @@ from packline.dataset.stores import (
     IndexedStore,
     PublishedStores,
     StoreRef,
-    published,
-    usual_order,
+    list_published,
+    store_sort_key,
 )
 from packline.dataset.streaming import StreamedRecords, can_stream
 from packline.storage import objects
 from packline.storage.file_cache import FileCache
-from packline.storage.urls import cache_folder, checked_url
+from packline.storage.urls import cache_folder, check_url_syntax
 
 
 def choose_store(found: FoundStores, split: str | None) -> StoreRef:
     titles = found.titles()
     if len(found.stores) == 1 and (split is None or found.stores[0].split is None):
         return found.stores[0]
-    wanted = split_named(split or "train") or split
+    wanted = parse_split_name(split or "train") or split
     # Version 1 left a store in place when one of another format was packed over it.
     for newest in reversed(found.indexed()):
         if newest.split == wanted and not newest.is_companion:
@@ -70,14 +70,14 @@ def open_on_disk(path: Path, split: str | None) -> Records:
 
 def open_at_url(url: str, split: str | None, cache: int) -> StreamedRecords | Path:
     """Shards of packline's are streamed. Of any other store, this gives a local copy."""
-    url = checked_url(url)
+    url = check_url_syntax(url)
     with tempfile.TemporaryDirectory(prefix="packline-") as scratch:
         manifest = fetch_manifest(url, Path(scratch))
     name = None
     if manifest:
         output = OutputFolder(Path(url.partition("://")[2]))
         store = choose_store(
-            FoundStores(sorted(published(output, manifest).values(), key=usual_order)), split
+            FoundStores(sorted(list_published(output, manifest).values(), key=store_sort_key)), split
         )
         assert isinstance(store, IndexedStore)
         name, store = store.name, dataclasses.replace(store, index=index_copy(url, store.entry))

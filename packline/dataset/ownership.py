@@ -17,7 +17,7 @@ _RECOGNISERS: dict[str, Callable[[Path], bool]] = {
 }
 
 
-def name_taken(path: os.PathLike[str]) -> UsageError:
+def name_taken_error(path: os.PathLike[str]) -> UsageError:
     return UsageError(
         f"{path} exists and packline did not write it, so even --overwrite leaves it: "
         "move it, or choose another output."
@@ -29,7 +29,7 @@ def check_names(output: OutputFolder) -> None:
         raise UsageError(f"{output.home} is a file: choose a folder for the output.")
     for name, is_ours in _RECOGNISERS.items():
         if os.path.lexists(output.home / name) and not is_ours(output.home / name):
-            raise name_taken(output.home / name)
+            raise name_taken_error(output.home / name)
     if (
         not output.single
         and output.path.name

@@ -11,7 +11,7 @@ from packline.dataset.checks import check_store
 from packline.dataset.key_checks import Depth
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder, StagingFolder
-from packline.dataset.stores import IndexedStore, published
+from packline.dataset.stores import IndexedStore, list_published
 from packline.storage.disk import exchange, file_checksum, link_or_copy, sync
 from packline.workers.pool import Workers
 
@@ -21,7 +21,7 @@ DISPLACED = "displaced"
 def publish(output: OutputFolder, staged: Mapping[str, StoreEntry]) -> list[str]:
     """Return warnings."""
     manifest, warnings = output.manifest(), []
-    replaced = published(output, manifest)
+    replaced = list_published(output, manifest)
     for name, entry in staged.items():
         stage = output.stage(entry.token)
         warnings += _keep_others_files(output, replaced.get(name), name, entry)
@@ -54,7 +54,7 @@ def finish_pending(output: OutputFolder, workers: Workers) -> None:
     manifest = output.manifest()
     if not manifest.pending:
         return
-    replaced = published(output, Manifest(manifest.stores))
+    replaced = list_published(output, Manifest(manifest.stores))
     for name, entry in list(manifest.pending.items()):
         stage, final = output.stage(entry.token), output.store(name)
         new = IndexedStore.of(name, entry, final, output.index(entry.token))

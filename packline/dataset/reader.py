@@ -11,11 +11,11 @@ from typing import Any, SupportsIndex
 
 from packline.core.errors import DataError, UsageError
 from packline.core.pixel_settings import PartSettings
-from packline.core.schema import Schema, in_label_order
+from packline.core.schema import Schema, sort_by_label
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.opening import open_at_url, open_on_disk
 from packline.dataset.records import Records, size_number
-from packline.storage.file_cache import bytes_in
+from packline.storage.file_cache import parse_byte_size
 from packline.storage.urls import is_url
 
 Transform = Callable[[dict[str, Any]], Any]
@@ -37,7 +37,7 @@ class Reader:
         transform: Transform | Sequence[Any] | None,
         cache: str | int,
     ) -> None:
-        self._split, limit = split, bytes_in(cache)
+        self._split, limit = split, parse_byte_size(cache)
         found = open_at_url(str(path), split, limit) if is_url(path) else Path(path).expanduser().absolute()
         self._path = found if isinstance(found, Path) else str(path)
         records = open_on_disk(found, split) if isinstance(found, Path) else found
@@ -72,8 +72,7 @@ class Reader:
             return [name for _, name in records.entry.classes]
         fields = map(records.details, range(self._count if self._schema.has_classes else 0))
         return [
-            name
-            for _, name in in_label_order(dict(chain.from_iterable(map(self._schema.classes_in, fields))))
+            name for _, name in sort_by_label(dict(chain.from_iterable(map(self._schema.classes_in, fields))))
         ]
 
     def index_of(self, id: str | int) -> int:

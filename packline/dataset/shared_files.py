@@ -10,14 +10,14 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
-from packline.core.splits import usual_place
+from packline.core.splits import display_sort_key
 from packline.dataset.cards import updated
 from packline.dataset.destination import Destination
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
-from packline.dataset.ownership import name_taken
+from packline.dataset.ownership import name_taken_error
 from packline.dataset.publishing import DISPLACED
-from packline.formats import writer_class
+from packline.formats import load_writer
 from packline.formats.base import Card, Link, PublishedStore, Shared
 from packline.storage import objects
 from packline.storage.disk import write_atomically
@@ -34,7 +34,9 @@ def _files(output: OutputFolder, entries: Mapping[str, StoreEntry], *, has_links
             for name, entry in entries.items()
             if entry.format == form
         ]
-        files |= writer_class(form).shared_files(sorted(stores, key=lambda store: usual_place(store.split)))
+        files |= load_writer(form).shared_files(
+            sorted(stores, key=lambda store: display_sort_key(store.split))
+        )
     # A manifest may come from anywhere.
     return {
         name: content
@@ -53,11 +55,13 @@ def check_shared_names(destination: Destination, planned: Mapping[str, StoreEntr
     }
     for name in (new - ours.keys()) | (_folders(planned) - _folders(output.manifest().stores)):
         if os.path.lexists(output.path / name) if has_links else objects.exists(f"{destination.name}/{name}"):
-            raise name_taken(output.path / name)
+            raise name_taken_error(output.path / name)
 
 
 def _folders(entries: Mapping[str, StoreEntry]) -> set[str]:
-    return set(filter(None, (writer_class(entry.format).rules.shared_folder for entry in entries.values())))
+    return set(
+        filter(None, (load_writer(entry.format).capabilities.shared_folder for entry in entries.values()))
+    )
 
 
 def _within(output: OutputFolder, folders: set[str]) -> set[str]:

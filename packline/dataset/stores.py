@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.core.splits import usual_place
+from packline.core.splits import display_sort_key
 from packline.dataset.index import Index
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
-from packline.formats import format_named, writer_class
+from packline.formats import load_format, load_writer
 from packline.formats.base import FormatReader, FormatWriter, Options
 from packline.storage.disk import file_checksum
 
@@ -28,7 +28,7 @@ class StoreRef:
     options: Options
 
     def open(self) -> FormatReader:
-        return format_named(self.format).reader(self.path, self.options)
+        return load_format(self.format).reader(self.path, self.options)
 
     def trusted(self) -> "StoreRef":
         """The store without any index that is lost or damaged."""
@@ -36,8 +36,8 @@ class StoreRef:
 
     @property
     def is_companion(self) -> bool:
-        writer = format_named(self.format).writer
-        return bool(writer and writer.rules.companion)
+        writer = load_format(self.format).writer
+        return bool(writer and writer.capabilities.companion)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ class IndexedStore(StoreRef):
         )
 
     def writer(self) -> FormatWriter:
-        return writer_class(self.format)(self.path, self.options)
+        return load_writer(self.format)(self.path, self.options)
 
     def open_index(self) -> Index:
         return Index(self.index)
@@ -132,7 +132,7 @@ class PublishedStores(FoundStores):
         return bool(self.manifest.pending)
 
 
-def published(output: OutputFolder, manifest: Manifest) -> dict[str, IndexedStore]:
+def list_published(output: OutputFolder, manifest: Manifest) -> dict[str, IndexedStore]:
     """The stores that lie under their final names now, also while publishing is half done."""
     entries = dict(manifest.stores)
     for name, entry in manifest.pending.items():
@@ -144,5 +144,5 @@ def published(output: OutputFolder, manifest: Manifest) -> dict[str, IndexedStor
     }
 
 
-def usual_order(store: StoreRef) -> tuple[bool, bool, bool]:
-    return store.is_companion, *usual_place(store.split)
+def store_sort_key(store: StoreRef) -> tuple[bool, bool, bool]:
+    return store.is_companion, *display_sort_key(store.split)

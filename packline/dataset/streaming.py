@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import cast
 
 from packline.core.errors import DataError
-from packline.core.threads import for_each
+from packline.core.threads import thread_for_each
 from packline.dataset.index import IndexRow, Shard, checksum
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
-from packline.formats.containers.shards import Framing, split_key
+from packline.formats.containers.shards import ShardCodec, split_key
 from packline.formats.sharded import ShardWriter
-from packline.storage.backend import PART_BYTES, spans, storage_for
+from packline.storage.backend import PART_BYTES, get_storage, spans
 from packline.storage.disk import file_checksum
 from packline.storage.file_cache import FileCache
 
@@ -25,7 +25,7 @@ _MISSES_IN_A_ROW = 3
 
 def can_stream(store: IndexedStore) -> bool:
     """An index of version 1 has no offsets, and nor has Parquet."""
-    is_framed = isinstance(writer := store.writer(), ShardWriter) and isinstance(writer.framing, Framing)
+    is_framed = isinstance(writer := store.writer(), ShardWriter) and isinstance(writer.framing, ShardCodec)
     return is_framed and store.has_whole_index() and any(store.open_index().shards())
 
 
@@ -40,7 +40,7 @@ class StreamedRecords(Records):
         # A loader does it for its workers, ahead of them.
         self.fetches_shards = True
         self._fits = sum(shard.size for shard in self.shards.values()) <= cache.limit
-        self._framing = cast(Framing, cast(ShardWriter, store.writer()).framing)
+        self._framing = cast(ShardCodec, cast(ShardWriter, store.writer()).framing)
         self._misses: deque[str] = deque(maxlen=_MISSES_IN_A_ROW)
 
     def checked_image(self, row: IndexRow, size: int) -> bytes:
@@ -81,7 +81,7 @@ class StreamedRecords(Records):
 
     def _download(self, shard: Shard, span: range) -> bytes:
         try:
-            return storage_for(self.url).read(f"{self.url}/{shard.name}", span)
+            return get_storage(self.url).read(f"{self.url}/{shard.name}", span)
         except FileNotFoundError:
             raise DataError(
                 f"{self.url}/{shard.name} is gone: open the output anew if it was packed again, or else repair it."
@@ -91,7 +91,7 @@ class StreamedRecords(Records):
         def fill(draft: Path) -> None:
             with draft.open("r+b") as file:
                 for _ in range(_TRIES):
-                    for_each(
+                    thread_for_each(
                         lambda span: os.pwrite(file.fileno(), self._download(shard, span), span.start),
                         spans(shard.size, PART_BYTES),
                         _PARTS_AT_ONCE,

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from packline.core.errors import UsageError
-from packline.core.wording import unknown
+from packline.core.messages import did_you_mean
 
 if TYPE_CHECKING:
     from packline.formats.base import Format, FormatWriter
@@ -34,22 +34,22 @@ _ONLY_READ = {
 FORMATS = {"basicsr": WRITTEN_FORMATS["basicsr"]} | _ONLY_READ | WRITTEN_FORMATS
 
 
-def format_named(name: str) -> "Format":
+def load_format(name: str) -> "Format":
     if name not in FORMATS:
-        raise UsageError(unknown("format", name, FORMATS))
+        raise UsageError(did_you_mean("format", name, FORMATS))
     module, attribute = FORMATS[name].split(":")
     found: Format = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
     return found
 
 
-def writer_class(name: str) -> "type[FormatWriter]":
-    if writer := format_named(name).writer:
+def load_writer(name: str) -> "type[FormatWriter]":
+    if writer := load_format(name).writer:
         return writer
     raise UsageError(f"packline reads {name} stores and does not write them: try lmdb.")
 
 
 def usual_store_names() -> list[str]:
     """What the stores of the usual splits are called, in any format."""
-    writers = map(writer_class, WRITTEN_FORMATS)
+    writers = map(load_writer, WRITTEN_FORMATS)
     names = (one.store_name(split) for one in writers for split in ("train", "valid", "val", "test"))
     return list(dict.fromkeys(names))

@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
-from packline.core.bundles import bundled, unbundled
+from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import DataError
 
 if TYPE_CHECKING:
-    from packline.core.items import Id, Record, StoredRecord, Text, Unread
+    from packline.core.items import Id, Record, SkippedFile, StoredRecord, Text
     from packline.core.pixel_settings import Codec, Mode
     from packline.core.recipe.model import ResolvedRecipe
     from packline.core.schema import Schema
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Rules:
+class FormatCapabilities:
     """A format's defaults, and what it cannot hold."""
 
     mode: Mode = "cover"
@@ -136,7 +136,7 @@ class FormatReader(ABC):
         """The image or the bundle, from the values of those keys."""
         if len(values) == 1:
             return self.image(values[0])
-        return bundled(
+        return join_bundle(
             values[0], {name: one for name, one in zip(self.parts, values[1:], strict=True) if one}
         )
 
@@ -186,7 +186,7 @@ class FormatReader(ABC):
     def texts(self) -> Iterator[Text]:
         return iter(())
 
-    def passed_over(self) -> Iterator[Unread]:
+    def passed_over(self) -> Iterator[SkippedFile]:
         """What the store holds that is in no record."""
         return iter(())
 
@@ -219,7 +219,7 @@ Shared = bytes | Link | Card
 class FormatWriter(ABC):
     """Says which keys and values one store gets."""
 
-    rules: ClassVar[Rules] = Rules()
+    capabilities: ClassVar[FormatCapabilities] = FormatCapabilities()
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path = path
@@ -257,11 +257,11 @@ class FormatWriter(ABC):
         """The record's images, and then each part at each size. One that it lacks is empty."""
         if "parts" not in self.options:
             return list(record.images)
-        images, parts = zip(*map(unbundled, record.images), strict=True)
+        images, parts = zip(*map(split_bundle, record.images), strict=True)
         return [*images, *(own.get(name, b"") for name in self.options["parts"] for own in parts)]
 
     def from_arrays(self, data: bytes) -> bytes:
-        """With `rules.holds_arrays`: what stands for the image of an item that holds arrays. Raises Rejected."""
+        """With `capabilities.holds_arrays`: what stands for the image of an item that holds arrays. Raises Rejected."""
         return data
 
     def owns(self, name: str) -> bool:

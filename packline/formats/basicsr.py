@@ -16,10 +16,10 @@ from packline.formats.base import (
     FULL,
     Contents,
     Format,
+    FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
-    Rules,
     size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
@@ -84,7 +84,9 @@ class BasicSrReader(FormatReader):
 
 
 class BasicSrWriter(FormatWriter):
-    rules = Rules(codec="png", fixed_codec=True, holds_parts=True, only_fields=frozenset())
+    capabilities = FormatCapabilities(
+        codec="png", fixed_codec=True, holds_parts=True, only_fields=frozenset()
+    )
 
     @classmethod
     def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:

@@ -18,10 +18,10 @@ from packline.formats.base import (
     FULL,
     Contents,
     Format,
+    FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
-    Rules,
     size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
@@ -133,7 +133,9 @@ class CnClipReader(FormatReader):
 
 
 class CnClipWriter(FormatWriter):
-    rules = Rules(keyed_by_id=True, codec="keep", only_fields=frozenset({"captions", "text_ids"}))
+    capabilities = FormatCapabilities(
+        keyed_by_id=True, codec="keep", only_fields=frozenset({"captions", "text_ids"})
+    )
 
     @classmethod
     def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:

@@ -11,11 +11,11 @@ from packline.core.items import Record, StoredRecord
 from packline.formats.base import (
     Contents,
     Format,
+    FormatCapabilities,
     FormatWriter,
     Link,
     Options,
     PublishedStore,
-    Rules,
     size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
@@ -35,7 +35,7 @@ class CocoReader(ImageFilesReader):
 
 
 class CocoWriter(FormatWriter):
-    rules = Rules(
+    capabilities = FormatCapabilities(
         mode="long_edge",
         keeps_unsized=True,
         holds_alpha=False,
@@ -106,7 +106,7 @@ class CocoWriter(FormatWriter):
 
 
 def _objects(fields: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    from packline.imaging.masks import runs_as_text
+    from packline.imaging.masks import compress_rle
 
     for at, box in enumerate(fields.get("boxes", ())):
         one = {
@@ -116,7 +116,7 @@ def _objects(fields: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         }
         if "masks" in fields:
             runs = fields["masks"][at]
-            segmentation = {"size": runs["size"], "counts": runs_as_text(runs["counts"])}
+            segmentation = {"size": runs["size"], "counts": compress_rle(runs["counts"])}
             one |= {"area": sum(runs["counts"][1::2]), "segmentation": segmentation}
         if "keypoints" in fields and (points := fields["keypoints"][at]):
             one |= {"keypoints": points, "num_keypoints": sum(state > 0 for state in points[2::3])}

@@ -25,7 +25,7 @@ class FolderReader(NumberedReader):
 
 
 class FolderWriter(NumberedWriter):
-    rules = replace(IMAGES_ONLY, codec="png", fixed_codec=True, companion=True)
+    capabilities = replace(IMAGES_ONLY, codec="png", fixed_codec=True, companion=True)
     suffix = _SUFFIX
 
     @classmethod

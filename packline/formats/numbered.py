@@ -16,10 +16,10 @@ from packline.formats.base import (
     FULL,
     Contents,
     Format,
+    FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
-    Rules,
     size_names,
 )
 from packline.formats.containers.base import Container, ContainerWriter, Entry
@@ -28,7 +28,7 @@ from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 if TYPE_CHECKING:
     from packline.core.recipe.model import ResolvedRecipe
 
-IMAGES_ONLY = Rules(
+IMAGES_ONLY = FormatCapabilities(
     several_sizes=True, only_fields=frozenset(), output_keys=frozenset({"digits", "prefix", "index"})
 )
 _KEY = re.compile(r"(.+)-([0-9]{1,20})")
@@ -108,7 +108,7 @@ class NumberedWriter(FormatWriter):
             "labels": labels,
             "prefixes": [output.prefix] if output.prefix else labels,
             "digits": output.digits or cls.default_digits(Path(output.path)),
-            "fields": cls.rules.only_fields is None,
+            "fields": cls.capabilities.only_fields is None,
         }
 
     @classmethod
@@ -131,11 +131,11 @@ class NumberedWriter(FormatWriter):
 
 
 class LmdbFormatWriter(NumberedWriter):
-    rules = replace(IMAGES_ONLY, keeps_unsized=True, only_fields=None, holds_parts=True)
+    capabilities = replace(IMAGES_ONLY, keeps_unsized=True, only_fields=None, holds_parts=True)
 
 
 class InfinityGanWriter(NumberedWriter):
-    rules = replace(IMAGES_ONLY, mode="crop", codec="png")
+    capabilities = replace(IMAGES_ONLY, mode="crop", codec="png")
 
     @classmethod
     def default_digits(cls, output: Path) -> int:
@@ -143,12 +143,12 @@ class InfinityGanWriter(NumberedWriter):
 
 
 class DiffaeWriter(NumberedWriter):
-    rules = replace(IMAGES_ONLY, sizes=(256,), codec="webp")
+    capabilities = replace(IMAGES_ONLY, sizes=(256,), codec="webp")
     digits = 7
 
 
 class StyleGan2Writer(NumberedWriter):
-    rules = replace(IMAGES_ONLY, sizes=(128, 256, 512, 1024), jpeg_quality=100)
+    capabilities = replace(IMAGES_ONLY, sizes=(128, 256, 512, 1024), jpeg_quality=100)
     digits = 5
 
 

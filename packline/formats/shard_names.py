@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from packline.core.splits import split_of_folder
+from packline.core.splits import parse_split_folder
 from packline.imaging.signatures import IMAGE_SUFFIXES
 
 TAR, TFRECORD = "tar", "TFRecord"
@@ -67,7 +67,7 @@ def in_order(files: Iterable[str]) -> list[str]:
 
 def split_in_name(name: str) -> str | None:
     """The split that a word of the name stands for. A name such as `train_val` tells none."""
-    found = split_of_folder(name)
+    found = parse_split_folder(name)
     return found[0] if found else None
 
 

@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from packline.core.wording import counted
+from packline.core.messages import format_count
 from packline.formats.base import FULL, FormatReader, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter
 from packline.formats.containers.shards import (
     HEAD_BYTES,
-    Framing,
+    ShardCodec,
     ShardContainer,
     ShardCutter,
     ShardFolderWriter,
@@ -41,7 +41,7 @@ class ShardReader(FormatReader):
         shards = Counter(shard for shard, number in map(split_key, bad_keys) if number is not None)
         present = set(self.container.shards())
         return [
-            f"Shard {shard} is cut or damaged, at {counted(count, 'record')}."
+            f"Shard {shard} is cut or damaged, at {format_count(count, 'record')}."
             if shard in present
             else f"Shard {shard} is lost."
             for shard, count in shards.items()
@@ -85,7 +85,7 @@ class ShardWriter(FormatWriter):
         return ShardCutter(self.framing, self.options["name"], self.options["shard_records"], at)
 
 
-def detect_shards(path: Path, kind: str, framing: Framing) -> list[Options]:
+def detect_shards(path: Path, kind: str, framing: ShardCodec) -> list[Options]:
     """A store for each split among the shards of one kind: of a folder, or the one that the path names."""
 
     def is_shard(file: Path) -> bool:

@@ -13,10 +13,10 @@ from packline.formats.base import (
     FULL,
     Contents,
     Format,
+    FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
-    Rules,
     size_names,
 )
 from packline.formats.containers.base import Container, ContainerWriter, Entry
@@ -65,7 +65,7 @@ class VirtexReader(FormatReader):
 
 
 class VirtexWriter(FormatWriter):
-    rules = Rules(
+    capabilities = FormatCapabilities(
         mode="short_edge",
         codec="raw",
         fixed_codec=True,

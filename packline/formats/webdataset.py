@@ -9,18 +9,18 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
 
-from packline.core.bundles import bundled, packed, unbundled, unpacked
+from packline.core.bundles import join_bundle, pack_members, split_bundle, unpack_members
 from packline.core.errors import DataError
-from packline.core.items import Record, Unread
+from packline.core.items import Record, SkippedFile
 from packline.core.schema import USUAL_PARTS
-from packline.formats.base import Contents, Format, Options, Rules, size_names
+from packline.formats.base import Contents, Format, FormatCapabilities, Options, size_names
 from packline.formats.containers.base import Entry
 from packline.formats.containers.foreign_tars import ForeignTars, is_image_extension
 from packline.formats.containers.shards import ShardContainer, split_key
 from packline.formats.containers.tar_samples import TarFraming
 from packline.formats.shard_names import TAR
 from packline.formats.sharded import ShardReader, ShardWriter, detect_shards
-from packline.imaging.signatures import FORMAT_OF_SUFFIX, SUFFIXES, format_of
+from packline.imaging.signatures import FORMAT_OF_SUFFIX, SUFFIXES, detect_image_format
 from packline.storage.trees.base import holds_junk
 
 if TYPE_CHECKING:
@@ -64,14 +64,16 @@ class WebDatasetReader(ShardReader):
         return {name: kind for name, kind in USUAL_PARTS.items() if {"", name} <= stems}
 
     def image(self, value: bytes) -> bytes:
-        members = unpacked(value)
-        images = [name for name, data in members.items() if name not in _FIELD_MEMBERS and format_of(data)]
+        members = unpack_members(value)
+        images = [
+            name for name, data in members.items() if name not in _FIELD_MEMBERS and detect_image_format(data)
+        ]
         if not images:
             raise DataError(f"A sample in {self.path} has no image, only {', '.join(members)}.")
         parts = {
             stem: data for name, data in members.items() if (stem := name.rpartition(".")[0]) in self.parts
         }
-        return bundled(members[_main_image(images)], parts)
+        return join_bundle(members[_main_image(images)], parts)
 
     def details(self, position: int) -> dict[str, Any]:
         key, members = self._samples.sample(self.keys_at(position)[0])
@@ -91,7 +93,7 @@ class WebDatasetReader(ShardReader):
             fields["source_image"] = fields.pop("image")
         return fields
 
-    def passed_over(self) -> Iterator[Unread]:
+    def passed_over(self) -> Iterator[SkippedFile]:
         advice = "a sample gives one image, a mask, an lq, and its txt, cls and json"
         for key in filter(self.container.__contains__, self.container):
             name, members = self._samples.sample(key, with_data=False)
@@ -102,18 +104,20 @@ class WebDatasetReader(ShardReader):
             ]
             image = _main_image(filter(is_image_extension, others)) or _main_image(others)
             for extension in (one for one in others if one != image):
-                yield Unread(
+                yield SkippedFile(
                     f"{name}.{extension} in {split_key(key)[0]}", "Members of samples are not read", advice
                 )
         for shard, name in self._samples.unused_members():
             if not holds_junk(name.removeprefix("./")):
-                yield Unread(
+                yield SkippedFile(
                     f"{name} in {shard}", "Links, and members with no extension, are not read", advice
                 )
 
 
 class WebDatasetWriter(ShardWriter):
-    rules = Rules(keeps_unsized=True, holds_parts=True, output_keys=frozenset({"shard_records"}))
+    capabilities = FormatCapabilities(
+        keeps_unsized=True, holds_parts=True, output_keys=frozenset({"shard_records"})
+    )
     framing = _FRAMING
 
     @classmethod
@@ -126,15 +130,17 @@ class WebDatasetWriter(ShardWriter):
         return {"labels": size_names(recipe), "name": split, "shard_records": recipe.output.shard_records}
 
     def entries(self, position: int, record: Record) -> list[Entry]:
-        image, parts = unbundled(record.images[0])
+        image, parts = split_bundle(record.images[0])
         pictures = {"": image} | {f"{name}.": data for name, data in parts.items()}
         texts = {
             "json": json.dumps({"id": record.id, **record.fields}, ensure_ascii=False),
             **_texts(record.fields),
         }
-        members = {stem + SUFFIXES[format_of(data) or ""][1:]: data for stem, data in pictures.items()}
+        members = {
+            stem + SUFFIXES[detect_image_format(data) or ""][1:]: data for stem, data in pictures.items()
+        }
         members |= {name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
-        return [(str(position), packed(members))]
+        return [(str(position), pack_members(members))]
 
     def owns(self, name: str) -> bool:
         return bool(re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{6,}}\.tar", name))

@@ -11,11 +11,11 @@ from packline.core.items import Record
 from packline.formats.base import (
     Contents,
     Format,
+    FormatCapabilities,
     FormatWriter,
     Link,
     Options,
     PublishedStore,
-    Rules,
     size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
@@ -37,7 +37,7 @@ class YoloReader(ImageFilesReader):
 
 
 class YoloWriter(FormatWriter):
-    rules = Rules(
+    capabilities = FormatCapabilities(
         mode="long_edge",
         keeps_unsized=True,
         holds_alpha=False,
@@ -90,7 +90,7 @@ class YoloWriter(FormatWriter):
         for at, (x, y, width, height) in enumerate(fields.get("boxes", ())):
             row = shares([x + width / 2, y + height / 2, width, height])
             if self.options.get("polygons"):
-                outline = masks.outline(masks.from_runs(fields["masks"][at])) if "masks" in fields else []
+                outline = masks.outline(masks.decode_rle(fields["masks"][at])) if "masks" in fields else []
                 row = shares(outline or corners(x, y, width, height))
             points = fields["keypoints"][at] if "keypoints" in fields else []
             for start in range(0, 3 * self.options.get("points", 0), 3):

@@ -10,17 +10,17 @@ from packline.core.errors import Reason, Rejected
 from packline.core.pixel_settings import PixelSettings
 from packline.core.schema import AT_SIZE, FRAME, Fields, Frame, Schema
 from packline.imaging import keypoints, masks
-from packline.imaging.geometry import Placement, Size, place, turned
+from packline.imaging.geometry import Placement, Size, compute_placements, orient_size
 from packline.imaging.masks import Matrix
 
 
-def placed(
+def transform_annotations(
     fields: Fields, schema: Schema, original: Size, orientation: int, settings: PixelSettings
 ) -> list[Fields]:
     """The fields for each size. `original` is as the index has it, and `orientation` is the file's tag."""
     if schema.boxes_in(fields) is None:
         return [fields] * max(1, len(settings.sizes))
-    in_file = turned(original, orientation if settings.orientation == "apply" else 1)
+    in_file = orient_size(original, orientation if settings.orientation == "apply" else 1)
     ways = _ways(tuple(fields.get(FRAME, ())), in_file, orientation, settings)
     rest = {name: value for name, value in fields.items() if name != FRAME}
     try:
@@ -35,11 +35,11 @@ def _ways(
 ) -> list[tuple[tuple[float, float], Matrix, Placement]]:
     """For each size: the frame of the boxes, and the way from there into the stored picture."""
     frame, to_file = _frame(Frame(*given), in_file, orientation)
-    placements = place(in_file, 1 if settings.codec == "copy" else orientation, settings)
+    placements = compute_placements(in_file, 1 if settings.codec == "copy" else orientation, settings)
     return [(frame, _to_stored(placement) @ to_file, placement) for placement in placements]
 
 
-def joined(each: list[Fields], schema: Schema, settings: PixelSettings) -> Fields:
+def merge_sizes(each: list[Fields], schema: Schema, settings: PixelSettings) -> Fields:
     """One record's fields, from those for each of its sizes."""
     if len(each) == 1 or schema.boxes not in each[-1]:
         return each[-1]
@@ -63,7 +63,7 @@ def _frame(given: Frame, in_file: Size, orientation: int) -> tuple[tuple[float, 
     if is_normalized:
         return (1, 1), np.linalg.inv(_turn(orientation if is_upright else 1)).astype(float)
     for turn in (orientation, 1) if is_upright else (1, orientation):
-        seen = turned(in_file, turn)
+        seen = orient_size(in_file, turn)
         frame = (width, height) if width and height else seen
         # A smaller or larger copy of the annotated image will do.
         if abs(math.log(frame[0] / frame[1] * seen[1] / seen[0])) <= 2 / min(*frame, *seen):
@@ -106,7 +106,7 @@ def _objects(
     objects = schema.kept_objects(fields, kept) | {str(schema.boxes): boxes}
     if schema.masks in objects:
         drawn = (masks.moved(shape, frame, matrix, placement.size) for shape in objects[schema.masks])
-        objects[schema.masks] = list(map(masks.to_runs, drawn))
+        objects[schema.masks] = list(map(masks.encode_rle, drawn))
     if schema.keypoints in objects:
         objects[schema.keypoints] = [
             keypoints.placed(points, matrix, placement.visible_box) for points in objects[schema.keypoints]

@@ -11,7 +11,7 @@ from PIL import Image
 
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging.exact import upright
-from packline.imaging.geometry import Box, Placement, Size, turned
+from packline.imaging.geometry import Box, Placement, Size, orient_size
 
 try:
     import cykooz_resizer as simd  # type: ignore[import-untyped, unused-ignore]
@@ -61,7 +61,7 @@ def as_image(rgbx: Pixels) -> Image.Image:
 def resize(image: Image.Image, placement: Placement, name: str, shrink: int = 1) -> Image.Image:
     """Place an RGB image that is as the file holds it, but `shrink` times smaller."""
     left, top, right, bottom = (edge / shrink for edge in placement.kept_in_file)
-    size = turned(placement.visible, placement.orientation)
+    size = orient_size(placement.visible, placement.orientation)
     if placement.resized:
         image = resample(image, (left, top, right, bottom), size, name)
     elif image.size != size:

@@ -4,7 +4,7 @@ import functools
 import math
 from dataclasses import dataclass
 
-from packline.core.pixel_settings import PixelSettings, edges_of
+from packline.core.pixel_settings import PixelSettings, parse_size
 
 Size = tuple[int, int]  # width, height
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -74,19 +74,19 @@ class Placement:
         return (top, left, bottom, right) if self.orientation > 4 else (left, top, right, bottom)
 
 
-def turned(size: Size, orientation: int) -> Size:
+def orient_size(size: Size, orientation: int) -> Size:
     return (size[1], size[0]) if orientation > 4 else size
 
 
-def place(in_file: Size, orientation: int, settings: PixelSettings) -> tuple[Placement, ...]:
+def compute_placements(in_file: Size, orientation: int, settings: PixelSettings) -> tuple[Placement, ...]:
     """Return one placement for each size, or a single one where there are no sizes."""
     if settings.orientation == "ignore":
         orientation = 1
-    original = turned(in_file, orientation)
+    original = orient_size(in_file, orientation)
     placements = []
-    for target in map(edges_of, settings.sizes or (0,)):
+    for target in map(parse_size, settings.sizes or (0,)):
         if settings.mode == "buckets":
-            target = bucket_for(original, target, settings.step)
+            target = choose_bucket(original, target, settings.step)
         scaled = _scaled(original, target, settings)
         size = target if settings.mode in ("cover", "crop", "pad", "buckets") else scaled
         offset = _centred(scaled[0], size[0]), _centred(scaled[1], size[1])
@@ -122,7 +122,7 @@ def _scaled(original: Size, target: Size, settings: PixelSettings) -> Size:
 
 
 @functools.cache
-def buckets_of(area: Size, step: int) -> list[Size]:
+def list_buckets(area: Size, step: int) -> list[Size]:
     """As kohya's trainers make them: for each width in steps, the greatest height that stays within the area."""
     edge = math.isqrt(pixels := math.prod(area))
     least, most, square = min(256, edge // 2), 2 * edge, edge // step * step
@@ -133,9 +133,9 @@ def buckets_of(area: Size, step: int) -> list[Size]:
     return sorted(found)
 
 
-def bucket_for(original: Size, area: Size, step: int) -> Size:
+def choose_bucket(original: Size, area: Size, step: int) -> Size:
     ratio = original[0] / original[1]
-    return min(buckets_of(area, step), key=lambda bucket: abs(bucket[0] / bucket[1] - ratio))
+    return min(list_buckets(area, step), key=lambda bucket: abs(bucket[0] / bucket[1] - ratio))
 
 
 def corners(x: float, y: float, width: float, height: float) -> list[float]:

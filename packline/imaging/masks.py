@@ -17,17 +17,17 @@ _MOST_PIXELS = 500_000_000
 _FINER = 4
 
 
-def is_runs(value: Any) -> bool:
+def is_rle(value: Any) -> bool:
     return isinstance(value, dict) and "counts" in value and "size" in value
 
 
-def to_runs(mask: Mask) -> dict[str, list[int]]:
+def encode_rle(mask: Mask) -> dict[str, list[int]]:
     flat = np.concatenate(([False], mask.T.ravel() > 0))
     edges = np.concatenate(([0], np.flatnonzero(flat[1:] != flat[:-1]), [mask.size]))
     return {"size": list(mask.shape), "counts": np.diff(edges).tolist()}
 
 
-def from_runs(runs: dict[str, Any]) -> Mask:
+def decode_rle(runs: dict[str, Any]) -> Mask:
     """Raises ValueError or TypeError if the runs make no mask."""
     (height, width), counts = runs["size"], runs["counts"]
     counts = _unpacked(counts) if isinstance(counts, str) else counts
@@ -50,7 +50,7 @@ def _unpacked(text: str) -> list[int]:
     return counts
 
 
-def runs_as_text(counts: list[int]) -> str:
+def compress_rle(counts: list[int]) -> str:
     groups = bytearray()
     for at, count in enumerate(counts):
         number, goes_on = count - (counts[at - 2] if at > 2 else 0), True
@@ -76,22 +76,22 @@ def outline(mask: Mask) -> list[float]:
 def as_arrays(record: Fields, schema: Schema) -> Fields:
     """The record, with its masks as one N x H x W array of zeros and ones."""
     masks = record.get(schema.masks or "")
-    if not (isinstance(masks, list) and schema.masks and "image" in record and all(map(is_runs, masks))):
+    if not (isinstance(masks, list) and schema.masks and "image" in record and all(map(is_rle, masks))):
         return record
-    stacked = np.stack(list(map(from_runs, masks))) if masks else np.zeros((0, *record["image"].shape[:2]))
+    stacked = np.stack(list(map(decode_rle, masks))) if masks else np.zeros((0, *record["image"].shape[:2]))
     return {**record, schema.masks: stacked.astype(np.uint8, copy=False)}
 
 
 def moved(shape: Any, frame: tuple[float, float], matrix: Matrix, size: tuple[int, int]) -> Mask:
     """Draw runs or polygons, which lie in `frame`, where the matrix takes them in an image of `size`."""
-    if not is_runs(shape):
+    if not is_rle(shape):
         # Some tools write one polygon without the list around it.
         listed = [shape] if shape and not isinstance(shape[0], list) else shape
         polygons = [np.array(polygon, np.float64).reshape(-1, 2) for polygon in listed]
         return _filled(
             [points @ matrix[:2, :2].T + matrix[:2, 2] for points in polygons if len(points) > 2], size
         )
-    mask = from_runs(shape)
+    mask = decode_rle(shape)
     back = np.diag([mask.shape[1] / frame[0], mask.shape[0] / frame[1], 1]) @ np.linalg.inv(matrix)
     return np.array(Image.fromarray(mask).transform(size, Image.Transform.AFFINE, back[:2].ravel().tolist()))
 

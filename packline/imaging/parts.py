@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from PIL import Image
 
-from packline.core.bundles import bundled, unbundled
+from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import Reason, Rejected
 from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.schema import FieldType
 from packline.imaging import render
 from packline.imaging.encode import check_fits, encode
-from packline.imaging.geometry import Placement, Size, turned
+from packline.imaging.geometry import Placement, Size, orient_size
 from packline.imaging.guards import rejecting, strict_and_quiet
 from packline.imaging.label_maps import decode_label_map
 from packline.imaging.signatures import identify
@@ -20,7 +20,7 @@ from packline.imaging.stored import decode_stored
 
 def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> render.Rendered:
     """Each value is a bundle, if the item has any of the parts."""
-    image, given = unbundled(data)
+    image, given = split_bundle(data)
     rendered = render.render(image, settings)
     made: dict[str, list[bytes]] = {}
     for name in (name for name in parts.types if name in given):
@@ -35,7 +35,7 @@ def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> re
     if not made:
         return rendered
     values = (
-        bundled(value, {name: own[size] for name, own in made.items()})
+        join_bundle(value, {name: own[size] for name, own in made.items()})
         for size, value in enumerate(rendered.values)
     )
     return dataclasses.replace(rendered, values=tuple(values))
@@ -49,11 +49,11 @@ def _label_maps(
     data: bytes, rendered: render.Rendered, settings: PixelSettings, parts: PartSettings
 ) -> Iterator[bytes]:
     labels, first = decode_label_map(data, settings.max_pixels), rendered.placements[0]
-    in_file, tag = turned(first.original, first.orientation), rendered.orientation
+    in_file, tag = orient_size(first.original, first.orientation), rendered.orientation
     is_upright = parts.upright or labels.orientation != 1
     labels = labels.turned(labels.orientation)
     fitting = [
-        turn for turn in ((tag, 1) if is_upright else (1, tag)) if turned(in_file, turn) == labels.size
+        turn for turn in ((tag, 1) if is_upright else (1, tag)) if orient_size(in_file, turn) == labels.size
     ]
     if not fitting:
         raise _other_size(labels.size, first.original)

@@ -10,7 +10,7 @@ from packline.core.pixel_settings import Orientation, PixelSettings
 from packline.imaging import exact, fast, jpeg, thumbnails
 from packline.imaging.decode import decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
-from packline.imaging.geometry import Placement, Size, place
+from packline.imaging.geometry import Placement, Size, compute_placements
 from packline.imaging.guards import check_pixels, rejecting, strict_and_quiet
 from packline.imaging.profiles import treatment_of
 from packline.imaging.signatures import identify
@@ -67,7 +67,7 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
     width, height = placements[0].original
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)
-        placements = place(in_file, 1, settings)
+        placements = compute_placements(in_file, 1, settings)
     findings = picture.findings
     if any(placement.enlarged for placement in placements):
         findings |= Finding.ENLARGED
@@ -100,7 +100,7 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
     header = jpeg.read_header(data)
     check_pixels(header.width, header.height, settings.max_pixels)
     orientation = orientation_in(header.metadata)
-    placements = place((header.width, header.height), orientation, settings)
+    placements = compute_placements((header.width, header.height), orientation, settings)
     profile = treatment_of(header.profile, {1: "L", 4: "CMYK"}.get(header.channels, "RGB"), settings)
     plain = (
         settings.codec == "keep"
@@ -132,7 +132,7 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
 def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | None = None) -> _Picture:
     decoded = decode(data, kind, settings)
     orientation = orientation or decoded.orientation
-    placements = place(decoded.image.size, orientation, settings)
+    placements = compute_placements(decoded.image.size, orientation, settings)
     plain = decoded.plain and kind in _KEPT_FORMATS
     image, findings = exact.flatten(decoded.image, settings.alpha), decoded.findings
     blends = (

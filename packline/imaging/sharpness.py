@@ -3,15 +3,15 @@
 import numpy as np
 from PIL import Image
 
-from packline.core.bundles import unbundled
+from packline.core.bundles import split_bundle
 from packline.imaging.stored import decode_stored
 
 _LONGEST = 512
 
 
-def sharpness_of(value: bytes) -> float:
+def measure_sharpness(value: bytes) -> float:
     """The variance of the Laplacian of its greys, without black borders, at a long edge of at most 512."""
-    grey = Image.fromarray(decode_stored(unbundled(value)[0])).convert("L")
+    grey = Image.fromarray(decode_stored(split_bundle(value)[0])).convert("L")
     grey = grey.crop(grey.point(lambda level: level > 8).getbbox())
     grey.thumbnail((_LONGEST, _LONGEST))
     at = np.asarray(grey, np.float32)[1:-1, 1:-1]

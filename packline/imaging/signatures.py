@@ -32,13 +32,13 @@ _IMPOSTORS = (
 )
 
 
-def format_of(data: bytes) -> str | None:
+def detect_image_format(data: bytes) -> str | None:
     return next((name for name, pattern in _PATTERNS if pattern.match(data)), None)
 
 
 def identify(data: bytes) -> str:
     """Return Pillow's name for the format, or say what the bytes are instead."""
-    if name := format_of(data):
+    if name := detect_image_format(data):
         return name
     if not data:
         raise Rejected(Reason.EMPTY, "it has no bytes")

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from packline.core.bundles import unbundled
+from packline.core.bundles import split_bundle
 from packline.core.pixel_settings import PixelSettings
 from packline.core.schema import FieldType
 from packline.imaging import jpeg
 from packline.imaging.decode import decode, open_image
 from packline.imaging.guards import check_pixels, rejecting
-from packline.imaging.signatures import SUFFIXES, format_of, identify
+from packline.imaging.signatures import SUFFIXES, detect_image_format, identify
 
 _RAW_HEADER = re.compile(rb"P6\n([1-9]\d{0,9}) ([1-9]\d{0,9})\n255\n")
 _MAX_PIXELS = PixelSettings().max_pixels
@@ -53,12 +53,12 @@ def to_raw(pixels: NDArray[np.uint8]) -> bytes:
 
 def suffix_of(value: bytes) -> str:
     """Return the file suffix for a value's format, such as ".jpg"; ".bin" if it is no image."""
-    return SUFFIXES.get(format_of(value) or "", ".bin")
+    return SUFFIXES.get(detect_image_format(value) or "", ".bin")
 
 
 def decode_record(value: bytes, types: Mapping[str, str], *, alpha: bool = False) -> dict[str, Any]:
     """The image, and each part that the value has."""
-    image, parts = unbundled(value)
+    image, parts = split_bundle(value)
     record = {"image": decode_stored(image, alpha=alpha)}
     for name, data in parts.items():
         if types.get(name) == FieldType.LABEL_MAP:

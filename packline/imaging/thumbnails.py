@@ -3,7 +3,7 @@
 from PIL import Image
 
 from packline.imaging import exact, fast
-from packline.imaging.geometry import Box, Placement, turned
+from packline.imaging.geometry import Box, Placement, orient_size
 
 EDGE = 8
 # With fewer pixels than this to start from, two sizes of one picture give thumbnails that differ.
@@ -24,7 +24,7 @@ def of_result(image: Image.Image, placement: Placement) -> bytes:
 
 def of_source(image: Image.Image, placement: Placement, shrink: int) -> bytes:
     """Of the whole picture, given as its file holds it."""
-    width, height = turned(placement.original, placement.orientation)
+    width, height = orient_size(placement.original, placement.orientation)
     small = _shrunk(image, (0, 0, width / shrink, height / shrink))
     return exact.upright(small, placement.orientation).tobytes()
 

@@ -8,7 +8,7 @@ from PIL import TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
 from packline.core.errors import Reason, Rejected
-from packline.core.wording import counted
+from packline.core.messages import format_count
 
 _RGB, _IN_PLANES = 2, 2
 _UNSPECIFIED = 0
@@ -79,6 +79,6 @@ def _refuse_if_whole(data: bytes) -> None:
 
 def _unsupported(tags: Mapping[int, Any], more: str) -> Rejected:
     bits, numbers = tags.get(Tag.BitsPerSample, (1,))[0], tags.get(Tag.SampleFormat, (1,))[0]
-    bands = counted(tags.get(Tag.SamplesPerPixel, 1), "band")
+    bands = format_count(tags.get(Tag.SamplesPerPixel, 1), "band")
     kind = f"{bands} of {bits}-bit {_NUMBERS.get(numbers, 'unknown')} samples {more}".strip()
     return Rejected(Reason.UNSUPPORTED, f"Pillow cannot decode a TIFF with {kind}: convert it to PNG")

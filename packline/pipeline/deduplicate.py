@@ -6,40 +6,40 @@ them, from its own records. A later pack starts from what the last one dropped, 
 
 from collections.abc import Iterable, Mapping
 
-from packline.dataset.digests import digest_of
-from packline.dataset.duplicates.groups import Duplicates, comparable, write_duplicates
+from packline.dataset.digests import hash_json
+from packline.dataset.duplicates.groups import Duplicates, select_comparable, write_duplicates
 from packline.dataset.index import DROPPED
 from packline.dataset.stores import IndexedStore
-from packline.pipeline.resume import stage_stores
 from packline.pipeline.run import Run
+from packline.pipeline.split.resume import stage_stores
 from packline.pipeline.stage_results import Built
 from packline.pipeline.staging import StagedStore
 from packline.storage.disk import file_checksum
 
 
-def digest_of_indexes(stores: Iterable[IndexedStore]) -> str:
-    return digest_of(
+def hash_indexes(stores: Iterable[IndexedStore]) -> str:
+    return hash_json(
         [(store.name, store.entry.index_checksum or file_checksum(store.index)) for store in stores]
     )
 
 
 def find_duplicates(run: Run, stores: Iterable[IndexedStore]) -> Duplicates:
     """The answer is kept until an index changes."""
-    whole = comparable([store for store in stores if store.has_whole_index()])
-    found = Duplicates(run.output.kept(f"duplicates-{digest_of_indexes(whole)}.sqlite"))
+    whole = select_comparable([store for store in stores if store.has_whole_index()])
+    found = Duplicates(run.output.kept(f"duplicates-{hash_indexes(whole)}.sqlite"))
     if not found.is_whole():
         run.workers.run(write_duplicates, whole, found.path)
     return found
 
 
-def drop_as_before(staged: Iterable[StagedStore], published: Mapping[str, IndexedStore]) -> None:
+def drop_known_duplicates(staged: Iterable[StagedStore], published: Mapping[str, IndexedStore]) -> None:
     for store in staged:
         if store.drops_duplicates and (old := published.get(store.name)) and old in store.donors:
             copies = ((str(row.detail), row.id, row.content_hash) for row in old.open_index().dropped())
             store.listing.drop(store.name, copies)
 
 
-def stores_to_rebuild(run: Run, built: Built) -> tuple[Built, list[StagedStore]]:
+def restage_without_duplicates(run: Run, built: Built) -> tuple[Built, list[StagedStore]]:
     """Begin again each store that holds a spare copy, or has dropped what is no longer one."""
     run.progress.begin("duplicates")
     published, again = run.published(), []

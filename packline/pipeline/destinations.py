@@ -14,7 +14,7 @@ from packline.storage.paths import full_path
 from packline.storage.urls import is_url
 
 
-def destination_of(recipe: ResolvedRecipe) -> Destination:
+def open_destination(recipe: ResolvedRecipe) -> Destination:
     if not is_url(recipe.output.path):
         return DiskDestination(OutputFolder(Path(recipe.output.path), recipe.output.single))
     from packline.dataset.bucket_destination import BucketDestination
@@ -22,7 +22,7 @@ def destination_of(recipe: ResolvedRecipe) -> Destination:
     return BucketDestination(recipe.output.path, recipe.run.work_dir)
 
 
-def destination_to_repair(
+def find_repair_destination(
     path: str, splits: Sequence[str], source: str | None, settings: RunSettings
 ) -> tuple[Destination, list[str]]:
     """The destination, and the names of its stores that the splits mean."""

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from packline.dataset.index import EXCLUDED
 from packline.dataset.shared_files import write_shared_files
-from packline.pipeline import guards
 from packline.pipeline.run import Run
-from packline.pipeline.run_page import PageWriter
-from packline.pipeline.run_report import stopped
+from packline.pipeline.scan.run_page import PageWriter
+from packline.pipeline.scan.run_report import report_stop
+from packline.pipeline.split import guards
 from packline.pipeline.stage_results import Built, Published
-from packline.pipeline.staging import PlannedStore, sweep
-from packline.report.changes import changes_in
+from packline.pipeline.staging import PlannedStore, remove_stale_staging
+from packline.report.changes import list_changes
 
 
 def publish_stores(run: Run, built: Built) -> Published:
@@ -22,7 +22,7 @@ def publish_stores(run: Run, built: Built) -> Published:
     indexes = {name: store.target.open_index() for name, store in built.stores.items()}
     excluded = {name: index.count_left_out(EXCLUDED) for name, index in indexes.items()}
     if plan.facts.get("found") and not any(entry.records for entry in entries.values()):
-        raise stopped(
+        raise report_stop(
             run,
             built,
             f"Every item was {'excluded or ' * any(excluded.values())}rejected, so nothing was published.",
@@ -37,14 +37,14 @@ def publish_stores(run: Run, built: Built) -> Published:
     if run.destination.is_remote:  # once published, the stores are no longer on this machine
         for store in built.stores.values():
             PageWriter(run, built).summary_of(store.target)
-    changes = changes_in(stores, indexes) if stores and "source" in plan.facts else None
+    changes = list_changes(stores, indexes) if stores and "source" in plan.facts else None
     before = run.output.manifest().stores
     warnings = run.destination.publish(staged) if staged else []
     for name in plan.retired:
         warnings += run.destination.retire(stores[name])
     _describe_current(run, [one for one in plan.planned if one.name not in staged])
     write_shared_files(run.destination, before)
-    sweep(run.output, set(plan.names))
+    remove_stale_staging(run.output, set(plan.names))
     run.destination.tidy()
     return Published(built, warnings, changes)
 

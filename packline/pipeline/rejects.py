@@ -5,9 +5,9 @@ from packline.dataset.index import Index, IndexRow
 from packline.sources.listing import LISTED_BAD
 
 # The bytes could not be had. `chmod` changes no fingerprint, so only trying tells whether they now can.
-UNREAD = frozenset({Reason.MISSING, Reason.UNREADABLE})
+READ_FAILURES = frozenset({Reason.MISSING, Reason.UNREADABLE})
 # These too can pass with the same bytes: given more time or memory, a higher limit, or another extra.
-_RETRYABLE = UNREAD | {
+_RETRYABLE = READ_FAILURES | {
     Reason.CRASHED,
     Reason.TIMEOUT,
     Reason.TOO_LARGE,
@@ -20,5 +20,5 @@ def is_retryable(reason: str | None, fingerprint: str) -> bool:
     return reason in _RETRYABLE and not fingerprint.startswith(LISTED_BAD)
 
 
-def retryable_rejects(index: Index) -> list[IndexRow]:
+def list_retryable_rejects(index: Index) -> list[IndexRow]:
     return [row for row in index.rejects() if is_retryable(row.reason, row.fingerprint)]

@@ -9,29 +9,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from packline.core.errors import DataError, PacklineError, Rejected, UsageError
+from packline.core.messages import did_you_mean, escape_unprintable, format_count
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import FRAME, FieldType, Schema
-from packline.core.splits import split_named
+from packline.core.splits import parse_split_name
 from packline.core.steps import StepCode
-from packline.core.wording import counted, printable, unknown
 from packline.dataset.checks import check_store
-from packline.dataset.classes import Classes, class_problems
-from packline.dataset.digests import for_manifest, pixel_digest
+from packline.dataset.classes import Classes, find_class_problems
+from packline.dataset.digests import dump_for_manifest, pixel_digest
 from packline.dataset.index import IndexRow, content_hash
 from packline.dataset.key_checks import Depth
 from packline.dataset.locating import find_published
 from packline.dataset.manifest import FORMAT_VERSION
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import IndexedStore
-from packline.pipeline.classes import number_classes
-from packline.pipeline.discover import list_for_run
+from packline.pipeline.discover.list_source import list_for_run
 from packline.pipeline.resolve import resolve_source
-from packline.pipeline.resume import stage_stores
 from packline.pipeline.run import Run
-from packline.pipeline.split import split_listing
+from packline.pipeline.split.assign import split_listing
+from packline.pipeline.split.classes import number_classes
+from packline.pipeline.split.resume import stage_stores
+from packline.pipeline.split.store_plans import add_digests, build_schema, plan_store
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
-from packline.pipeline.store_plans import plan_store, schema_of, with_digests
 from packline.sources import open_source
 from packline.sources.base import Source
 from packline.sources.listing import Listing, PlannedItem, insert_unlisted
@@ -50,11 +50,11 @@ def find_repairable(path: str, splits: Sequence[str], source: str | None) -> tup
         raise UsageError(f"There is no source at {source}: check the path.")
     entries = found.manifest.stores | found.manifest.pending
     names = [store.name for store in found.stores] or list(entries)
-    wanted = [split_named(split) or split for split in splits]
+    wanted = [parse_split_name(split) or split for split in splits]
     known = {title: None for name in names for title in (entries[name].split, name)}
     for split in wanted:
         if split not in known:
-            raise UsageError(unknown("split", split, known))
+            raise UsageError(did_you_mean("split", split, known))
     return found.output, [
         name for name in names if not wanted or name in wanted or entries[name].split in wanted
     ]
@@ -72,7 +72,9 @@ def plan_repair(
     most = max((store.entry.records for store in stores), default=0)
     for index in indices:
         if not 0 <= index < most:
-            raise UsageError(f"There is no record {index}: the largest store has {counted(most, 'record')}.")
+            raise UsageError(
+                f"There is no record {index}: the largest store has {format_count(most, 'record')}."
+            )
     from_index, from_recipe, rejects = [], [], 0
     warnings: list[str] = []
     problems: list[str] = []
@@ -108,7 +110,7 @@ def plan_repair(
         ],
         reject_limit=RejectLimit(rejects, "so the store cannot be remade as it was"),
         warnings=list(dict.fromkeys(warnings)),
-        problems=problems or class_problems(classes),
+        problems=problems or find_class_problems(classes),
         facts={"restored": {"total": len(restored), "examples": restored[:10]}},
     )
 
@@ -126,7 +128,7 @@ def _recipe_of(
         and pixel_digest(recipe, store.split, Schema(store.entry.schema).parts) != store.entry.pixels
     ):
         raise UsageError(
-            f"{store.path} was packed with steps ({printable(', '.join(recipe.steps))}): "
+            f"{store.path} was packed with steps ({escape_unprintable(', '.join(recipe.steps))}): "
             "give its recipe with --recipe, with their code as it was, or pack again."
         )
     return recipe.working_in(output.listings)
@@ -186,13 +188,13 @@ def _from_index(
     if matcher.lost:
         some = ", ".join(matcher.lost[:10]) + (", and more" if len(matcher.lost) > 10 else "")
         raise _Unrepairable(
-            f"{store.path} is left as it was, since the source of {counted(len(matcher.lost), 'record')} "
+            f"{store.path} is left as it was, since the source of {format_count(len(matcher.lost), 'record')} "
             f"has changed or gone: {some}. Restore the source, or pack again to take it as it is now."
         )
     entry = replace(
         store.entry,
         version=FORMAT_VERSION,
-        recipe=for_manifest(recipe),
+        recipe=dump_for_manifest(recipe),
         schema=store.entry.schema or _schema_of_version_1(store, listing).as_json(),
         index_checksum="",
     )
@@ -204,7 +206,7 @@ def _from_index(
         items=index.count_rows(),
         remake=matcher.remake,
     )
-    return with_digests(planned) if matcher.has_new_fingerprints else planned
+    return add_digests(planned) if matcher.has_new_fingerprints else planned
 
 
 def _schema_of_version_1(store: IndexedStore, listing: Listing) -> Schema:
@@ -213,7 +215,7 @@ def _schema_of_version_1(store: IndexedStore, listing: Listing) -> Schema:
     types = Schema.guessed(json.loads(row.fields) for row in rows).types
     if not any(FRAME in json.loads(row.as_listed) for row in rows):
         types |= dict.fromkeys(Schema(types).per_object, FieldType.JSON)
-    return schema_of(replace(listing.facts, types=types))
+    return build_schema(replace(listing.facts, types=types))
 
 
 class _Matcher:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import UsageError
-from packline.core.pixel_settings import edges_of
+from packline.core.messages import escape_unprintable
+from packline.core.pixel_settings import parse_size
 from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import (
     OutputSettings,
@@ -17,16 +18,14 @@ from packline.core.recipe.model import (
     ResolvedOutput,
     ResolvedRecipe,
     ResolvedResize,
-    ResolvedSource,
     RunSettings,
-    SourceSettings,
     SplitSettings,
 )
+from packline.core.recipe.source import ResolvedSource, SourceSettings
 from packline.core.steps import StepCode, find_step
-from packline.core.text import as_text
-from packline.core.wording import printable
-from packline.formats import writer_class
-from packline.formats.base import Rules
+from packline.core.text import open_text
+from packline.formats import load_writer
+from packline.formats.base import FormatCapabilities
 from packline.sources import MERGED, WITH_OBJECTS, WITH_PARTS, kind_at, source_class
 from packline.storage import location
 from packline.storage.paths import full_path, real_path
@@ -39,10 +38,10 @@ _LARGEST_CLASS_FILE = 16 << 20
 
 def resolve(recipe: Recipe) -> ResolvedRecipe:
     """Only for the caller's own recipe, as it finds the code of any steps."""
-    rules = writer_class(recipe.output.format).rules
-    resize = _resize(recipe, rules)
-    codec = _codec(recipe, rules, resize)
-    _check_keys(recipe, rules, resize)
+    capabilities = load_writer(recipe.output.format).capabilities
+    resize = _resize(recipe, capabilities)
+    codec = _codec(recipe, capabilities, resize)
+    _check_keys(recipe, capabilities, resize)
     _check_split(recipe.split)
     if recipe.output.shuffle and recipe.output.index == "filename":
         raise UsageError("output.index: filename sets the order, and so does output.shuffle: leave one out.")
@@ -56,7 +55,7 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
         raise UsageError(
             f"source.parts is for {' and '.join(WITH_PARTS)}, not for {source.kind}: leave one out."
         )
-    if rules.needs_boxes and source.kind in ("coco", MERGED):
+    if capabilities.needs_boxes and source.kind in ("coco", MERGED):
         source = source.model_copy(update={"instances": True})
     path = _output_path(recipe.output, Path(source.path))
     output = ResolvedOutput.model_construct(**{**dict(recipe.output), **codec, "path": path, "roots": {}})
@@ -68,15 +67,15 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
         )
     return ResolvedRecipe.model_construct(
         **{**dict(recipe), "source": source, "resize": resize, "output": output, "run": _run(recipe.run)},
-        code=code_of(recipe),
+        code=find_step_code(recipe),
     )
 
 
-def code_of(recipe: Recipe) -> tuple[StepCode, ...]:
+def find_step_code(recipe: Recipe) -> tuple[StepCode, ...]:
     return tuple(map(find_step, recipe.steps))
 
 
-def repair_settings(recipe: str | None, overrides: Mapping[str, Any]) -> RunSettings:
+def resolve_repair_settings(recipe: str | None, overrides: Mapping[str, Any]) -> RunSettings:
     for key in overrides:
         if key.partition(".")[0] != "run":
             raise UsageError(
@@ -118,17 +117,17 @@ def _classes(source: SourceSettings) -> tuple[str, ...] | None:
             raise UsageError(
                 f"{path} has over {_LARGEST_CLASS_FILE:,} bytes: source.classes wants a name a line."
             )
-        with as_text(path.open("rb"), str(path), source.encoding) as lines:
+        with open_text(path.open("rb"), str(path), source.encoding) as lines:
             names = tuple(filter(None, map(str.strip, lines)))
     if names is not None and not names:
         raise UsageError("source.classes names no class: list them, or leave the key out.")
     for name, count in Counter(names).most_common(1):
         if count > 1:
-            raise UsageError(f"source.classes has '{printable(name)}' twice: keep one.")
+            raise UsageError(f"source.classes has '{escape_unprintable(name)}' twice: keep one.")
     return names
 
 
-def root_for_host(roots: Mapping[str, Any]) -> str | None:
+def find_host_root(roots: Mapping[str, Any]) -> str | None:
     """This host's entry, or else the last existing one of those listed as `unspecified`."""
     own = roots.get(socket.gethostname())
     if isinstance(own, str):
@@ -144,40 +143,42 @@ def _output_path(output: OutputSettings, source: Path) -> str:
         return full_path(output.path or f"packed/{name}")
     if output.path and (is_url(output.path) or os.path.isabs(os.path.expanduser(output.path))):
         return full_path(output.path)
-    root = root_for_host(output.roots)
+    root = find_host_root(output.roots)
     if root is None:
         raise UsageError(f"output.roots has no folder for {socket.gethostname()}: add this host to it.")
     return full_path(os.path.join(root, output.path or name))
 
 
-def _resize(recipe: Recipe, rules: Rules) -> ResolvedResize:
+def _resize(recipe: Recipe, capabilities: FormatCapabilities) -> ResolvedResize:
     resize, name = recipe.resize, recipe.output.format
-    sizes = () if resize.mode == "none" else resize.size or rules.sizes
+    sizes = () if resize.mode == "none" else resize.size or capabilities.sizes
     if not sizes and resize.mode not in (None, "none"):
         raise UsageError(f"Resizing by {resize.mode} needs a size: give --size.")
-    mode = (resize.mode or rules.mode) if sizes else "none"
-    if len(sizes) > 1 and not rules.several_sizes:
+    mode = (resize.mode or capabilities.mode) if sizes else "none"
+    if len(sizes) > 1 and not capabilities.several_sizes:
         raise UsageError(f"{name} holds one image a record: give one size, or use the lmdb format.")
-    if mode == "buckets" and (len(sizes) > 1 or resize.step > min(edges_of(sizes[0]))):
+    if mode == "buckets" and (len(sizes) > 1 or resize.step > min(parse_size(sizes[0]))):
         raise UsageError("Buckets take one size, which is at least resize.step.")
     if mode == "short_edge" and not all(isinstance(size, int) for size in sizes):
         raise UsageError(
             "short_edge takes one number for a size: for a width and a height, use cover or pad."
         )
-    if sizes and rules.fixed_resize and mode != rules.mode:
-        raise UsageError(f"{name} always resizes by {rules.mode}: leave out the mode {mode}.")
+    if sizes and capabilities.fixed_resize and mode != capabilities.mode:
+        raise UsageError(f"{name} always resizes by {capabilities.mode}: leave out the mode {mode}.")
     return ResolvedResize.model_construct(**{**dict(resize), "mode": mode, "size": sizes})
 
 
-def _codec(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> dict[str, Any]:
+def _codec(recipe: Recipe, capabilities: FormatCapabilities, resize: ResizeSettings) -> dict[str, Any]:
     output, name = recipe.output, recipe.output.format
-    unchanged = rules.keeps_unsized and not resize.size and output.quality is None
-    codec = output.codec or ("keep" if unchanged else rules.codec)
-    if rules.fixed_codec:
+    unchanged = capabilities.keeps_unsized and not resize.size and output.quality is None
+    codec = output.codec or ("keep" if unchanged else capabilities.codec)
+    if capabilities.fixed_codec:
         if codec in _LOSSY:
-            raise UsageError(f"{name} always stores {rules.codec} pixels: leave out the codec {codec}.")
-        codec = rules.codec
-    if rules.needs_boxes and (
+            raise UsageError(
+                f"{name} always stores {capabilities.codec} pixels: leave out the codec {codec}."
+            )
+        codec = capabilities.codec
+    if capabilities.needs_boxes and (
         codec in ("raw", "copy") or (codec == "keep" and recipe.image.orientation == "ignore")
     ):
         raise UsageError(
@@ -185,24 +186,24 @@ def _codec(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> dict[str, An
         )
     if codec == "copy" and resize.size:
         raise UsageError("The codec copy stores each file as it is: leave out the size, or use keep.")
-    if recipe.image.alpha == "keep" and not rules.holds_alpha:
+    if recipe.image.alpha == "keep" and not capabilities.holds_alpha:
         raise UsageError(f"{name} holds no alpha: set image.alpha to white, black or drop.")
     if recipe.image.alpha == "keep" and codec == "jpeg":
         raise UsageError("JPEG holds no alpha: choose the codec png or webp, or another image.alpha.")
-    quality = output.quality or (_WEBP_QUALITY if codec == "webp" else rules.jpeg_quality)
+    quality = output.quality or (_WEBP_QUALITY if codec == "webp" else capabilities.jpeg_quality)
     return {"codec": codec, "quality": quality}
 
 
-def _check_keys(recipe: Recipe, rules: Rules, resize: ResizeSettings) -> None:
+def _check_keys(recipe: Recipe, capabilities: FormatCapabilities, resize: ResizeSettings) -> None:
     output, split = recipe.output, recipe.split
     for key in ("digits", "prefix", "index", "shard_records"):
-        if getattr(output, key) != getattr(OutputSettings(), key) and key not in rules.output_keys:
+        if getattr(output, key) != getattr(OutputSettings(), key) and key not in capabilities.output_keys:
             raise UsageError(f"output.{key} means nothing to the {output.format} format: leave it out.")
     if output.prefix == "fields" or (output.prefix and len(resize.size) > 1):
         raise UsageError(f"output.prefix {output.prefix} would give two values one key: leave it out.")
-    if recipe.copies_in("train") > 1 and (rules.keyed_by_id or output.index == "filename"):
+    if recipe.copies_in("train") > 1 and (capabilities.keyed_by_id or output.index == "filename"):
         raise UsageError("This output has one key for each id, so augment.copies can only be 1.")
-    if (recipe.augment or recipe.steps) and (output.codec or rules.codec) == "copy":
+    if (recipe.augment or recipe.steps) and (output.codec or capabilities.codec) == "copy":
         raise UsageError(
             "The codec copy stores each file as it is: leave out augment and steps, or use keep."
         )

@@ -7,23 +7,23 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from packline.core.errors import PacklineError
-from packline.core.progress import Timeline, current_watcher
+from packline.core.progress import StageTimer, current_listener
 from packline.core.recipe.model import RunSettings
 from packline.dataset.checks import check_store
 from packline.dataset.destination import Destination
 from packline.dataset.key_checks import Depth
 from packline.dataset.output_folder import OutputFolder
-from packline.dataset.stores import IndexedStore, published
-from packline.pipeline.donors import Donors
-from packline.pipeline.staging import StagedStore, sweep
+from packline.dataset.stores import IndexedStore, list_published
+from packline.pipeline.resize.reuse import ReusableRecords
+from packline.pipeline.staging import StagedStore, remove_stale_staging
 from packline.sources.listing import PlannedItem
 from packline.workers.cores import usable_cores
-from packline.workers.fork_server import spare_or_new
+from packline.workers.fork_server import take_fork_server
 from packline.workers.pool import Pool, Workers
 
-WORKERS_MODULES = (
-    "packline.pipeline.resize",
-    "packline.pipeline.serialize",
+PRELOADED_MODULES = (
+    "packline.pipeline.resize.worker",
+    "packline.pipeline.serialize.writer",
     "packline.dataset.key_checks",
     "packline.imaging.parts",
     "packline.report.summaries",
@@ -71,7 +71,7 @@ class Run:
     # A process of its own, so that writing never waits for a free worker.
     writer: Workers
     scans: KeyScans
-    progress: Timeline
+    progress: StageTimer
 
     @property
     def output(self) -> OutputFolder:
@@ -83,7 +83,7 @@ class Run:
         return (self.cluster or self.workers).size
 
     def published(self) -> dict[str, IndexedStore]:
-        return published(self.output, self.output.manifest())
+        return list_published(self.output, self.output.manifest())
 
     def shared_folder(self, store: StagedStore) -> str:
         """Where workers put a store's chunks and shards."""
@@ -96,7 +96,7 @@ class Run:
         """A chunk with records to reuse has to be done where the donors can be read."""
         if self.cluster is None or self.cluster is self.workers:
             return self.workers
-        donors = Donors(store.donors, store.recipe.image.max_pixels)
+        donors = ReusableRecords(store.donors, store.recipe.image.max_pixels)
         return self.workers if any(map(donors.list_item, items)) else self.cluster
 
 
@@ -106,7 +106,7 @@ def open_run(
 ) -> Iterator[Run]:
     """Take the output. A cluster has to see `source`, where that is known."""
     with ExitStack() as stack:
-        forks = stack.enter_context(spare_or_new(WORKERS_MODULES))
+        forks = stack.enter_context(take_fork_server(PRELOADED_MODULES))
         pool = Pool(settings.workers or usable_cores(), settings.image_seconds, forks)
         writer = Pool(1, forks=forks)
         try:
@@ -121,14 +121,14 @@ def open_run(
                 stack.enter_context(_joined(settings, destination, source)) if settings.cluster else None
             )
             workers = cluster if cluster and not destination.is_remote else pool
-            sweep(destination.output, set())
+            remove_stale_staging(destination.output, set())
             yield Run(
                 destination=destination,
                 workers=workers,
                 cluster=cluster,
                 writer=writer,
                 scans=KeyScans(destination, workers),
-                progress=Timeline(current_watcher()),
+                progress=StageTimer(current_listener()),
             )
         except PacklineError as error:
             error.args = (destination.reworded(str(error)),)

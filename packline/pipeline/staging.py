@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from packline.core.errors import DataError
-from packline.dataset.index import recover
+from packline.dataset.index import recover_index
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder, StagingFolder
 from packline.dataset.stores import IndexedStore
-from packline.formats import writer_class
+from packline.formats import load_writer
 from packline.formats.containers.files import is_being_read
 from packline.formats.sharded import ShardWriter
 from packline.sources.listing import Listing
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from packline.core.recipe.model import ResolvedRecipe
 
 
-class StagingBroken(DataError):
+class StagingDamaged(DataError):
     """What an earlier run left in a staging folder is lost or damaged."""
 
 
@@ -78,7 +78,7 @@ class StagedStore(PlannedStore):
 
     @property
     def is_sharded(self) -> bool:
-        return issubclass(writer_class(self.entry.format), ShardWriter)
+        return issubclass(load_writer(self.entry.format), ShardWriter)
 
     @property
     def target(self) -> IndexedStore:
@@ -97,7 +97,7 @@ class StagedStore(PlannedStore):
         return replace(self, donors=(*self.donors, self.target)).begun()
 
 
-def left_behind(output: OutputFolder) -> Iterator[StagingInfo]:
+def list_unfinished(output: OutputFolder) -> Iterator[StagingInfo]:
     """What earlier runs staged and did not publish."""
     for folder in map(StagingFolder, sorted(output.stages.glob("*"))):
         try:
@@ -107,13 +107,13 @@ def left_behind(output: OutputFolder) -> Iterator[StagingInfo]:
             continue
         if info.entry.token == folder.path.name:
             if folder.index.exists():
-                recover(folder.index)
+                recover_index(folder.index)
             yield info
 
 
-def sweep(output: OutputFolder, names: set[str]) -> None:
+def remove_stale_staging(output: OutputFolder, names: set[str]) -> None:
     """Delete the staging folders of these stores, and replaced stores that no one reads any more."""
-    wanted = {info.entry.token for info in left_behind(output) if info.name not in names}
+    wanted = {info.entry.token for info in list_unfinished(output) if info.name not in names}
     for folder in map(StagingFolder, output.stages.glob("*")):
         if folder.path.name not in wanted and folder.path.is_dir():
             folder.info.unlink(missing_ok=True)

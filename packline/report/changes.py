@@ -23,7 +23,7 @@ def _differences(before: IndexedStore | None, now: Index) -> Iterator[tuple[str,
         yield from now.changes_since(before.open_index())
 
 
-def changes_in(before: Mapping[str, IndexedStore], built: Mapping[str, Index]) -> Report:
+def list_changes(before: Mapping[str, IndexedStore], built: Mapping[str, Index]) -> Report:
     changes: Report = {kind: {"total": 0, "examples": []} for kind in _KINDS}
     for name, index in built.items():
         for kind, item_id in _differences(before.get(name), index):
@@ -33,7 +33,7 @@ def changes_in(before: Mapping[str, IndexedStore], built: Mapping[str, Index]) -
     return changes
 
 
-def changes_sentence(report: Report) -> str | None:
+def describe_changes(report: Report) -> str | None:
     found = {kind: own for kind, own in report.get("changes", {}).items() if own["total"]}
     parts = (
         f"{own['total']:,} {kind} ({own['examples'][0]}{' and more' * (own['total'] > 1)})"

@@ -3,26 +3,26 @@
 from collections.abc import Iterable
 from typing import Any
 
-from packline.dataset.classes import class_problems
+from packline.dataset.classes import find_class_problems
 from packline.dataset.key_checks import CheckResult
 from packline.dataset.shared_files import shared_file_problems
 from packline.dataset.stores import FoundStores, IndexedStore, PublishedStores
-from packline.report.model import Report, capped, verdict
+from packline.report.model import Report, add_verdict, truncate_list
 
 PENDING = "Publishing is under way or was interrupted: the next pack finishes it."
 
 
-def report_of_checks(found: FoundStores, results: Iterable[CheckResult]) -> Report:
+def build_check_report(found: FoundStores, results: Iterable[CheckResult]) -> Report:
     splits: dict[str, dict[str, Any]] = {}
     problems = [PENDING] if found.is_pending else []
     warnings, classes = [], {}
     for title, store, result in zip(found.titles(), found.stores, results, strict=True):
         classes[title] = [*(store.entry.classes if isinstance(store, IndexedStore) else ()), *result.classes]
-        lists = {**capped("missing", result.missing), **capped("damaged", result.damaged)}
+        lists = {**truncate_list("missing", result.missing), **truncate_list("damaged", result.damaged)}
         splits[title] = {"records": result.records, **lists}
         problems += result.problems
         warnings += result.warnings
-    problems += class_problems(classes)
+    problems += find_class_problems(classes)
     if isinstance(found, PublishedStores) and not found.is_pending:
         problems += shared_file_problems(found.output, found.manifest)
     if not found.stores and not problems:
@@ -35,4 +35,4 @@ def report_of_checks(found: FoundStores, results: Iterable[CheckResult]) -> Repo
         "problems": problems,
         "warnings": warnings,
     }
-    return verdict(report)
+    return add_verdict(report)

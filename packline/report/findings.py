@@ -27,12 +27,12 @@ _WARNINGS = {
 }
 
 
-def count_of(finding: Finding, flags: Counter[int]) -> int:
+def count_finding(finding: Finding, flags: Counter[int]) -> int:
     return sum(count for own, count in flags.items() if own & finding)
 
 
 def finding_warnings(indexes: Sequence[Index], flags: Counter[int]) -> Iterator[str]:
     for finding, (what, advice) in _WARNINGS.items():
-        if count := count_of(finding, flags):
+        if count := count_finding(finding, flags):
             first = next(row for index in indexes for row in index.flagged(finding))
             yield f"{what} ({count:,}, the first is {json.loads(first.id)}): {advice}."

@@ -9,11 +9,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from packline.core.wording import counted
+from packline.core.messages import format_count
 from packline.report import state
-from packline.report.changes import changes_sentence
-from packline.report.model import Report, total_of
-from packline.report.reading import reading_sentence
+from packline.report.changes import describe_changes
+from packline.report.model import Report, read_total
+from packline.report.reading import describe_reading
 from packline.report.tiles import short
 
 Summary = dict[str, Any]
@@ -25,7 +25,12 @@ _MOST_REJECTS_A_REASON = 20
 @functools.cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"number": "{:,}".format, "counted": counted, "short": short, "total": total_of}
+    environment.filters |= {
+        "number": "{:,}".format,
+        "counted": format_count,
+        "short": short,
+        "total": read_total,
+    }
     return environment.from_string(Path(__file__).with_name("template.html").read_text("utf-8"))
 
 
@@ -74,7 +79,7 @@ def _rejects(report: Report, reasons: Mapping[str, int]) -> list[dict[str, Any]]
     ]
 
 
-def page_of(
+def render_page(
     report: Report,
     surveys: Mapping[str, Summary],
     duplicates: Summary | None,
@@ -96,10 +101,10 @@ def page_of(
         report=report,
         state=earlier or found,
         now=state.now(),
-        reading="reading" in report and reading_sentence(report["reading"]),
+        reading="reading" in report and describe_reading(report["reading"]),
         name=Path(report["output"]).name,
         surveys=surveys,
-        changes=changes_sentence(report),
+        changes=describe_changes(report),
         filtered={
             by: own
             for survey in reversed([*surveys.values()])

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError
-from packline.core.wording import counted
+from packline.core.messages import format_count
 
 Report = dict[str, Any]
 
 LONGEST_LIST = 1000
 
 
-def capped(
+def truncate_list(
     name: str, entries: Iterable[Any], file: Path | None = None, longest: int = LONGEST_LIST
 ) -> Report:
     """The list under its name. A long one is cut, and comes with its total and a file that has all of it."""
@@ -33,14 +33,14 @@ def capped(
     return {name: first[:longest], f"{name}_total": total, f"{name}_file": whole.name}
 
 
-def total_of(part: Report, name: str) -> int:
+def read_total(part: Report, name: str) -> int:
     return int(part.get(f"{name}_total", len(part.get(name, []))))
 
 
-def verdict(report: Report) -> Report:
+def add_verdict(report: Report) -> Report:
     """Set `ok`, and where it is false, say why in `error`."""
     reasons = [
-        f"{title} has {counted(total_of(split, kind), f'{kind} key')}, such as {split[kind][0]}."
+        f"{title} has {format_count(read_total(split, kind), f'{kind} key')}, such as {split[kind][0]}."
         for title, split in report["splits"].items()
         for kind in ("missing", "damaged")
         if split.get(kind)
@@ -49,7 +49,7 @@ def verdict(report: Report) -> Report:
     return {**report, "ok": not reasons, **({"error": " ".join(reasons)} if reasons else {})}
 
 
-def failure(report: Report) -> DataError:
+def make_failure(report: Report) -> DataError:
     error = DataError(report["error"])
     error.report = report
     return error

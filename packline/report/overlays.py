@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from packline.imaging.masks import from_runs, is_runs
+from packline.imaging.masks import decode_rle, is_rle
 
 _TINTS = np.random.default_rng(5).integers(40, 256, (251, 3), np.uint8)
 
@@ -26,7 +26,7 @@ def with_label_map(photo: Image.Image, values: NDArray[np.integer]) -> Image.Ima
 def with_masks(photo: Image.Image, masks: list[object]) -> Image.Image:
     numbers = None
     for number, runs in enumerate(masks, 1):
-        if isinstance(runs, dict) and is_runs(runs):
-            mask = from_runs(runs)
+        if isinstance(runs, dict) and is_rle(runs):
+            mask = decode_rle(runs)
             numbers = np.where(mask, np.int32(number), 0 if numbers is None else numbers)
     return photo if numbers is None else _tinted(photo, numbers.astype(np.int32))

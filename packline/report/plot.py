@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from packline.core.errors import DataError, UsageError
-from packline.core.wording import counted
+from packline.core.messages import format_count
 from packline.dataset.key_checks import locate_safely
 from packline.dataset.records import Records
 from packline.dataset.stores import StoreRef
@@ -61,7 +61,7 @@ def _sheet(marker: CrashMarker, title: str, store: StoreRef) -> NDArray[np.uint8
     rows = -(-len(panels) // _COLUMNS)
     style.use(["default", _STYLE])  # whatever the user's matplotlibrc says
     figure = Figure((12, 0.4 + 2.4 * rows), layout="constrained")
-    figure.suptitle(_label(f"{title}: {counted(records.count, 'record')}, {store.format}", 120), size=11)
+    figure.suptitle(_label(f"{title}: {format_count(records.count, 'record')}, {store.format}", 120), size=11)
     for number, (array, *lines) in enumerate(panels, 1):
         axes = figure.add_subplot(rows, _COLUMNS, number, xticks=[], yticks=[])
         axes.set_xlabel("\n".join(map(_label, [*lines, "" if array is None else _draw(axes, array)])))

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from packline.core.wording import counted
+from packline.core.messages import format_count
 
 MOST_CLASSES = 100
 _MOST_SHOWN, _LONGEST_NAME = 6, 40
 
 
-class Reading(TypedDict):
+class SourceSummary(TypedDict):
     kind: str
     # The source's own, before `split` divides them. Items in no split count as train.
     splits: dict[str, int]
@@ -26,7 +26,7 @@ def _some(names: Sequence[str], total: int) -> str:
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
-def reading_sentence(reading: Reading) -> str:
+def describe_reading(reading: SourceSummary) -> str:
     """It holds the user's names as they are, so escape it where it is shown."""
     splits = [f"{count:,} {name}" for name, count in reading["splits"].items()]
     count, fields = reading["class_count"], list(reading["fields"])
@@ -34,5 +34,5 @@ def reading_sentence(reading: Reading) -> str:
     return (
         f"Read as {reading['kind']}: {_some(splits, len(splits)) or 'no items'}; "
         f"{classes if count else 'no classes'}; "
-        f"{counted(len(fields), 'field')} ({_some(fields, len(fields))})."
+        f"{format_count(len(fields), 'field')} ({_some(fields, len(fields))})."
     )

@@ -8,7 +8,7 @@ from typing import Any
 from packline.dataset.index import Index
 
 
-def listed_rejects(indexes: Iterable[Index]) -> Iterator[dict[str, Any]]:
+def list_rejects(indexes: Iterable[Index]) -> Iterator[dict[str, Any]]:
     for index in indexes:
         for row in index.rejects():
             detail = json.loads(row.detail or '""')

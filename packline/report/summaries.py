@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from packline.core.bundles import unbundled
+from packline.core.bundles import split_bundle
 from packline.core.errors import DataError, PacklineError, Rejected
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import Schema
@@ -16,7 +16,7 @@ from packline.dataset.duplicates.groups import Duplicates, Member
 from packline.dataset.index import Index
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore, StoreRef
-from packline.imaging.geometry import place
+from packline.imaging.geometry import compute_placements
 from packline.report import tiles
 from packline.report.tallies import Tally
 from packline.sources import open_source
@@ -63,7 +63,7 @@ class _Viewer:
         item = self._sources.listing.item_at(self.store.name, rank)
         with suppress(Rejected, OSError, PacklineError):
             if item and (location := json.loads(item.location)) is not None:
-                data, _ = unbundled(self._source.read(location, item.fingerprint))
+                data, _ = split_bundle(self._source.read(location, item.fingerprint))
                 return tiles.picture(json.loads(item.id), data, self._sources.recipe.image.orientation)
         return None
 
@@ -71,7 +71,9 @@ class _Viewer:
         """The record's source, with the part that was kept marked on it."""
         tile = self.original(self.index.at(position).rank) if self.index else None
         if tile and self._sources:
-            placement = place((tile["width"], tile["height"]), 1, pixel_settings(self._sources.recipe))[-1]
+            placement = compute_placements(
+                (tile["width"], tile["height"]), 1, pixel_settings(self._sources.recipe)
+            )[-1]
             left, top, right, bottom = placement.kept
             tile["kept"] = tiles.outline(tile, [left, top, right - left, bottom - top])["at"]
         return tile

@@ -7,11 +7,11 @@ import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from packline.core.bundles import unbundled
+from packline.core.bundles import split_bundle
 from packline.core.errors import DataError, Rejected
+from packline.core.messages import escape_unprintable
 from packline.core.pixel_settings import Orientation
 from packline.core.schema import Fields, FieldType, Schema
-from packline.core.wording import printable
 from packline.dataset.records import Records
 
 if TYPE_CHECKING:
@@ -27,12 +27,12 @@ _MOST_BOXES, _MOST_POINTS = 40, 21
 _COLOURS = 8  # as many as the page's style has
 
 
-def tiles_for(sheets: int) -> int:
+def count_thumbnails(sheets: int) -> int:
     return min(_MOST_TILES_A_SHEET, _MOST_TILES // max(sheets, 1))
 
 
 def short(text: object, longest: int = 160) -> str:
-    line = printable(" ".join(str(text)[: 2 * longest].split()))
+    line = escape_unprintable(" ".join(str(text)[: 2 * longest].split()))
     return line if len(line) <= longest else f"{line[: longest // 2]}…{line[-longest // 2 :]}"
 
 
@@ -102,7 +102,7 @@ def _with_parts(schema: Schema, fields: Fields, value: bytes) -> Tile:
     from packline.imaging.label_maps import decode_label_map
     from packline.report import overlays
 
-    photo, parts = unbundled(value)
+    photo, parts = split_bundle(value)
     label_map, other = (
         next((name for name in parts if schema.parts.get(name) is kind), None)
         for kind in (FieldType.LABEL_MAP, FieldType.PHOTO)

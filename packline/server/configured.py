@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.server.patience import Patience
+from packline.server.timeout import Patience
 
 _ANSWER_SECONDS = 8
 

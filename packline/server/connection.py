@@ -16,10 +16,10 @@ from packline.server.configured import (
     probably_configured,
     without_credentials,
 )
-from packline.server.patience import Patience, current_patience
 from packline.server.prefect_internals import flush_logs_and_events
 from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import ServerProcess, listen, server_process
+from packline.server.timeout import Patience, current_patience
 
 _NO_TELEMETRY = {
     "cloud.enable_orchestration_telemetry": False,

@@ -7,16 +7,16 @@ from typing import Any
 from packline.core.errors import PacklineError
 from packline.report.model import Report
 from packline.server.connection import ConfiguredServerLost, ServerFailed, TrimmedServerBroken, connected
-from packline.server.patience import renew_patience
 from packline.server.prefect_internals import result_of
+from packline.server.timeout import reset_timeout
 
 _outcomes: ContextVar[list[Report | PacklineError]] = ContextVar("outcomes")
 
 
-def hand_over(outcome: Report | PacklineError) -> None:
+def return_to_caller(outcome: Report | PacklineError) -> None:
     """From inside the flow: its work has ended, and only the server has yet to be told."""
     _outcomes.get([]).append(outcome)
-    renew_patience()
+    reset_timeout()
 
 
 def call_flow(start: Callable[[], Any], meanwhile: Callable[[], None] = lambda: None) -> Report:

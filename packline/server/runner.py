@@ -24,12 +24,12 @@ async def _run(channel: socket.socket) -> None:
     """Read the plan, which comes once the server is up, and answer when it is registered."""
     from prefect.runner import Runner
 
-    from packline.deployments.plan import Planned
+    from packline.deployments.plan import PlannedDeployment
     from packline.deployments.register import register
 
     runner = Runner("packline", query_seconds=_POLL_SECONDS, pause_on_shutdown=False)
     with channel, channel.makefile() as lines:
         for fields in json.loads(lines.readline()):
-            await register(runner, Planned(**fields))
+            await register(runner, PlannedDeployment(**fields))
         channel.sendall(b"\n")
     await runner.start()

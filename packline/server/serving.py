@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.deployments.plan import Planned, plan_deployments
+from packline.deployments.plan import PlannedDeployment, plan_deployments
 from packline.server import full_server, runner
 from packline.server.configured import check_answers, configured_url, without_credentials
 from packline.server.quiet import quiet_console, quiet_environment
@@ -124,7 +124,7 @@ def _runner(url: str, channel: socket.socket) -> Child:
     return Child(runner.__name__, [channel.fileno()], env)
 
 
-def _register(plan: list[Planned], channel: socket.socket, child: Child) -> None:
+def _register(plan: list[PlannedDeployment], channel: socket.socket, child: Child) -> None:
     with contextlib.suppress(ConnectionError):
         channel.sendall(json.dumps([dataclasses.asdict(planned) for planned in plan]).encode() + b"\n")
         if channel.recv(1):
@@ -133,7 +133,7 @@ def _register(plan: list[Planned], channel: socket.socket, child: Child) -> None
     child.check_alive(_RUNNER)
 
 
-def _announce(url: str, plan: list[Planned], *, own_server: bool) -> None:
+def _announce(url: str, plan: list[PlannedDeployment], *, own_server: bool) -> None:
     from prefect.settings import get_current_settings
 
     ui_url = url.removesuffix("/api") if own_server else get_current_settings().ui_url or url

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from packline.core.errors import UsageError
-from packline.core.wording import unknown
+from packline.core.messages import did_you_mean
 from packline.storage.remote_path import RemotePath
 from packline.storage.urls import is_url
 
 if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedSource, SourceSettings
+    from packline.core.recipe.source import ResolvedSource, SourceSettings
     from packline.sources.base import Source
 
 # `kind: auto` takes the first that recognises the path. Those that may be packed into their own folder
@@ -39,7 +39,7 @@ _NAMES_AT_A_GLANCE = 1000
 
 def source_class(kind: str) -> "type[Source]":
     if kind not in SOURCES:
-        raise UsageError(unknown("source kind", kind, ["auto", *SOURCES]))
+        raise UsageError(did_you_mean("source kind", kind, ["auto", *SOURCES]))
     module, name = SOURCES[kind].split(":")
     found: type[Source] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     return found
@@ -61,7 +61,7 @@ def kind_at(path: str, settings: "SourceSettings") -> str:
 
 def _recogniser_at(url: str) -> Callable[[str], bool]:
     from packline.dataset.local_copies import local_copy
-    from packline.sources.glance import holds_a_folder
+    from packline.sources.probe import holds_a_folder
     from packline.sources.store_copy import looks_like_a_store
 
     path = RemotePath(url, _NAMES_AT_A_GLANCE)

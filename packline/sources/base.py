@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from packline.core.items import Listed
+from packline.core.items import ListingEntry
 from packline.storage.trees.base import Location, Skip
 
 if TYPE_CHECKING:
-    from packline.core.recipe.model import SourceSettings
+    from packline.core.recipe.source import SourceSettings
 
 
 class Source(Protocol):
@@ -25,7 +25,7 @@ class Source(Protocol):
     def recognises(path: Location) -> bool:
         """Whether `kind: auto` should pick this source for a path that exists."""
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         """Yield everything in the same order on every run."""
 
     def read(self, location: Any, fingerprint: str) -> bytes:

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Ignored, Unread
+from packline.core.items import IgnoredFiles, SkippedFile
 from packline.sources.sniffing import is_image
-from packline.sources.unread import unused
+from packline.sources.warning_groups import unused
 from packline.storage.scratch import packed, scratch, unpacked
 from packline.storage.trees.base import File, Tree, stem_of, suffix_of
 
@@ -32,11 +32,11 @@ class FileCatalog:
         database.execute("CREATE INDEX by_name ON files (name, kind)")
 
     def _rows(self, under: str) -> Iterator[tuple[Any, ...]]:
-        def judged(file: File | Ignored) -> tuple[File | Ignored, bool]:
+        def judged(file: File | IgnoredFiles) -> tuple[File | IgnoredFiles, bool]:
             return file, isinstance(file, File) and (file.path.endswith("/") or is_image(self.tree, file))
 
         for file, is_picture in self.tree.each(judged, self.tree.files(under)):
-            if isinstance(file, Ignored):
+            if isinstance(file, IgnoredFiles):
                 self._junk += file.count
                 continue
             problem = json.dumps(file.problem.args) if file.problem else ""
@@ -103,11 +103,15 @@ class FileCatalog:
             ).rowcount
         )
 
-    def rest(self, why: str, advice: str) -> Iterator[Ignored | Unread]:
+    def rest(self, why: str, advice: str) -> Iterator[IgnoredFiles | SkippedFile]:
         """Whatever was not used. The words are for the images."""
-        yield Ignored(self._junk)
+        yield IgnoredFiles(self._junk)
         for path, kind in self._database.execute("SELECT path, kind FROM files WHERE NOT used"):
-            yield Unread(unpacked(path), why, advice) if unpacked(kind) == IMAGE else unused(unpacked(path))
+            yield (
+                SkippedFile(unpacked(path), why, advice)
+                if unpacked(kind) == IMAGE
+                else unused(unpacked(path))
+            )
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
-from packline.core.splits import split_named, split_of_folder
+from packline.core.splits import parse_split_folder, parse_split_name
 
 Folder = tuple[str, ...]
 
@@ -69,7 +69,7 @@ def part_folders(folders: Collection[Folder]) -> dict[Folder, PartFolder]:
 
 def _splits_among(names: Collection[str]) -> dict[str, str]:
     """`seg_train` is a split beside `seg_test`. Alone, it may as well be a class such as `steam_train`."""
-    named = {name: found for name in names if (found := split_of_folder(name))}
+    named = {name: found for name in names if (found := parse_split_folder(name))}
     splits_with = Counter(rest for _, rest in set(named.values()))
     shared = [rest for rest, count in splits_with.items() if rest and count > 1]
     # trainA and trainB beside testA and testB are more than splits.
@@ -84,7 +84,7 @@ class Layout:
         self.notices: list[str] = []
         if top_only:
             roots: dict[Folder, str | None] = {
-                one[:1]: split for one in folders if one and (split := split_named(one[0]))
+                one[:1]: split for one in folders if one and (split := parse_split_name(one[0]))
             }
         else:
             roots = dict(self._split_roots(folders))
@@ -117,7 +117,7 @@ class Layout:
                 return roots
             first = min(roots)
             has_classes = any(len(folder) > 1 and folder[:1] in roots for folder in folders)
-            if not depth and split_named(first[0]) and (has_classes or not tops_outside):
+            if not depth and parse_split_name(first[0]) and (has_classes or not tops_outside):
                 return roots
             self.notices.append(
                 f"{'/'.join(first)}/ has a split's name, and is not taken for one, since the folders beside it are "

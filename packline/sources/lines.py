@@ -9,7 +9,7 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 from packline.core.errors import Reason, Rejected
-from packline.core.text import SET_ENCODING, as_text
+from packline.core.text import SET_ENCODING, open_text
 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _PIECE = 1 << 22
@@ -38,7 +38,7 @@ class TextFile:
     def lines(self, limit: int | None = None) -> Iterator[Line]:
         limit = min(limit or self.max_bytes, self.max_bytes)
         # One bad line must not cost the others.
-        with self.open() as file, as_text(file, self.name, self.encoding, errors="surrogateescape") as text:
+        with self.open() as file, open_text(file, self.name, self.encoding, errors="surrogateescape") as text:
             for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
                 fits = len(line) <= limit or line.endswith("\n")
                 # Files that were joined end to end have a BOM at each seam.

@@ -53,7 +53,7 @@ class PlannedItem(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class SourceFacts:
+class SourceMetadata:
     """What listing a source found out besides its items."""
 
     own_splits: dict[str, int] = field(default_factory=dict)  # how many items it has in each
@@ -71,7 +71,7 @@ class SourceFacts:
 @dataclass(frozen=True)
 class Listing:
     path: Path
-    facts: SourceFacts
+    facts: SourceMetadata
 
     @contextmanager
     def connect(self) -> Iterator[sqlite3.Connection]:

@@ -8,18 +8,29 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Declared, Doubt, Id, Ignored, Item, Listed, Notice, Text, Unread
-from packline.core.schema import FRAME, Frame, Schema, note_types
-from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceFacts, insert_text
-from packline.sources.unread import UnreadGroups
+from packline.core.items import (
+    ArrayLayout,
+    FieldDeclaration,
+    Id,
+    IgnoredFiles,
+    Item,
+    ItemWarning,
+    ListingEntry,
+    SkippedFile,
+    SourceWarning,
+    Text,
+)
+from packline.core.schema import FRAME, Frame, Schema, infer_types
+from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceMetadata, insert_text
+from packline.sources.warning_groups import WarningGroups
 
 _as_json = json.JSONEncoder(check_circular=False).encode
 
 
-def write_listing(path: Path, listed: Iterable[Listed], max_bytes: int) -> Listing:
+def write_listing(path: Path, listed: Iterable[ListingEntry], max_bytes: int) -> Listing:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
-    listing = Listing(path, SourceFacts())
+    listing = Listing(path, SourceMetadata())
     with listing.connect() as db:
         db.executescript(TABLES)
         # Python's sqlite3 binds text more quickly than None.
@@ -49,14 +60,14 @@ def _reject_repeated_ids(db: sqlite3.Connection) -> None:
 class _Collector:
     """Turns items into rows, and fills in the facts as they pass."""
 
-    def __init__(self, db: sqlite3.Connection, facts: SourceFacts, max_bytes: int) -> None:
+    def __init__(self, db: sqlite3.Connection, facts: SourceMetadata, max_bytes: int) -> None:
         self._db, self._facts, self._max_bytes = db, facts, max_bytes
         self._declared = Schema({})
-        self._unread = UnreadGroups()
+        self._unread = WarningGroups()
         self._known_classes: set[tuple[Id, str]] = set()
         self._undeclared_classes: dict[str, dict[Id, str]] = {}
 
-    def rows(self, listed: Iterable[Listed]) -> Iterator[tuple[Any, ...]]:
+    def rows(self, listed: Iterable[ListingEntry]) -> Iterator[tuple[Any, ...]]:
         facts, last, fields = self._facts, None, ""
         for one in listed:
             if not isinstance(one, Item):
@@ -73,22 +84,22 @@ class _Collector:
         facts.types |= self._declared.types
         facts.classes += self._undeclared_classes.values()
 
-    def _note(self, listed: Listed) -> None:
+    def _note(self, listed: ListingEntry) -> None:
         facts = self._facts
         match listed:
             case Text():
                 facts.has_captions = True
                 insert_text(self._db, listed.split or "train", listed)
-            case Ignored():
+            case IgnoredFiles():
                 facts.ignored += listed.count
-            case Unread():
+            case SkippedFile():
                 facts.ignored += listed.count
                 self._unread.add(listed)
-            case Doubt():
+            case ItemWarning():
                 self._unread.add(listed)
-            case Notice():
+            case SourceWarning():
                 facts.notices.append(listed.message)
-            case Declared():
+            case FieldDeclaration():
                 if not listed.types.items() <= self._declared.types.items():
                     self._declared = Schema({**self._declared.types, **listed.types})
                 self._known_classes.update(listed.classes.items())
@@ -104,7 +115,7 @@ class _Collector:
         if not item.fields:
             return "{}"
         facts, fields = self._facts, dict(item.fields)
-        note_types(facts.types, fields, self._declared.types)
+        infer_types(facts.types, fields, self._declared.types)
         if isinstance(captions := fields.get("captions"), list) and captions and isinstance(captions[0], str):
             facts.has_captions = True
         if self._declared.has_classes:

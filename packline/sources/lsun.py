@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from xxhash import xxh3_128_hexdigest
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Ignored, Item, Listed
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import IgnoredFiles, Item, ListingEntry
+from packline.core.recipe.source import SourceSettings
 from packline.formats.containers.lmdb import LmdbContainer, data_file, is_lmdb, open_lmdb
 from packline.formats.lsun import is_lsun_key
 from packline.storage.trees.base import Skip, too_large
@@ -35,7 +35,7 @@ class LsunSource:
         # Most, not all: someone may have added a count.
         return bool(keys) and 2 * sum(map(is_lsun_key, keys)) >= len(keys)
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         require(self._path)
         if data_file(self._path).exists():
             require(data_file(self._path))
@@ -48,7 +48,7 @@ class LsunSource:
             )
         for key in self._store:
             if not is_lsun_key(key):
-                yield Ignored()
+                yield IgnoredFiles()
             elif value := self._store.get(key):
                 yield Item(id=key, location=key, fingerprint=xxh3_128_hexdigest(value), size=len(value))
             else:

@@ -6,8 +6,17 @@ from pathlib import PurePosixPath
 from typing import Any, ClassVar, cast
 
 from packline.core.errors import UsageError
-from packline.core.items import ArrayLayout, Declared, Doubt, Item, Listed, Notice, Text, Unread
-from packline.core.recipe.model import ResolvedSource, SourceSettings
+from packline.core.items import (
+    ArrayLayout,
+    FieldDeclaration,
+    Item,
+    ItemWarning,
+    ListingEntry,
+    SkippedFile,
+    SourceWarning,
+    Text,
+)
+from packline.core.recipe.source import ResolvedSource, SourceSettings
 from packline.core.schema import FieldType
 from packline.sources import kind_at, open_source
 from packline.sources.base import Source
@@ -46,7 +55,7 @@ class MergedSource:
             self._opened.setdefault(number, open_source(self._settings.model_copy(update=own)))
         return self._opened[number]
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         paths = self._settings.paths
         meanings: list[dict[str, FieldType | None]] = []
         for number, (path, name) in enumerate(zip(paths, _names(paths), strict=True)):
@@ -59,7 +68,7 @@ class MergedSource:
                         own.update(dict.fromkeys(one.fields.keys() - own.keys()))
                         place = None if one.location is None else [number, kind, one.location]
                         one = replace(one, id=f"{name}/{one.id}", location=place)
-                    case Declared():
+                    case FieldDeclaration():
                         own.update(one.types)
                     case Text():
                         one = replace(
@@ -67,10 +76,10 @@ class MergedSource:
                             id=f"{name}/{one.id}",
                             image_ids=tuple(f"{name}/{id}" for id in one.image_ids),
                         )
-                    case Unread() | Doubt():
+                    case SkippedFile() | ItemWarning():
                         one = replace(one, path=f"{one.path} in {name}")
-                    case Notice():
-                        one = Notice(f"In {name}: {one.message}")
+                    case SourceWarning():
+                        one = SourceWarning(f"In {name}: {one.message}")
                     case ArrayLayout():
                         raise UsageError(f"{path} holds arrays, and only images are merged.")
                 yield one
@@ -85,7 +94,7 @@ class MergedSource:
         return self._source(number, kind).read(own, fingerprint)
 
 
-def _compared(meanings: dict[str, dict[str, FieldType | None]]) -> Iterator[Notice]:
+def _compared(meanings: dict[str, dict[str, FieldType | None]]) -> Iterator[SourceWarning]:
     """None stands for a field that is only text, a number or JSON."""
     for field, kind in {
         field: kind for own in meanings.values() for field, kind in own.items() if kind
@@ -97,10 +106,10 @@ def _compared(meanings: dict[str, dict[str, FieldType | None]]) -> Iterator[Noti
                 "so they cannot be merged: rename it there, or pack them apart."
             )
         if kind is FieldType.LABEL_MAP and len(having) > 1:
-            yield Notice(
+            yield SourceWarning(
                 f"The values of each {field} are kept as they are: check that they mean the same in all sources."
             )
         if kind in (FieldType.BOXES, FieldType.LABEL) and (
             lacking := [name for name in meanings if name not in having]
         ):
-            yield Notice(f"The images of {lacking[0]} have no {field}, unlike those of {having[0]}.")
+            yield SourceWarning(f"The images of {lacking[0]} have no {field}, unlike those of {having[0]}.")

@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any
 
 from packline.core.items import Id
-from packline.core.splits import split_named
+from packline.core.splits import parse_split_name
 
 _PLAIN_INT = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -32,4 +32,4 @@ def id_from_json(value: Any) -> Id | None:
 def split_from(name: str) -> str | None:
     """A split's name in the form that a file name can hold, if anything of it is left."""
     name = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return split_named(name) or re.sub(r"[^a-z0-9_-]+", "_", name.lower()).strip("_-")[:100] or None
+    return parse_split_name(name) or re.sub(r"[^a-z0-9_-]+", "_", name.lower()).strip("_-")[:100] or None

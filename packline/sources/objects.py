@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from packline.core.items import Doubt, Id
+from packline.core.items import Id, ItemWarning
 from packline.core.schema import Fields, Frame
 
 # Rounding puts many a box a little past the edge: by a pixel, or this share of it.
@@ -12,21 +12,21 @@ _SLACK = 0.01
 _SIDES = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
-def doubt_of(box: Sequence[float], frame: Frame, where: str) -> Doubt | None:
+def doubt_of(box: Sequence[float], frame: Frame, where: str) -> ItemWarning | None:
     """What becomes of a box that is not wholly in its picture. Imaging does it, once it knows the picture."""
     x, y, width, height = box
     across, down = (1, 1) if frame.normalized else (frame.width or 1e9, frame.height or 1e9)
     if width <= 0 or height <= 0:
-        return Doubt(where, "Boxes of no size are left out", "mend or delete them")
+        return ItemWarning(where, "Boxes of no size are left out", "mend or delete them")
     if x >= across or y >= down or x + width <= 0 or y + height <= 0:
-        return Doubt(where, "Boxes outside their picture are left out", "mend or delete them")
+        return ItemWarning(where, "Boxes outside their picture are left out", "mend or delete them")
     slack_x, slack_y = (
         (_SLACK, _SLACK)
         if frame.normalized
         else (max(1, _SLACK * frame.width), max(1, _SLACK * frame.height))
     )
     if x < -slack_x or y < -slack_y or x + width > across + slack_x or y + height > down + slack_y:
-        return Doubt(
+        return ItemWarning(
             where, "Boxes that reach past their picture are cut at its edge", "check them in the report"
         )
     return None

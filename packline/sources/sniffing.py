@@ -1,7 +1,7 @@
 """Tell what a file is, by name where the name says and by the first bytes where it doesn't."""
 
 from packline.core.errors import Rejected
-from packline.imaging.signatures import HEAD_BYTES, IMAGE_SUFFIXES, format_of
+from packline.imaging.signatures import HEAD_BYTES, IMAGE_SUFFIXES, detect_image_format
 from packline.storage.trees.base import File, Tree, suffix_of
 
 ANNOTATIONS = frozenset(
@@ -34,6 +34,6 @@ def is_image(tree: Tree, file: File) -> bool:
         return suffix in IMAGE_SUFFIXES
     try:
         with tree.open(file.path) as stream:
-            return format_of(stream.read(HEAD_BYTES)) is not None
+            return detect_image_format(stream.read(HEAD_BYTES)) is not None
     except Rejected:
         return True

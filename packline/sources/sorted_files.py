@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Ignored, Unread
+from packline.core.items import IgnoredFiles, SkippedFile
 from packline.sources.layout import Folder, Layout, Place, folder_of
-from packline.sources.unread import unused
+from packline.sources.warning_groups import unused
 from packline.storage.scratch import packed, scratch, unpacked
 from packline.storage.trees.base import File, Tree, stem_of, suffix_of
 
@@ -21,17 +21,19 @@ _SCHEMA = """
 
 
 class SortedFiles:
-    def __init__(self, database: sqlite3.Connection, judged: Iterable[tuple[File | Ignored, bool]]) -> None:
+    def __init__(
+        self, database: sqlite3.Connection, judged: Iterable[tuple[File | IgnoredFiles, bool]]
+    ) -> None:
         self._database, self._junk = database, 0
         self.folders: set[Folder] = set()
         database.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?)", self._wanted_rows(judged))
 
     def _wanted_rows(
-        self, judged: Iterable[tuple[File | Ignored, bool]]
+        self, judged: Iterable[tuple[File | IgnoredFiles, bool]]
     ) -> Iterator[tuple[str | bytearray, ...]]:
         last_folder = None
         for file, is_wanted in judged:
-            if isinstance(file, Ignored):
+            if isinstance(file, IgnoredFiles):
                 self._junk += file.count
             elif is_wanted:
                 if (folder := file.path.rpartition("/")[0]) != last_folder:
@@ -58,11 +60,11 @@ class SortedFiles:
         """The files that the layout has a place for."""
         return ((file, place) for file in self if (place := layout.places.get(folder_of(file.path))))
 
-    def outside(self, folders: set[Folder]) -> Iterator[Unread]:
+    def outside(self, folders: set[Folder]) -> Iterator[SkippedFile]:
         """Those in folders that have no place."""
         for file in self if folders else ():
             if folder_of(file.path) in folders:
-                yield Unread(
+                yield SkippedFile(
                     file.path,
                     "Files outside the split folders are left out",
                     "move them into one to pack them",
@@ -90,15 +92,15 @@ class SortedFiles:
         self._database.execute("INSERT OR IGNORE INTO used VALUES (?)", (packed(path),))
         return path
 
-    def unused(self) -> Iterator[Ignored | Unread]:
-        yield Ignored(self._junk)
+    def unused(self) -> Iterator[IgnoredFiles | SkippedFile]:
+        yield IgnoredFiles(self._junk)
         for (path,) in self._database.execute("SELECT path FROM others WHERE path NOT IN used"):
             yield unused(unpacked(path))
 
 
 @contextmanager
 def sorted_files(tree: Tree, wanted: Callable[[File], bool], *, recursive: bool) -> Iterator[SortedFiles]:
-    def judged(file: File | Ignored) -> tuple[File | Ignored, bool]:
+    def judged(file: File | IgnoredFiles) -> tuple[File | IgnoredFiles, bool]:
         return file, isinstance(file, File) and (file.path.endswith("/") or wanted(file))
 
     with scratch(_SCHEMA) as database:

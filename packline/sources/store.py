@@ -10,8 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.items import ArrayLayout, Declared, Doubt, Item, Listed, Notice, Text, Unread
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import (
+    ArrayLayout,
+    FieldDeclaration,
+    Item,
+    ItemWarning,
+    ListingEntry,
+    SkippedFile,
+    SourceWarning,
+    Text,
+)
+from packline.core.recipe.source import SourceSettings
 from packline.dataset.index import Index, IndexRow, checksum
 from packline.dataset.locating import is_store, locate
 from packline.dataset.records import Records, size_number
@@ -19,8 +28,8 @@ from packline.dataset.stores import FoundStores, PublishedStores, StoreRef
 from packline.formats.shard_names import skips_numbers
 from packline.formats.sharded import ShardReader
 from packline.sources import tf_objects
-from packline.sources.glance import holds_a_folder
-from packline.sources.unread import rest_of
+from packline.sources.probe import holds_a_folder
+from packline.sources.warning_groups import rest_of
 from packline.storage.scratch import packed, scratch
 from packline.storage.trees.base import Skip
 from packline.storage.trees.roots import folder_tree
@@ -60,7 +69,7 @@ class StoreSource:
             by_name[f"{store.name}:{number}" if store.name in by_name else store.name] = store.trusted()
         return by_name
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         for name, store in self._stores.items():
             split = store.split or (store.name if len(self._stores) > 1 else None)
             if split is not None:
@@ -70,7 +79,7 @@ class StoreSource:
             if layout is not None:
                 yield ArrayLayout(layout)
             classes = dict(map(tuple, records.entry.classes)) if records.entry else {}
-            yield Declared(records.schema.meant(), classes, records.schema.skeletons)
+            yield FieldDeclaration(records.schema.declared_types(), classes, records.schema.skeletons)
             if records.index:
                 items, texts = self._from_index(name, records, records.index), records.index.texts
             else:
@@ -90,7 +99,7 @@ class StoreSource:
         if self._path.is_dir() and not isinstance(self._found, PublishedStores):
             yield from self._other_files(skip)
 
-    def _other_files(self, skip: Skip) -> Iterator[Listed]:
+    def _other_files(self, skip: Skip) -> Iterator[ListingEntry]:
         files: set[str] = set()
         folders: set[Path] = set()
         for store in self._found.stores:
@@ -110,7 +119,7 @@ class StoreSource:
                 "Images beside the stores are left out",
                 advice,
             )
-            yield from (one for one in rest if isinstance(one, Unread))
+            yield from (one for one in rest if isinstance(one, SkippedFile))
 
     def _fit(self, item: Item, records: Records, split: str | None) -> None:
         """Its objects fit the size that is taken, and augmented copies get ids of their own."""
@@ -166,11 +175,13 @@ class StoreSource:
         return image
 
 
-def _made_unique(item: Item, records: Records, seen: sqlite3.Connection) -> Iterator[Doubt]:
+def _made_unique(item: Item, records: Records, seen: sqlite3.Connection) -> Iterator[ItemWarning]:
     """Many writers count each shard's samples from 0."""
     if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", (packed(str(item.id)),)).rowcount:
         item.id = f"{records.format.keys_at(item.location[1])[0]}/{item.id}"
-        yield Doubt(item.id, "Samples repeat an earlier one's key", "each has its place put before its id")
+        yield ItemWarning(
+            item.id, "Samples repeat an earlier one's key", "each has its place put before its id"
+        )
 
 
 def _fingerprint(records: Records, row: IndexRow, size: int) -> str:
@@ -183,20 +194,20 @@ def _stored_size(records: Records, row: IndexRow, size: int) -> int:
     return 0
 
 
-def _passed_over(records: Records) -> Iterator[Listed]:
+def _passed_over(records: Records) -> Iterator[ListingEntry]:
     with suppress(DataError):  # each damaged record is a reject already
         yield from records.format.passed_over()
     if isinstance(records.format, ShardReader):
         lost = list(records.format.lost_shards())
         if lost:
-            yield Doubt(
+            yield ItemWarning(
                 lost[0],
                 "Going by the others' numbers, shards are lost",
                 "restore them if they should be there",
                 len(lost),
             )
         elif after := skips_numbers(records.format.container.shards()):
-            yield Notice(f"The shards' numbers have a gap before {after}: check that none is lost.")
+            yield SourceWarning(f"The shards' numbers have a gap before {after}: check that none is lost.")
 
 
 def _plain(value: Any) -> Any:

@@ -6,10 +6,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from packline.core.items import Listed
-from packline.core.once import Once
+from packline.core.items import ListingEntry
+from packline.core.lazy import Lazy
 from packline.core.own_files import MANIFEST
-from packline.core.recipe.model import SourceSettings
+from packline.core.recipe.source import SourceSettings
 from packline.dataset.local_copies import local_copy
 from packline.formats import usual_store_names
 from packline.formats.shard_names import NAMES_AT_A_GLANCE, TFRECORD, may_hold_shards, shard_name
@@ -55,11 +55,11 @@ class CopiedSource:
     def __init__(
         self, url: str, settings: SourceSettings, kind: Callable[[Path, SourceSettings], Source]
     ) -> None:
-        self._local = Once(lambda: kind(local_copy(url), settings))
+        self._local = Lazy(lambda: kind(local_copy(url), settings))
         # The local sources keep handles that belong to one thread.
         self._reader = ThreadPoolExecutor(1)
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         yield from self._local().list_items(skip)
 
     def read(self, location: Any, fingerprint: str) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Declared, Item, Listed
+from packline.core.items import FieldDeclaration, Item, ListingEntry
 from packline.core.pixel_settings import PixelSettings
 from packline.core.schema import BOX_FIELDS, KEYPOINT_FIELDS, MASK_FIELDS, FieldType, Frame, Schema, is_box
 from packline.formats.tfrecord.detection import CORNERS, OBJECT
@@ -23,7 +23,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def read_objects(item: Item) -> Iterator[Listed]:
+def read_objects(item: Item) -> Iterator[ListingEntry]:
     fields = dict(item.fields)
     lists = {
         key.removeprefix(OBJECT): _listed(fields.pop(key)) for key in list(fields) if key.startswith(OBJECT)
@@ -48,7 +48,7 @@ def read_objects(item: Item) -> Iterator[Listed]:
     others = {_RENAMED.get(key, OBJECT + key): own for key, own in lists.items()}
     item.frame, item.fields = _FRAME, fields | object_fields(boxes, labels, names, **others, **more)
     types = {name: kind for name, kind in (MASK_FIELDS | KEYPOINT_FIELDS).items() if name in more}
-    yield Declared(BOX_FIELDS | dict.fromkeys(others, FieldType.OBJECT_VALUES) | types)
+    yield FieldDeclaration(BOX_FIELDS | dict.fromkeys(others, FieldType.OBJECT_VALUES) | types)
     yield from filter(None, (doubt_of(box, _FRAME, f"record {item.id}") for box in boxes))
 
 
@@ -69,12 +69,12 @@ def _masks(lists: dict[str, list[Any]]) -> dict[str, list[Any]]:
     if "mask" not in lists:
         return {}
     from packline.imaging.label_maps import decode_label_map
-    from packline.imaging.masks import to_runs
+    from packline.imaging.masks import encode_rle
 
     files = (text.encode("utf-8", "surrogateescape") for text in lists.pop("mask"))
     try:
         return {
-            "masks": [to_runs(decode_label_map(data, PixelSettings().max_pixels).values) for data in files]
+            "masks": [encode_rle(decode_label_map(data, PixelSettings().max_pixels).values) for data in files]
         }
     except Rejected:
         raise ValueError from None

@@ -5,12 +5,12 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from packline.core.bundles import bundled
+from packline.core.bundles import join_bundle
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Item, Listed
-from packline.core.once import Once
-from packline.core.recipe.model import SourceSettings
-from packline.core.text import as_text
+from packline.core.items import Item, ListingEntry
+from packline.core.lazy import Lazy
+from packline.core.recipe.source import SourceSettings
+from packline.core.text import open_text
 from packline.sources.base import Prefetching, work_of
 from packline.storage.trees.base import File, Location, Skip, Tree
 from packline.storage.trees.opening import is_archive, open_tree
@@ -28,7 +28,7 @@ class TreeSource(Prefetching):
 
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self.path, self.settings = path, settings
-        self._tree = Once(lambda: open_tree(self.root(), encoding=settings.encoding, work=work_of(settings)))
+        self._tree = Lazy(lambda: open_tree(self.root(), encoding=settings.encoding, work=work_of(settings)))
 
     def root(self) -> Location:
         """The folder or zip that the paths are relative to."""
@@ -37,9 +37,9 @@ class TreeSource(Prefetching):
         return self.path
 
     @abstractmethod
-    def list_tree(self, tree: Tree) -> Iterator[Listed]: ...
+    def list_tree(self, tree: Tree) -> Iterator[ListingEntry]: ...
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         require(self.path)
         yield from self.list_tree(
             tree := open_tree(self.root(), skip, self.settings.encoding, work_of(self.settings))
@@ -55,7 +55,7 @@ class TreeSource(Prefetching):
         if not isinstance(location, dict):
             return self._tree().read(location, self.settings.max_bytes)
         parts = {name: self._tree().read(path, self.settings.max_bytes) for name, path in location.items()}
-        return bundled(parts.pop("image"), parts)
+        return join_bundle(parts.pop("image"), parts)
 
     def small_file(self, tree: Tree, path: str) -> bytes:
         limit = min(_MOST_TEXT_BYTES, self.settings.max_bytes)
@@ -71,7 +71,7 @@ class TreeSource(Prefetching):
     def text_of(self, tree: Tree, path: str) -> str:
         """Raises Rejected."""
         try:
-            with as_text(io.BytesIO(self.small_file(tree, path)), path, self.settings.encoding) as text:
+            with open_text(io.BytesIO(self.small_file(tree, path)), path, self.settings.encoding) as text:
                 return text.read()
         except UsageError as error:
             raise Rejected(Reason.MALFORMED, str(error)) from None

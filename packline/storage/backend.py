@@ -74,7 +74,7 @@ class Storage(Protocol):
         """Whether the server itself settles a race of two `write_if`s. The object must hold `data`, and keeps it."""
 
 
-def storage_for(url: str) -> Storage:
+def get_storage(url: str) -> Storage:
     scheme = url.partition("://")[0]
     if scheme in ("s3", "s3a"):
         from packline.storage.s3 import S3

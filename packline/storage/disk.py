@@ -76,7 +76,7 @@ def exchange(one: Path, other: Path) -> bool:
     return not failed
 
 
-def bytes_under(path: Path) -> int:
+def measure_disk_usage(path: Path) -> int:
     if not path.is_dir():
         return path.stat().st_size if path.exists() else 0
     return sum(os.lstat(f"{folder}/{name}").st_size for folder, _, names in os.walk(path) for name in names)

@@ -13,7 +13,7 @@ _DRAFT = ".draft"
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
-def bytes_in(size: str | int) -> int:
+def parse_byte_size(size: str | int) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", str(size).strip().lower())
     if not match:
         raise UsageError(f"cache takes a size such as '20GB' or '512MiB', not {size!r}.")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from packline.core.errors import PacklineError, UsageError
-from packline.storage.backend import Version, storage_for
+from packline.storage.backend import Version, get_storage
 
 _LEASE_SECONDS = 30.0
 _RENEW_SECONDS = 3.0
@@ -16,7 +16,7 @@ _LOOK_SECONDS = 1.0
 
 
 @contextmanager
-def leased(
+def hold_lease(
     url: str, owner: str, on_wait: Callable[[], None] | None, warn: Callable[[str], None] = lambda _: None
 ) -> Iterator[Callable[[], None]]:
     """Hold the lease, and yield a function that renews it now or raises UsageError if it was lost.
@@ -57,7 +57,7 @@ def _field(version: Version, name: str) -> object:
 class _Lease:
     def __init__(self, url: str, owner: str) -> None:
         self._url = url
-        self._storage = storage_for(url)
+        self._storage = get_storage(url)
         self._owner = owner
         self._holder = secrets.token_hex(16)
         self._etag: str | None = None

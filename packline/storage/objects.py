@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
-from packline.core.threads import for_each
-from packline.storage.backend import PART_BYTES, Denied, Object, spans, storage_for
+from packline.core.threads import thread_for_each
+from packline.storage.backend import PART_BYTES, Denied, Object, get_storage, spans
 from packline.storage.disk import sync, sync_many
 
 __all__ = [
@@ -35,7 +35,7 @@ _PARTS_AT_ONCE = 8
 
 def list_objects(url: str) -> Iterator[Object]:
     """Everything under the URL, a page at a time. With nothing under it, the object at it, with an empty name."""
-    storage, found = storage_for(url), False
+    storage, found = get_storage(url), False
     try:
         for one in storage.under(url):
             if not one.name.endswith("/"):
@@ -53,7 +53,7 @@ def list_objects(url: str) -> Iterator[Object]:
 
 def list_names(url: str) -> list[str]:
     """The objects and folders directly under the URL."""
-    return sorted({one.name.rstrip("/") for one in storage_for(url).level(url)})
+    return sorted({one.name.rstrip("/") for one in get_storage(url).level(url)})
 
 
 def exists(url: str) -> bool:
@@ -62,25 +62,25 @@ def exists(url: str) -> bool:
 
 
 def read(url: str) -> bytes:
-    return storage_for(url).read(url)
+    return get_storage(url).read(url)
 
 
 def write(url: str, data: bytes) -> None:
-    storage_for(url).write(url, data)
+    get_storage(url).write(url, data)
 
 
 def upload(path: Path, url: str) -> None:
-    storage_for(url).upload(path, url)
+    get_storage(url).upload(path, url)
 
 
 def download(url: str, path: Path) -> None:
     """The file appears whole or not at all."""
-    _download(url, storage_for(url).stat(url), path, durable=True)
+    _download(url, get_storage(url).stat(url), path, durable=True)
 
 
 def delete(url: str) -> None:
     """Delete the object at the URL and everything under it."""
-    storage = storage_for(url)
+    storage = get_storage(url)
     storage.remove(f"{url}/" if one.name == "/" else f"{url}/{one.name}" for one in storage.under(url))
     if storage.stat(url):
         storage.remove([url])
@@ -116,7 +116,7 @@ def copy_tree(source: str, target: str) -> None:
     """Copy one object, or everything under a URL, without the bytes coming here."""
     if source.partition("://")[0] != target.partition("://")[0]:
         raise UsageError(f"Cannot copy {source} to {target}: both must be in one kind of storage.")
-    storage = storage_for(target)
+    storage = get_storage(target)
     _transfer(
         _at_least_one(source),
         lambda one: storage.copy(_joined(source, one.name), _joined(target, one.name), one.size),
@@ -145,7 +145,7 @@ def _transfer(listed: Iterable[Object], move: Callable[[Object], None]) -> None:
             else:
                 yield one
 
-    for_each(move, small())
+    thread_for_each(move, small())
     for one in large:
         move(one)
 
@@ -160,7 +160,7 @@ def _place_for(name: str, url: str, folder: Path) -> Path:
 
 
 def _download(url: str, known: Object | None, path: Path, *, durable: bool) -> None:
-    storage = storage_for(url)
+    storage = get_storage(url)
     whole = storage.read(url) if known is None or known.size <= PART_BYTES else None
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
@@ -175,7 +175,7 @@ def _download(url: str, known: Object | None, path: Path, *, durable: bool) -> N
                     file.seek(span.start)
                     file.write(storage.read(url, span, known.etag))
 
-            for_each(fetch, spans(known.size, PART_BYTES), _PARTS_AT_ONCE)
+            thread_for_each(fetch, spans(known.size, PART_BYTES), _PARTS_AT_ONCE)
         if durable:
             sync(draft)
         draft.replace(path)

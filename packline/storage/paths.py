@@ -5,7 +5,7 @@ import re
 import sys
 
 from packline.core.errors import UsageError
-from packline.storage.urls import checked_url, is_url
+from packline.storage.urls import check_url_syntax, is_url
 
 
 def full_path(path: str) -> str:
@@ -20,7 +20,7 @@ def full_path(path: str) -> str:
     if expanded.startswith("file://"):
         expanded = expanded.removeprefix("file://")
     elif is_url(expanded):
-        return checked_url(expanded)
+        return check_url_syntax(expanded)
     if sys.getfilesystemencoding() == "ascii":
         expanded = os.fsdecode(expanded.encode("utf-8", "surrogateescape"))
     # A recipe that was written on Windows.

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import IO, cast
 
-from packline.storage.backend import Denied, Object, changed, storage_for
+from packline.storage.backend import Denied, Object, changed, get_storage
 
 _FIRST_WINDOW = 64 << 10
 _LARGEST_WINDOW = 8 << 20
@@ -62,7 +62,7 @@ class RemotePath:
 
     @cached_property
     def described(self) -> Object | None:
-        return storage_for(self.url).stat(self.url)
+        return get_storage(self.url).stat(self.url)
 
     def is_file(self) -> bool:
         return self.described is not None
@@ -73,13 +73,13 @@ class RemotePath:
     @cached_property
     def _holds_anything(self) -> bool:
         try:
-            return storage_for(self.url).holds_anything(self.url)
+            return get_storage(self.url).holds_anything(self.url)
         except Denied:
             return False
 
     def glob(self, pattern: str) -> Iterator["RemotePath"]:
         """One level only, and `*` is the only wildcard."""
-        for one in islice(storage_for(self.url).level(self.url, pattern.partition("*")[0]), self.glance):
+        for one in islice(get_storage(self.url).level(self.url, pattern.partition("*")[0]), self.glance):
             if fnmatchcase(name := one.name.rstrip("/"), pattern):
                 yield self / name
 
@@ -104,7 +104,7 @@ class RemoteFile(io.BufferedIOBase):
         if described is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
         self._url = url
-        self._storage = storage_for(url)
+        self._storage = get_storage(url)
         self._etag = described.etag
         self._at = _Cursor()
         self.size = described.size

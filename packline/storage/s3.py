@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import PacklineError
-from packline.core.threads import concurrently, for_each
+from packline.core.threads import thread_for_each, thread_map
 from packline.storage.backend import PART_BYTES, Denied, Object, Version, changed, spans
 from packline.storage.retries import retried
 from packline.storage.s3_client import Refused, bucket_and_key, content_md5, refusal, request
@@ -200,7 +200,7 @@ def _remove_batch(urls: list[str]) -> None:
         retried(urls[0], attempt)
     except Refused:
         # Not every server deletes in batches.
-        for_each(_remove_one, urls)
+        thread_for_each(_remove_one, urls)
 
 
 def _remove_one(url: str) -> None:
@@ -219,7 +219,7 @@ def _in_parts(url: str, size: int, part_bytes: int, send: Callable[[range, dict[
 
     try:
         pieces = spans(size, max(part_bytes, -(-size // _MOST_PARTS)))
-        parts = list(concurrently(deliver, enumerate(pieces, 1), _PARTS_AT_ONCE))
+        parts = list(thread_map(deliver, enumerate(pieces, 1), _PARTS_AT_ONCE))
         try:
             _on_object(url, "complete_multipart_upload", **upload, MultipartUpload={"Parts": parts})
         except FileNotFoundError:

@@ -15,7 +15,7 @@ def is_url(text: object) -> bool:
     return isinstance(text, str) and _SCHEME.match(text) is not None
 
 
-def checked_url(text: str) -> str:
+def check_url_syntax(text: str) -> str:
     """The URL as it may appear in logs and manifests. A refusal repeats nothing that could be a secret."""
     scheme, _, rest = text.partition("://")
     host = rest.partition("/")[0]

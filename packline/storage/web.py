@@ -18,7 +18,7 @@ import fsspec
 import httpx
 
 from packline.core.errors import UsageError
-from packline.core.threads import concurrently
+from packline.core.threads import thread_map
 from packline.storage.backend import PART_BYTES, Denied, Object, changed, content_version, walked
 from packline.storage.retries import RetryableError, retried
 
@@ -70,7 +70,7 @@ class WebStorage:
             # A dead or forbidden link stays listed, so that reading it says what is wrong.
             return Object(name, found.size, found.etag) if found else Object(name, 0, "")
 
-        return concurrently(
+        return thread_map(
             described, (name for name in _names(url) if name.startswith(start)), _REQUESTS_AT_ONCE
         )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packline.core.errors import DataError, UsageError
-from packline.core.wording import unknown
+from packline.core.messages import did_you_mean
 from packline.formats import pickles
 from packline.formats.containers.tfrecord_frames import ends_whole, is_tfrecord, read_file
 from packline.formats.tfrecord.layout import (
@@ -107,7 +107,7 @@ def _in_order(paths: Iterable[Path]) -> list[Path]:
 def _named(files: list[Path], name: str) -> list[Path]:
     if chosen := [file for file in files if _name_of(file) == name]:
         return chosen
-    raise UsageError(unknown("name", name, sorted({_name_of(file) for file in files})))
+    raise UsageError(did_you_mean("name", name, sorted({_name_of(file) for file in files})))
 
 
 def _folder_shards(folder: Path, name: str | None) -> list[Path]:

@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import DataError, UsageError, import_extra
-from packline.core.wording import unknown
+from packline.core.messages import did_you_mean
 from packline.formats.containers.tfrecord_frames import read_file
 from packline.formats.tfrecord.layout import Layout, describe
 from packline.tfrecord.damage import naming_damage
@@ -60,8 +60,8 @@ def read(
     seed: int | None = None,
 ) -> Dataset:
     """Batches of records. `repeat=None` never ends; `balance` names a field whose classes are evened out."""
-    batch_size = at_least(1, "batch_size", batch_size)
-    repeat = None if repeat in (None, -1) else at_least(0, "repeat", repeat)
+    batch_size = require_at_least(1, "batch_size", batch_size)
+    repeat = None if repeat in (None, -1) else require_at_least(0, "repeat", repeat)
     files = find_files(files_or_folder, name)
     fields = find_layout(files, layout)
     dataset = parsed(shuffled(files, seed) if shuffle else in_order(files), fields)
@@ -101,7 +101,7 @@ def shuffled(files: list[Path], seed: int | None) -> Dataset:
 
 def class_counts(records: Dataset, files: list[Path], layout: Layout, field: str) -> Counter[Any]:
     if field not in layout:
-        raise UsageError(unknown("field to balance on", str(field), layout))
+        raise UsageError(did_you_mean("field to balance on", str(field), layout))
     spec = layout[field]
     if spec.get("repeated") or math.prod(spec.get("shape", ())) != 1:
         raise UsageError(f"`balance` needs one class a record, but {field!r} is {describe(spec)}.")

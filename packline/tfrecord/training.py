@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import UsageError
 from packline.formats.tfrecord.layout import Layout
 from packline.tfrecord.damage import naming_damage
@@ -62,8 +62,8 @@ class Steps:
     cache: PathLike | None
 
     def __post_init__(self) -> None:
-        self.batch_size = at_least(1, "batch_size", self.batch_size)
-        self.shuffle_buffer = at_least(0, "shuffle_buffer", self.shuffle_buffer)
+        self.batch_size = require_at_least(1, "batch_size", self.batch_size)
+        self.shuffle_buffer = require_at_least(0, "shuffle_buffer", self.shuffle_buffer)
         if not isinstance(self.cache, str | os.PathLike | None) or self.cache == "":
             raise UsageError(f"cache is None, 'disabled', 'ram' or a path prefix, not {self.cache!r}.")
 

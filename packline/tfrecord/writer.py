@@ -10,7 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import DataError, UsageError
 from packline.formats.containers.tfrecord_frames import frame
 from packline.formats.tfrecord.example import encode
@@ -64,7 +64,7 @@ class ShardSet:
             raise UsageError(f"The name {name!r} cannot start a file name: use a plain word such as 'train'.")
         self._folder = Path(folder).expanduser().absolute()
         self._name = name
-        self._shard_records = at_least(1, "shard_records", shard_records)
+        self._shard_records = require_at_least(1, "shard_records", shard_records)
         self._stage = self._folder / f".{name}.partial"
         self._layout: Layout | None = None
         self._file: io.FileIO | None = None

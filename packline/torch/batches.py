@@ -34,10 +34,10 @@ def new_images(shape: tuple[int, ...]) -> Any:
 
 def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None) -> Any:
     """For a DataLoader's `collate_fn`. Without a reader's `schema`, fields go by their usual names."""
-    return as_tensors(gathered(records, len(records), schema or _USUAL, new_images))
+    return as_tensors(collate_records(records, len(records), schema or _USUAL, new_images))
 
 
-def gathered(coming: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate) -> Any:
+def collate_records(coming: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate) -> Any:
     """Objects are still arrays, since each tensor that leaves a worker costs a file descriptor."""
     images = _Stack(count, allocate)
     records = [images.taking(record) for record in coming]

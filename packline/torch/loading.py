@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
-from packline.core.arguments import at_least
+from packline.core.arguments import require_at_least
 from packline.core.errors import UsageError
 from packline.dataset.reader import Reader, Transform
 from packline.dataset.streaming import StreamedRecords
 from packline.imaging.fast import reuse_freed_memory
-from packline.torch.batches import as_tensors, gathered, new_images
+from packline.torch.batches import as_tensors, collate_records, new_images
 from packline.torch.order import Batches, shuffled, window_for
 from packline.torch.prefetching import Prefetcher
 from packline.torch.seeding import keeping_random_state, seed_record
@@ -49,13 +49,13 @@ def loader(
         world_size = torch.distributed.get_world_size() if is_distributed else 1
     if rank is None:
         rank = torch.distributed.get_rank() if is_distributed else 0
-    if at_least(0, "rank", rank) >= at_least(1, "world_size", world_size):
+    if require_at_least(0, "rank", rank) >= require_at_least(1, "world_size", world_size):
         raise UsageError(f"rank counts from 0, so it must be under {world_size}.")
     return Loader(
         Reader(path, split, size, transform, cache),
-        batch_size=at_least(1, "batch_size", batch_size),
-        seed=at_least(0, "seed", seed),
-        workers=min(4, usable_cores()) if workers is None else at_least(0, "workers", workers),
+        batch_size=require_at_least(1, "batch_size", batch_size),
+        seed=require_at_least(0, "seed", seed),
+        workers=min(4, usable_cores()) if workers is None else require_at_least(0, "workers", workers),
         shuffle=bool(shuffle),
         drop_last=drop_last,
         rank=rank,
@@ -92,7 +92,7 @@ class _BatchMaker:
             return self._reader[position]
 
         with keeping_random_state() if transform else nullcontext():
-            return gathered(map(record_at, positions), len(positions), self._schema, self._images)
+            return collate_records(map(record_at, positions), len(positions), self._schema, self._images)
 
 
 class _Tasks:
@@ -160,7 +160,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """A state that was loaded for this very epoch still holds."""
-        if at_least(0, "epoch", epoch) != self.epoch:
+        if require_at_least(0, "epoch", epoch) != self.epoch:
             self.epoch, self._done, self._resume_at = int(epoch), 0, 0
 
     def state_dict(self) -> dict[str, Any]:

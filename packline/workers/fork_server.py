@@ -116,7 +116,7 @@ os.register_at_fork(after_in_child=_spares.clear)
 
 
 @contextmanager
-def head_start(modules: Sequence[str]) -> Iterator[ForkServer]:
+def prestart_fork_server(modules: Sequence[str]) -> Iterator[ForkServer]:
     """Have a server load these modules now, while the caller loads its own. A run then takes it over."""
     (server := ForkServer(modules)).running()
     _spares.append(server)
@@ -128,7 +128,7 @@ def head_start(modules: Sequence[str]) -> Iterator[ForkServer]:
             server.close()
 
 
-def spare_or_new(modules: Sequence[str]) -> "closing[ForkServer]":
+def take_fork_server(modules: Sequence[str]) -> "closing[ForkServer]":
     try:
         return closing(_spares.pop())
     except IndexError:

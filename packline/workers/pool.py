@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from packline.core.errors import Reason, TransientError
 from packline.workers.child_processes import Log
 from packline.workers.crash_marker import MARK, NO_STEP, CrashHistory, CrashMarker
-from packline.workers.fifo import FifoLender
+from packline.workers.fair_pool import FairPool
 from packline.workers.fork_server import ForkServer, Parent, Stopped
 
 P = ParamSpec("P")
@@ -71,7 +71,7 @@ class Pool(Workers):
         self._alive: set[_Worker] = set()
         self._closed = False
         # None is a place with no process yet.
-        self._turns = FifoLender[_Worker | None]([None] * size)
+        self._turns = FairPool[_Worker | None]([None] * size)
 
     def queue(
         self, function: Callable[Concatenate[CrashMarker, P], T], *args: P.args, **kwargs: P.kwargs

@@ -13,7 +13,7 @@ from collections import Counter
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from packline.core.progress import Timeline
+from packline.core.progress import StageTimer
 from tests.support.forking import Fork, command, forked, forked_command, shared_server
 from tests.support.specimens import FLAGS, Contents, pack_command, read_output, write_photo, write_source
 
@@ -23,10 +23,10 @@ _SHARE_OF_KILLS = {"discover": 2, "split": 8, "resize": 50, "verify": 15, "publi
 
 
 def _announcing_stages(pipe: Connection, arguments: list[str]) -> None:
-    def begin(watcher: Timeline, stage: str, total: int | None = None) -> None:
+    def begin(watcher: StageTimer, stage: str, total: int | None = None) -> None:
         pipe.send((stage.split()[0], time.monotonic()))
 
-    Timeline.begin = begin  # type: ignore[method-assign,assignment]
+    StageTimer.begin = begin  # type: ignore[method-assign,assignment]
     ok = command(arguments)["ok"]
     pipe.send(("done" if ok else "failed", time.monotonic()))
 

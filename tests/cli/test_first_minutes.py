@@ -11,7 +11,7 @@ from PIL import Image
 from packline.cli import main
 from packline.core.recipe.loading import load_recipe
 from packline.pipeline.resolve import resolve
-from packline.storage.disk import bytes_under
+from packline.storage.disk import measure_disk_usage
 from tests.support.commands import refused, succeeds
 from tests.support.data import write_photos
 from tests.support.scenes import write_coco
@@ -36,7 +36,7 @@ def test_init_writes_a_recipe_whose_dry_run_foretells_the_pack(server, tmp_path,
     assert foretold["found"] == report["found"]
     assert foretold["estimate"]["rejects"] == report["rejected_total"] == 1
     assert foretold["splits"]["valid"]["records"] == report["splits"]["valid"]["records"]
-    size = sum(bytes_under(Path(report["output"], split)) for split in report["splits"])
+    size = sum(measure_disk_usage(Path(report["output"], split)) for split in report["splits"])
     assert foretold["estimate"]["bytes"] == pytest.approx(size, rel=0.3)
     assert "did you mean 'Blur'" in refused("pack", "recipe.yaml", "--dry-run", "--set", "augment=[Blurr]")
 

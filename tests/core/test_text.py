@@ -4,7 +4,7 @@ import tracemalloc
 import pytest
 
 from packline.core.errors import UsageError
-from packline.core.text import as_text
+from packline.core.text import open_text
 from packline.sources.tsv.spans import lines, read_span
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -15,7 +15,7 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 def test_every_encoding_and_line_ending_reads_the_same(tmp_path, encoding, ending):
     text = "name: 猫 é 🐈\n" * 9000
     (tmp_path / "a").write_bytes(text.replace("\n", ending).encode(encoding))
-    with as_text((tmp_path / "a").open("rb"), "a") as file:
+    with open_text((tmp_path / "a").open("rb"), "a") as file:
         assert file.read() == text
 
 
@@ -24,13 +24,13 @@ def test_bytes_that_are_not_text_name_their_file_and_the_setting(tmp_path, fault
     (tmp_path / "a.yaml").write_bytes(b"a\r\n" * 50_000 + fault)
     with (
         pytest.raises(UsageError, match=r"a\.yaml is not UTF-8 text.*source\.encoding"),
-        as_text((tmp_path / "a.yaml").open("rb"), "a.yaml") as file,
+        open_text((tmp_path / "a.yaml").open("rb"), "a.yaml") as file,
     ):
         file.read()
 
 
 def test_a_given_encoding_is_used():
-    with as_text(io.BytesIO("猫".encode("gbk")), "a", "gbk") as file:
+    with open_text(io.BytesIO("猫".encode("gbk")), "a", "gbk") as file:
         assert file.read() == "猫"
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from packline import launch
-from packline.flows.advice import RECIPE_KEYS, in_form_words
-from packline.flows.pasted_paths import with_paths_trimmed
+from packline.flows.advice import RECIPE_KEYS, reword_for_form
+from packline.flows.pasted_paths import trim_pasted_paths
 from tests.support.commands import cli
 
 PACK = {"recipe": "coco", "source": "/in", "output": "/out", "overrides": {}, "overwrite": False}
@@ -34,7 +34,7 @@ PACK = {"recipe": "coco", "source": "/in", "output": "/out", "overrides": {}, "o
     ],
 )
 def test_advice_names_what_the_form_has(message, reworded):
-    assert in_form_words(message, PACK, {}) == reworded
+    assert reword_for_form(message, PACK, {}) == reworded
 
 
 def messages_in(file):
@@ -64,12 +64,13 @@ def test_no_message_that_a_flow_can_give_keeps_a_flag():
     ]
     flag = re.compile(r"[ `(]--[a-z]")
     with_flags = [message for file in files for message in messages_in(file) if flag.search(message)]
-    assert with_flags and not [one for one in with_flags if flag.search(in_form_words(one, PACK, {}))]
+    assert with_flags and not [one for one in with_flags if flag.search(reword_for_form(one, PACK, {}))]
 
 
 def test_a_form_without_overrides_is_not_sent_to_them():
     assert (
-        in_form_words("use fewer --workers.", {"output": "/o"}, {}) == "use fewer run.workers in the recipe."
+        reword_for_form("use fewer --workers.", {"output": "/o"}, {})
+        == "use fewer run.workers in the recipe."
     )
 
 
@@ -92,7 +93,7 @@ def test_a_users_name_stays_as_it_is(name):
         PACK | {"source": "/given/use --overwrite"},
         {"rejected": [{"source": "found --size, too"}]},
     )
-    reworded = in_form_words(f"See {name}: use --overwrite.", parameters, report)
+    reworded = reword_for_form(f"See {name}: use --overwrite.", parameters, report)
     assert reworded == f"See {name}: use the parameter overwrite."
 
 
@@ -116,7 +117,7 @@ def test_a_path_is_trimmed_unless_something_has_that_very_name(tmp_path, monkeyp
     (tmp_path / "odd ").mkdir()
     overrides = {"output.path": "\tout\r\n", "output.prefix": " a "}
     given = {"recipe": " coco\n", "source": "${HERE}/odd ", "output": None, "overrides": overrides}
-    assert with_paths_trimmed(given) == given | {
+    assert trim_pasted_paths(given) == given | {
         "recipe": "coco",
         "overrides": {"output.path": "out", "output.prefix": " a "},
     }

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from packline.core.progress import Watcher, watched_by
+from packline.core.progress import ProgressListener, report_progress_to
 from packline.flows import artifact_text, run_artifacts
 from packline.server.connection import connected
 from tests.support.data import edit_lmdb, lmdb_entries, write_photos
@@ -62,9 +62,9 @@ def test_a_pack_tells_its_stages_and_rejects_whether_it_fails_or_not(recording_s
     assert f"{MARKUP} {ODD_SPELLED}.jpg" in rejects.text and rejects.text.count("not_an_image") == 2
 
     stages = []
-    terminal = Watcher()
+    terminal = ProgressListener()
     terminal.begin = lambda stage, total=None: stages.append(stage)
-    with watched_by(terminal):
+    with report_progress_to(terminal):
         state, packed = run("pack", **parameters, overrides={"run.max_rejects": 2})
     assert state.is_completed() and (output / "manifest.json").exists()
     assert state.result()["processed"] == 0, "the failed run's chunks were cached"
@@ -137,7 +137,7 @@ def test_a_password_stays_out_of_all_that_a_call_leaves_on_the_server(recording_
 
 @pytest.mark.parametrize("text", ["s3://bucket/icon@2x.png", "/mail/a@b/what?x=1.jpg"])
 def test_what_only_looks_like_a_secret_is_shown(text):
-    assert artifact_text.shown(text) == text
+    assert artifact_text.sanitize_text(text) == text
 
 
 def test_artifacts_stay_small_however_long_the_lists():

@@ -9,7 +9,7 @@ from packline.core.errors import Rejected, UsageError
 from packline.core.pixel_settings import PixelSettings
 from packline.core.schema import FRAME, MASK_FIELDS, OBJECT_FIELDS, Schema
 from packline.imaging import masks
-from packline.imaging.annotations import placed
+from packline.imaging.annotations import transform_annotations
 from packline.imaging.render import render
 from packline.imaging.stored import decode_stored
 from tests.support.commands import succeeds
@@ -34,7 +34,7 @@ SCHEMA = Schema(OBJECT_FIELDS | MASK_FIELDS)
 def record_of(data, fields, **settings):
     settings = PixelSettings(**{"codec": "png", **settings})
     made = render(data, settings)
-    (fields,) = placed(fields, SCHEMA, (made.width, made.height), made.orientation, settings)
+    (fields,) = transform_annotations(fields, SCHEMA, (made.width, made.height), made.orientation, settings)
     return masks.as_arrays({**fields, "image": decode_stored(made.values[0])}, SCHEMA)
 
 
@@ -85,8 +85,8 @@ def test_a_bad_segmentation_is_a_reject(segmentation):
 def test_runs_agree_with_pycocotools():
     for seed in range(20):
         mask = (np.random.default_rng(seed).random((31, 47)) < seed / 19).astype(np.uint8)
-        assert np.array_equal(masks.from_runs(packed_runs(mask)), mask)
-        theirs = coco_masks.frPyObjects(masks.to_runs(mask), 31, 47)
+        assert np.array_equal(masks.decode_rle(packed_runs(mask)), mask)
+        theirs = coco_masks.frPyObjects(masks.encode_rle(mask), 31, 47)
         assert theirs["counts"].decode() == packed_runs(mask)["counts"]
 
 

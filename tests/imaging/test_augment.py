@@ -10,7 +10,7 @@ from packline.core.errors import UsageError
 from packline.core.recipe.loading import load_recipe
 from packline.core.schema import MASK_FIELDS, OBJECT_FIELDS, Schema
 from packline.imaging.augment.pipeline import Pipeline
-from packline.imaging.augment.transforms import library, transforms_of
+from packline.imaging.augment.transforms import build_transforms, library
 from tests.support.commands import refused, succeeds
 from tests.support.data import edit_lmdb, pixels_of, stored, write_photos
 from tests.support.scenes import BOX, assert_labels_fit, scene, shape, write_coco
@@ -53,7 +53,7 @@ def test_each_spelling_of_a_recipes_augment(given):
 )
 def test_a_mistaken_transform_is_named(entry, said):
     with pytest.raises(UsageError, match=said):
-        transforms_of([entry])
+        build_transforms([entry])
 
 
 def test_any_pipeline_moves_boxes_and_masks_and_drops_lost_objects():

@@ -4,9 +4,9 @@ import pytest
 
 from packline.core.items import Item
 from packline.core.recipe.loading import load_recipe
-from packline.pipeline.chunks import cut
+from packline.pipeline.resize.chunks import cut_chunks
 from packline.pipeline.resolve import resolve
-from packline.pipeline.split import split_listing
+from packline.pipeline.split.assign import split_listing
 from packline.sources.listing_writer import write_listing
 from tests.support.commands import succeeds
 from tests.support.runs import long_source, pack
@@ -26,7 +26,7 @@ def chunks(tmp_path):
             [],
             SimpleNamespace(recipe=recipe, listing=listing, name="train", items=COUNT, workers=workers),
         )
-        for chunk in cut(store, lambda: found[0].stop * seconds):
+        for chunk in cut_chunks(store, lambda: found[0].stop * seconds):
             found.append(chunk)
         return found
 

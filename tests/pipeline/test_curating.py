@@ -7,7 +7,7 @@ from PIL import ImageFilter
 
 import packline
 from packline.core.pixel_settings import PixelSettings
-from packline.imaging.geometry import bucket_for, buckets_of, place
+from packline.imaging.geometry import choose_bucket, compute_placements, list_buckets
 from packline.torch import loader
 from tests.support.commands import refused, succeeds
 from tests.support.pictures import photo, saved
@@ -31,7 +31,10 @@ def jpeg(width, height, seed, blur=0):
 
 
 def test_buckets_and_sizes_that_are_not_square():
-    assert (len(buckets_of((512, 512), 64)), bucket_for((1920, 1080), (512, 512), 64)) == (17, (640, 384))
+    assert (len(list_buckets((512, 512), 64)), choose_bucket((1920, 1080), (512, 512), 64)) == (
+        17,
+        (640, 384),
+    )
     for mode, scaled, size in [
         ("cover", (96, 48), (64, 48)),
         ("pad", (64, 32), (64, 48)),
@@ -39,7 +42,7 @@ def test_buckets_and_sizes_that_are_not_square():
         ("stretch", (64, 48), (64, 48)),
         ("crop", (200, 100), (64, 48)),
     ]:
-        (placed,) = place((200, 100), 1, PixelSettings(mode=mode, sizes=("64x48",)))
+        (placed,) = compute_placements((200, 100), 1, PixelSettings(mode=mode, sizes=("64x48",)))
         assert (placed.scaled, placed.size) == (scaled, size)
 
 

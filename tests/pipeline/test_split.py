@@ -5,7 +5,7 @@ import pytest
 from packline.core.errors import DataError, UsageError
 from packline.core.items import Item
 from packline.core.recipe.loading import load_recipe
-from packline.pipeline.split import choose
+from packline.pipeline.split.assign import choose
 from packline.sources.listing_writer import write_listing
 from packline.workers.cores import usable_cores
 

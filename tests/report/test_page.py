@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from packline.report import tiles
-from packline.report.html import page_of
+from packline.report.html import render_page
 from packline.report.tallies import Tally
-from packline.report.tiles import tiles_for
+from packline.report.tiles import count_thumbnails
 from tests.support.browser import browsing
 from tests.support.commands import refused, succeeds
 from tests.support.data import edit_lmdb, photo, pixels_of, write_photos
@@ -75,7 +75,7 @@ def test_the_fullest_page_is_under_five_megabytes(sheets):
     tile, tally = bare | {"text": tiles.short(words), "boxes": boxes}, Tally()
     tally.add_classes(range(100_000))
     survey = {
-        "sheet": [tile] * tiles_for(sheets),
+        "sheet": [tile] * count_thumbnails(sheets),
         "pairs": [(bare, tile)] * 3,
         "sampled": False,
         **tally.counts(),
@@ -94,7 +94,7 @@ def test_the_fullest_page_is_under_five_megabytes(sheets):
         {"groups": [group] * 12, "total": 10**6, "leaks": 1},
         dict.fromkeys(map(str, range(12)), 999),
     )
-    page = page_of(report, dict.fromkeys(report["splits"], survey), duplicates, reasons, {})
+    page = render_page(report, dict.fromkeys(report["splits"], survey), duplicates, reasons, {})
     assert 3e6 < len(page) < 5e6
 
 

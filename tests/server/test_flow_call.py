@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import packline
-from packline.core.progress import Watcher, watched_by
+from packline.core.progress import ProgressListener, report_progress_to
 from packline.server import connection
 from packline.server.settings import changed_settings
 from tests.support.commands import succeeds
@@ -62,9 +62,9 @@ def relayed(url, *, busy=False):
 
 
 def at_stage(name, act):
-    watcher = Watcher()
+    watcher = ProgressListener()
     watcher.begin = lambda stage, total=None: stage == name and act()
-    return watched_by(watcher)
+    return report_progress_to(watcher)
 
 
 def test_a_429_is_tried_again(server, tmp_path):

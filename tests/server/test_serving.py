@@ -19,7 +19,7 @@ from packline import deployments
 from packline.cli.demo_data import write_coco
 from packline.core.errors import UsageError
 from packline.core.recipe.loading import shipped_recipes
-from packline.deployments.plan import Planned, plan_deployments
+from packline.deployments.plan import PlannedDeployment, plan_deployments
 from tests.support.browser import browsing
 from tests.support.commands import succeeds
 from tests.support.data import lmdb_entries, photo, pixels_of, write_photos
@@ -304,7 +304,7 @@ def test_every_shipped_recipe_is_served_unless_the_user_has_one_of_that_name(tmp
     own = write_recipe(tmp_path / "coco.yaml")
     plan = {planned.name: planned for planned in plan_deployments([own, own])}
     assert plan.keys() == {f"pack-{name}" for name in shipped_recipes()} | {"check"}
-    assert plan["pack-coco"] == Planned("pack", "pack-coco", str(own))
+    assert plan["pack-coco"] == PlannedDeployment("pack", "pack-coco", str(own))
 
 
 def test_two_recipes_of_one_name_are_refused(tmp_path):

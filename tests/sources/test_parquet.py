@@ -6,7 +6,7 @@ import pytest
 
 from packline.core.errors import PacklineError, Rejected
 from packline.core.items import Item
-from packline.core.recipe.model import SourceSettings
+from packline.core.recipe.source import SourceSettings
 from packline.pipeline.resolve import resolve_source
 from packline.sources import open_source
 from packline.sources.parquet import row_groups

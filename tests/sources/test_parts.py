@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from packline.cli import main
-from packline.core.bundles import unbundled
+from packline.core.bundles import split_bundle
 from tests.support.pictures import photo, saved
 from tests.support.sources import listed, write
 
@@ -21,7 +21,7 @@ def named(root, *names):
 
 
 def parts_of(found, id):
-    return {name: bytes(data[8:]).decode() for name, data in unbundled(found.read(id))[1].items()}
+    return {name: bytes(data[8:]).decode() for name, data in split_bundle(found.read(id))[1].items()}
 
 
 @pytest.mark.parametrize(

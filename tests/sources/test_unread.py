@@ -1,6 +1,6 @@
-from packline.core.items import Ignored, Unread
+from packline.core.items import IgnoredFiles, SkippedFile
 from packline.sources.listing_writer import write_listing
-from packline.sources.unread import rest_of
+from packline.sources.warning_groups import rest_of
 from packline.storage.trees.opening import open_tree
 from tests.support.sources import JPEG, write
 
@@ -20,6 +20,8 @@ def test_the_rest_of_a_tree_is_clutter_or_is_named(tmp_path):
 
 
 def test_any_number_of_reasons_gives_few_warnings(tmp_path):
-    facts = facts_of(tmp_path, [Ignored(), *(Unread(f"{n}", f"Why {n}", "mend it", 2) for n in range(100))])
+    facts = facts_of(
+        tmp_path, [IgnoredFiles(), *(SkippedFile(f"{n}", f"Why {n}", "mend it", 2) for n in range(100))]
+    )
     assert (facts.ignored, len(facts.notices)) == (201, 21)
     assert "(160, the first is 20)" in facts.notices[0]

@@ -1,6 +1,6 @@
 import pytest
 
-from packline.core.items import Declared
+from packline.core.items import FieldDeclaration
 from packline.core.schema import FieldType
 from tests.support.sources import JPEG, listed, write
 
@@ -46,7 +46,7 @@ def test_xml_elsewhere(tmp_path, image, annotation):
 def test_label_maps_need_no_xml(tmp_path):
     found = listed("auto", write(tmp_path, {"JPEGImages/a.jpg": JPEG, "SegmentationClass/a.png": JPEG}))
     assert list(found.good) == ["JPEGImages/a.jpg"]
-    assert found.of(Declared)[0].types == {"mask": FieldType.LABEL_MAP}
+    assert found.of(FieldDeclaration)[0].types == {"mask": FieldType.LABEL_MAP}
 
 
 @pytest.mark.parametrize(

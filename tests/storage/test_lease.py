@@ -5,7 +5,7 @@ import pytest
 
 from packline.core.errors import UsageError
 from packline.storage import lease, objects
-from packline.storage.lease import leased
+from packline.storage.lease import hold_lease
 
 LEFT_BEHIND = json.dumps({"owner": "first", "holder": "dead", "beat": "0"}).encode()
 
@@ -23,10 +23,10 @@ def url(request, tmp_path):
 
 
 def test_a_live_lease_refuses_a_rival_and_is_deleted_at_the_end(url):
-    with leased(url, "first", None) as confirm:
+    with hold_lease(url, "first", None) as confirm:
         with (
             pytest.raises(UsageError, match=r"Another run holds the lock on \S+/out:"),
-            leased(url, "second", None),
+            hold_lease(url, "second", None),
         ):
             pass
         confirm()
@@ -37,11 +37,11 @@ def test_a_rival_may_wait_its_turn(s3):
     url, waiting, order = f"{s3.url}/lease", threading.Event(), []
 
     def second():
-        with leased(url, "second", waiting.set):
+        with hold_lease(url, "second", waiting.set):
             order.append("second")
 
     rival = threading.Thread(target=second)
-    with leased(url, "first", None):
+    with hold_lease(url, "first", None):
         rival.start()
         assert waiting.wait(60)
         order.append("first")
@@ -53,13 +53,13 @@ def test_a_rival_may_wait_its_turn(s3):
 def test_a_dead_holder_is_replaced(url, monkeypatch, owner, seconds):
     monkeypatch.setattr(lease, "_LEASE_SECONDS", seconds)
     objects.write(url, LEFT_BEHIND)
-    with leased(url, owner, None):
+    with hold_lease(url, owner, None):
         held = json.loads(objects.read(url))
     assert held["owner"] == owner and held["holder"] != "dead"
 
 
 def test_a_lost_lease_is_reported_and_left_to_its_new_holder(s3):
-    with leased(f"{s3.url}/lease", "second", None) as confirm:
+    with hold_lease(f"{s3.url}/lease", "second", None) as confirm:
         s3.put("lease", LEFT_BEHIND)
         with pytest.raises(UsageError, match="lost its lock"):
             confirm()
@@ -68,7 +68,7 @@ def test_a_lost_lease_is_reported_and_left_to_its_new_holder(s3):
 
 def test_a_write_whose_answer_was_lost_is_no_rival(s3):
     s3.fail("reset_after", "PUT", times=1)
-    with leased(f"{s3.url}/lease", "first", None) as confirm:
+    with hold_lease(f"{s3.url}/lease", "first", None) as confirm:
         s3.fail("reset_after", "PUT", times=1)
         confirm()
         assert s3.failures == 2

@@ -9,7 +9,7 @@ from packline.core.errors import DataError, TransientError, UsageError
 from packline.storage import objects, s3_client
 from packline.storage import s3 as s3_storage
 from packline.storage.backend import PART_BYTES
-from packline.storage.urls import cache_folder, checked_url, is_url
+from packline.storage.urls import cache_folder, check_url_syntax, is_url
 from tests.support.s3 import FAULTS, KEY_ID, SECRET, is_private
 
 FILES = {"a.bin": b"one", "deep/er/b c+%20é#[1].bin": b"two", "deep/empty": b""}
@@ -40,7 +40,7 @@ def test_urls_are_told_from_paths(monkeypatch, tmp_path):
         False,
         False,
     ]
-    assert checked_url("S3://bucket/me@2x/") == "s3://bucket/me@2x"
+    assert check_url_syntax("S3://bucket/me@2x/") == "s3://bucket/me@2x"
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert cache_folder() == tmp_path / "packline"
 
@@ -58,7 +58,7 @@ def test_urls_are_told_from_paths(monkeypatch, tmp_path):
 )
 def test_a_url_with_a_secret_is_refused_without_repeating_it(text):
     with pytest.raises(UsageError) as caught:
-        checked_url(text)
+        check_url_syntax(text)
     assert "hush" not in str(caught.value)
 
 

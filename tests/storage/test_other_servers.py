@@ -9,10 +9,10 @@ from fsspec.implementations.memory import MemoryFileSystem
 import packline
 from packline.core.errors import TransientError, UsageError
 from packline.storage import lease, objects
-from packline.storage.backend import Denied, storage_for
-from packline.storage.lease import leased
+from packline.storage.backend import Denied, get_storage
+from packline.storage.lease import hold_lease
 from packline.storage.remote_path import RemotePath
-from packline.storage.urls import checked_url
+from packline.storage.urls import check_url_syntax
 from tests.support import s3 as ways
 from tests.support.data import write_photos
 
@@ -41,9 +41,9 @@ def test_a_lease_holds_and_says_at_once_if_it_is_best_effort(s3, way, monkeypatc
     monkeypatch.setattr(lease, "_LOOK_SECONDS", 0.02)
     s3.imitate(way)
     url, warnings = f"{s3.url}/out/.work/lease", []
-    with leased(url, "first", None, warnings.append) as confirm:
+    with hold_lease(url, "first", None, warnings.append) as confirm:
         assert ["best effort" in warning for warning in warnings] == ([] if IS_STRICT[way] else [True])
-        with pytest.raises(UsageError, match="Another run holds"), leased(url, "second", None):
+        with pytest.raises(UsageError, match="Another run holds"), hold_lease(url, "second", None):
             pass
         confirm()
     assert s3.keys() == []
@@ -53,7 +53,7 @@ def test_a_lease_holds_and_says_at_once_if_it_is_best_effort(s3, way, monkeypatc
 def test_a_lost_lease_is_noticed(s3, way):
     s3.imitate(way)
     rival = json.dumps({"owner": "rival", "holder": "rival"}).encode()
-    with leased(f"{s3.url}/lease", "first", None) as confirm:
+    with hold_lease(f"{s3.url}/lease", "first", None) as confirm:
         s3.put("lease", rival)
         with pytest.raises(UsageError, match="lost its lock"):
             confirm()
@@ -67,10 +67,10 @@ def test_ranges_come_from_one_version(s3, way, replacement):
     s3.put("a", b"0123456789")
     url = f"{s3.url}/a"
     etag = RemotePath(url).described.etag
-    assert storage_for(url).read(url, range(2, 5), etag) == b"234"
+    assert get_storage(url).read(url, range(2, 5), etag) == b"234"
     s3.put("a", replacement)
     with pytest.raises(TransientError, match="changed while it was read"):
-        storage_for(url).read(url, range(2, 5), etag)
+        get_storage(url).read(url, range(2, 5), etag)
 
 
 def test_an_output_is_packed_and_replaced_on_a_server_that_lacks_much(server, s3, tmp_path):
@@ -135,7 +135,7 @@ def test_a_container_at_an_account_is_read_and_a_file_with_no_version_is_known_b
     monkeypatch, tmp_path
 ):
     monkeypatch.setitem(import_module("fsspec.registry")._registry, "abfss", Unversioned)
-    url = checked_url(f"abfss://photos@account.invalid/{tmp_path.name}/")
+    url = check_url_syntax(f"abfss://photos@account.invalid/{tmp_path.name}/")
     versions = []
     for data in (b"one", b"one", b"two"):
         objects.write(f"{url}/a", data)

@@ -12,7 +12,7 @@ import pytest
 import packline
 from packline.core.errors import TransientError, UsageError
 from packline.storage import objects, web
-from packline.storage.backend import Denied, storage_for
+from packline.storage.backend import Denied, get_storage
 from packline.storage.remote_path import RemotePath
 from tests.support.data import photo, stored, write_photos
 from tests.support.sources import write, write_zip
@@ -104,7 +104,7 @@ def test_a_range_is_that_range_of_that_version(site, has_ranges):
     site.has_ranges, data = has_ranges, bytes(range(251)) * 1000
     write(site.folder, {"a": data})
     url = f"{site.url}/a"
-    storage, etag = storage_for(url), RemotePath(url).described.etag
+    storage, etag = get_storage(url), RemotePath(url).described.etag
     assert storage.read(url, range(70_000, 200_000), etag) == data[70_000:200_000]
     assert (storage.read_within(url, len(data)), storage.read_within(url, len(data) - 1)) == (data, None)
     write(site.folder, {"a": data[::-1]})
@@ -117,7 +117,7 @@ def test_a_far_range_is_refused_where_the_server_has_none(site, monkeypatch):
     site.has_ranges = False
     write(site.folder, {"a": b"0123456789"})
     with pytest.raises(UsageError, match="download the file"):
-        storage_for(site.url).read(f"{site.url}/a", range(4, 6))
+        get_storage(site.url).read(f"{site.url}/a", range(4, 6))
 
 
 def test_a_servers_fault_is_not_an_absent_file(site):

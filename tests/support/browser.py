@@ -15,7 +15,7 @@ _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-capabilities=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 # Only keeps a failure from hanging.
 _PATIENCE_MS = 90_000

@@ -181,7 +181,7 @@ class Proxy(ThreadingHTTPServer):
         self.start_afresh()
 
     def start_afresh(self):
-        self.requests, self.failures, self.bytes_served, self.rules = [], 0, 0, []
+        self.requests, self.failures, self.bytes_served, self.capabilities = [], 0, 0, []
         self.way = lambda request, body: None
         self.fail_one_in(0)
 
@@ -196,7 +196,7 @@ class Proxy(ThreadingHTTPServer):
         with self._lock:
             self.requests.append(request := f"{method} {path}")
             fault = None
-            for rule in self.rules:
+            for rule in self.capabilities:
                 if rule["times"] and all(word in request for word in rule["words"]):
                     rule["times"] -= 1
                     fault = rule["fault"]
@@ -264,7 +264,7 @@ class Bucket:
 
     def fail(self, fault, *words, times=-1):
         """Fail the requests whose method and path hold all the words: one of FAULTS, "denied" or "bad_key"."""
-        self._proxy.rules.append({"fault": fault, "words": words, "times": times})
+        self._proxy.capabilities.append({"fault": fault, "words": words, "times": times})
 
     def imitate(self, way):
         self._proxy.way = way

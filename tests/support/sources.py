@@ -6,10 +6,10 @@ import tarfile
 import zipfile
 from dataclasses import dataclass
 
-from packline.core.items import Doubt, Ignored, Item, Notice, Unread
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import IgnoredFiles, Item, ItemWarning, SkippedFile, SourceWarning
+from packline.core.recipe.source import SourceSettings
 from packline.sources import detect_kind, source_class
-from packline.sources.unread import UnreadGroups
+from packline.sources.warning_groups import WarningGroups
 
 # Sources never decode, so the first bytes of a JPEG stand for one.
 JPEG = b"\xff\xd8\xff\xe0 stands for a photo"
@@ -76,14 +76,14 @@ class Listing:
 
     @property
     def ignored(self):
-        return sum(finding.count for finding in self.of(Ignored | Unread))
+        return sum(finding.count for finding in self.of(IgnoredFiles | SkippedFile))
 
     @property
     def notices(self):
-        unread = UnreadGroups()
-        for one in self.of(Unread | Doubt):
+        unread = WarningGroups()
+        for one in self.of(SkippedFile | ItemWarning):
             unread.add(one)
-        return " ".join([notice.message for notice in self.of(Notice)] + unread.warnings())
+        return " ".join([notice.message for notice in self.of(SourceWarning)] + unread.warnings())
 
     def read(self, id):
         """As a worker does, with a location that went through JSON."""

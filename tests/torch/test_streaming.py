@@ -7,7 +7,7 @@ import pytest
 
 import packline
 from packline.storage import retries
-from packline.storage.disk import bytes_under
+from packline.storage.disk import measure_disk_usage
 from packline.storage.file_cache import FileCache
 from packline.storage.urls import cache_folder
 from packline.torch import loader
@@ -51,7 +51,7 @@ def test_an_epoch_through_a_small_cache(pack, s3):
             assert ids or len(shard_requests(s3)) < 12
             ids += [id for batch in step for id in batch["id"]]
             with FileCache(cache_folder() / "shards", 0)._locked():
-                assert bytes_under(cache_folder() / "shards") <= size // 4
+                assert measure_disk_usage(cache_folder() / "shards") <= size // 4
         assert len(ids) == len(set(ids)) == COUNT and s3.bytes_served - served <= 1.2 * size
         assert share == 100 or len(shard_requests(s3)) < 60
     assert "valid" not in str(s3.requests)

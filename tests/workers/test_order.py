@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from packline.workers.fifo import FifoLender
+from packline.workers.fair_pool import FairPool
 from packline.workers.pool import Pool
 from tests.support.commands import succeeds
 from tests.support.runs import long_source, pack
@@ -32,7 +32,7 @@ def test_a_slow_task_is_not_overtaken(tmp_path, server, monkeypatch):
 
 
 def test_a_newcomer_cannot_take_what_another_waits_for():
-    turns = FifoLender(["worker"])
+    turns = FairPool(["worker"])
     first, second = turns.ask(), turns.ask()
     turns.give_back(turns.wait(first))
     newcomer = turns.ask()
@@ -41,7 +41,7 @@ def test_a_newcomer_cannot_take_what_another_waits_for():
 
 @pytest.mark.parametrize("had_come", [False, True])
 def test_an_interrupted_wait_passes_its_turn_on(had_come):
-    turns = FifoLender(["worker"])
+    turns = FairPool(["worker"])
     first, interrupted, last = turns.ask(), turns.ask(), turns.ask()
 
     def interrupt():

@@ -9,9 +9,9 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from packline.core.errors import UsageError
+from packline.core.messages import did_you_mean
 from packline.core.recipe.model import AugmentSettings, Recipe
 from packline.core.recipe.yaml_file import read_yaml
-from packline.core.wording import unknown
 
 _CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -81,7 +81,7 @@ def _find(name: str) -> Path:
         path = Path(os.path.expanduser(name))
         return path if path.exists() or path.name != name else shipped_recipes().get(path.stem, path)
     if name not in shipped_recipes():
-        raise UsageError(unknown("recipe", name, shipped_recipes()))
+        raise UsageError(did_you_mean("recipe", name, shipped_recipes()))
     return shipped_recipes()[name]
 
 
@@ -117,9 +117,9 @@ def _sentence(error: Mapping[str, Any]) -> str:
         known = _keys(Recipe)
         if moved := [other for other in known if other.endswith(f".{name}")]:
             return f"Unknown recipe key '{key}': did you mean '{moved[-1]}'?"
-        return unknown("recipe key", key, [one for one in known if one.rpartition(".")[0] == section])
+        return did_you_mean("recipe key", key, [one for one in known if one.rpartition(".")[0] == section])
     if error["type"] == "literal_error":
-        return unknown(
+        return did_you_mean(
             key, str(given), error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         )
     if error["type"] == "missing":

@@ -9,166 +9,44 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     FiniteFloat,
     JsonValue,
-    TypeAdapter,
-    ValidationError,
-    field_serializer,
     field_validator,
     model_validator,
 )
 
-from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation, edges_of
-from packline.core.recipe.transforms import is_setting, normalised
-from packline.core.schema import AT_SIZE, CLASS_FIELDS, KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS
-from packline.core.splits import split_named
+from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation, parse_size
+from packline.core.recipe.keys import Affects, Section
+from packline.core.recipe.source import ResolvedSource, SourceSettings
+from packline.core.recipe.transforms import is_setting, normalize_transform
+from packline.core.recipe.values import Count, Edge, Names, Positive, Size, parse_list
+from packline.core.splits import parse_split_name
 from packline.core.steps import StepCode
-
-
-def _no_bool(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-def _as_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
-    return [value] if isinstance(value, int) else value
 
 
 def _transform(entry: Any) -> Any:
     """Tuples become lists, as they will be when the manifest is read back."""
-    return json.loads(json.dumps(normalised(entry), default=_no_object))
+    return json.loads(json.dumps(normalize_transform(entry), default=_no_object))
 
 
 def _no_object(value: Any) -> Any:
     raise ValueError("should hold only numbers, text and lists")
 
 
-Positive = Annotated[int, BeforeValidator(_no_bool), Field(gt=0)]
-Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
-# JPEG cannot hold a longer edge.
-Edge = Annotated[int, BeforeValidator(_no_bool), Field(gt=0, le=65500)]
-_EDGE = TypeAdapter(Edge)
-
-
-def _size(value: Any) -> int | str:
-    oblong = isinstance(value, str) and re.fullmatch(r"(\d+) ?[xX×] ?(\d+)", value.strip())
-    try:
-        width, height = map(_EDGE.validate_python, oblong.groups() if oblong else (value, value))
-    except ValidationError as error:
-        raise ValueError(
-            error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        ) from None
-    return width if width == height else f"{width}x{height}"
-
-
-# An edge, or a width and a height as in `512x384`.
-Size = Annotated[int | str, BeforeValidator(_size)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-
-
-_NO_PART_NAMES = {
-    "id",
-    "copy",
-    "captions",
-    AT_SIZE,
-    *CLASS_FIELDS,
-    *OBJECT_FIELDS,
-    *MASK_FIELDS,
-    *KEYPOINT_FIELDS,
-}
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
-
-
-class Part(Section):
-    """Where the files of one of a record's pictures are."""
-
-    path: str
-    # By default a part named mask is a label map, and any other a photo.
-    type: Literal["photo", "label_map"] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_pattern(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
-
-
-class SourceSettings(Section):
-    path: str | None = None
-    # Where `path` is given as a list: all but the first.
-    more_paths: tuple[str, ...] = ()
-    kind: str = "auto"
-    recursive: bool = True
-    layout: Literal["auto", "top"] = "auto"
-    year: Positive | None = None
-    column: str | None = None
-    size: Size | None = None
-    max_bytes: Positive = 1 << 30
-    instances: bool = False
-    masks: bool = False
-    upright_boxes: bool = False
-    # Their names in the order of their labels, or a text file with a name a line.
-    classes: str | tuple[str, ...] | None = None
-    encoding: str | None = None
-    box_format: Literal["xywh", "xyxy", "xywh-normalized", "xyxy-normalized"] | None = None
-
-    keypoints: bool | None = None
-    # As pairs, since workers keep their sources by these settings, and a dict has no hash.
-    parts: tuple[tuple[str, Part], ...] = ()
-    ignore_label: Annotated[Count, Field(le=65535)] = 255
-
-    @model_validator(mode="before")
-    @classmethod
-    def _several_paths(cls, given: Any) -> Any:
-        if isinstance(given, dict) and isinstance(paths := given.get("path"), list | tuple) and paths:
-            return given | {"path": paths[0], "more_paths": paths[1:]}
-        return given
-
-    @field_validator("parts", mode="before", json_schema_input_type=dict[str, str | Part])
-    @classmethod
-    def _named_parts(cls, parts: Any) -> Any:
-        if not isinstance(parts, dict):
-            return () if parts is None else parts
-        if parts and "image" not in parts:
-            raise ValueError("should have a pattern for image")
-        for name in parts:
-            if not re.fullmatch(r"[a-z][a-z0-9_]{0,30}", str(name)) or name in _NO_PART_NAMES:
-                raise ValueError(f"cannot have a part named '{name}': name it like mask or depth_map")
-        return tuple(parts.items())
-
-    @field_serializer("parts")
-    def _parts_by_name(self, parts: tuple[tuple[str, Part], ...]) -> dict[str, Any]:
-        return {name: part.model_dump() for name, part in parts}
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
-        try:
-            "a".encode(name or "utf-8")
-        except (LookupError, ValueError):
-            raise ValueError("should name an encoding, such as gbk or windows-1252") from None
-        return name
-
-
 class SplitSettings(Section):
+    affects = Affects.NOTHING
+
     train: Count | None = None
     valid: int | float | None = None
     test: int | float | None = None
     seed: int = 0
-    stratify: str | None = None
-    group: str | None = None
-    duplicates: Literal["report", "drop"] = "report"
+    stratify: Annotated[str | None, Affects.STORE] = None
+    group: Annotated[str | None, Affects.STORE] = None
+    duplicates: Annotated[Literal["report", "drop"], Affects.STORE | Affects.SELECTION] = "report"
     limit: Positive | None = None
-    only: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    only: Annotated[tuple[str, ...], BeforeValidator(parse_list)] = ()
 
     @field_validator("stratify", mode="before")
     @classmethod
@@ -195,12 +73,14 @@ class SplitSettings(Section):
     @field_validator("only")
     @classmethod
     def _usual_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(split_named(name) or name for name in names)
+        return tuple(parse_split_name(name) or name for name in names)
 
 
 class ResizeSettings(Section):
+    affects = Affects.PIXELS
+
     mode: Mode | None = None
-    size: Annotated[tuple[Size, ...], BeforeValidator(_as_list)] = ()
+    size: Annotated[tuple[Size, ...], BeforeValidator(parse_list)] = ()
     step: Edge = 64
     filter: Filter = "lanczos"
     exact: bool = False
@@ -208,10 +88,12 @@ class ResizeSettings(Section):
     @field_validator("size")
     @classmethod
     def _ascending(cls, sizes: tuple[int | str, ...]) -> tuple[int | str, ...]:
-        return tuple(sorted(set(sizes), key=lambda size: (math.prod(edges_of(size)), edges_of(size))))
+        return tuple(sorted(set(sizes), key=lambda size: (math.prod(parse_size(size)), parse_size(size))))
 
 
 class FilterSettings(Section):
+    affects = Affects.SELECTION
+
     min_size: Positive | None = None
     max_aspect: Annotated[FiniteFloat, Field(ge=1)] | None = None
     min_sharpness: Annotated[FiniteFloat, Field(gt=0)] | None = None
@@ -223,11 +105,13 @@ class FilterSettings(Section):
 
 
 class ImageSettings(Section):
+    affects = Affects.PIXELS
+
     orientation: Orientation = "apply"
     alpha: Alpha = "white"
-    max_pixels: Positive = 500_000_000
+    max_pixels: Annotated[Positive, Affects.SELECTION] = 500_000_000
     icc: Icc = "ignore"
-    range: Annotated[tuple[FiniteFloat, FiniteFloat] | None, BeforeValidator(_as_list)] = None
+    range: Annotated[tuple[FiniteFloat, FiniteFloat] | None, BeforeValidator(parse_list)] = None
 
     @field_validator("range")
     @classmethod
@@ -238,6 +122,8 @@ class ImageSettings(Section):
 
 
 class AugmentSettings(Section):
+    affects = Affects.STORE
+
     transforms: Annotated[
         tuple[Annotated[dict[str, dict[str, JsonValue]], BeforeValidator(_transform)], ...],
         Field(min_length=1),
@@ -259,12 +145,14 @@ class AugmentSettings(Section):
 
 
 class OutputSettings(Section):
-    path: str | None = None
-    roots: dict[str, str | list[str]] = {}
-    single: bool = False
+    affects = Affects.STORE
+
+    path: Annotated[str | None, Affects.NOTHING] = None
+    roots: Annotated[dict[str, str | list[str]], Affects.NOTHING] = Field(default={})
+    single: Annotated[bool, Affects.NOTHING] = False
     format: str = "lmdb"
-    codec: Codec | None = None
-    quality: Annotated[Positive, Field(le=100)] | None = None
+    codec: Annotated[Codec | None, Affects.PIXELS] = None
+    quality: Annotated[Annotated[Positive, Field(le=100)] | None, Affects.PIXELS] = None
     digits: Annotated[Positive, Field(le=20)] | None = None
     prefix: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
     index: Literal["order", "filename"] = "order"
@@ -273,6 +161,8 @@ class OutputSettings(Section):
 
 
 class RunSettings(Section):
+    affects = Affects.NOTHING
+
     workers: Positive | None = None
     max_rejects: str = "1%"
     image_seconds: Annotated[float, Field(gt=0, le=1e6)] = 120
@@ -298,6 +188,8 @@ class RunSettings(Section):
 
 
 class ScheduleSettings(Section):
+    affects = Affects.NOTHING
+
     cron: str
     timezone: str | None = None
 
@@ -325,17 +217,6 @@ class Recipe(Section):
     def copies_in(self, split: str) -> int:
         """How many records each item of the split becomes."""
         return augment.copies if (augment := self.augment_in(split)) else 1
-
-
-class ResolvedSource(SourceSettings):
-    path: str
-    classes: tuple[str, ...] | None = None
-    # Where this run may unpack what cannot be read in place.
-    work: str | None = Field(default=None, exclude=True)
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return self.path, *self.more_paths
 
 
 class ResolvedResize(ResizeSettings):

@@ -6,7 +6,7 @@ from typing import Any
 from packline.core.errors import UsageError
 
 
-def normalised(entry: Any) -> dict[str, dict[str, Any]]:
+def normalize_transform(entry: Any) -> dict[str, dict[str, Any]]:
     """`{name: arguments}`, from that, a bare name, or the arguments with a `name` among them."""
     match entry:
         case str():

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from packline.core.errors import DataError, UsageError
-from packline.core.text import as_text
+from packline.core.text import open_text
 
 _LIMIT_VARIABLE = "PACKLINE_MAX_RECIPE_BYTES"
 
@@ -100,7 +100,7 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     if path.stat().st_size > _limit():
         raise _too_large(str(path))
     try:
-        with as_text(path.open("rb"), str(path), advice="save the file as UTF-8") as file:
+        with open_text(path.open("rb"), str(path), advice="save the file as UTF-8") as file:
             text = file.read()
     except (DataError, OSError) as error:
         raise UsageError(str(error)) from None

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packline.core.splits import held_out_first, usual_place
+from packline.core.splits import display_sort_key, held_out_sort_key
 from packline.dataset.index import frozen_uri
 from packline.dataset.stores import IndexedStore
 from packline.workers.crash_marker import CrashMarker
@@ -47,7 +47,7 @@ class Group(NamedTuple):
             sources[member.split].append(name := str(json.loads(member.id)))
             if member.position is None:
                 dropped[member.split].append(name)
-        splits = sorted(sources, key=usual_place)
+        splits = sorted(sources, key=display_sort_key)
         return {
             "sources": [name for split in splits for name in sources[split]],
             "splits": [split for split in splits for _ in sources[split]],
@@ -56,10 +56,10 @@ class Group(NamedTuple):
         }
 
 
-def comparable(stores: Sequence[IndexedStore]) -> list[IndexedStore]:
+def select_comparable(stores: Sequence[IndexedStore]) -> list[IndexedStore]:
     """The first store of each split, since two of one split hold the same items. Held-out splits come first."""
     by_split = {store.split: store for store in reversed(stores)}
-    return [by_split[split] for split in sorted(by_split, key=held_out_first)]
+    return [by_split[split] for split in sorted(by_split, key=held_out_sort_key)]
 
 
 def write_duplicates(marker: CrashMarker, stores: Sequence[IndexedStore], path: Path) -> None:

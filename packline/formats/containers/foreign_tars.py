@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from packline.core.bundles import packed
+from packline.core.bundles import pack_members
 from packline.core.errors import DataError
 from packline.formats.containers.shards import ForeignShards, split_key
 from packline.formats.containers.tar_samples import TarFraming, key_and_extension, members_of
@@ -89,7 +89,7 @@ class ForeignTars(ForeignShards):
             yield from ((shard, name) for name in self._unused[shard])
 
     def get(self, key: str) -> bytes | None:
-        return packed(self.sample(key)[1]) if key in self else None
+        return pack_members(self.sample(key)[1]) if key in self else None
 
     def sample(self, key: str, *, with_data: bool = True) -> tuple[str, dict[str, bytes]]:
         """The sample's key, and its members by their extensions."""

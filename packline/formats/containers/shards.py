@@ -38,7 +38,7 @@ class Sizing(ABC):
     def write(self, file: BinaryIO, first_position: int, values: Iterable[bytes]) -> None: ...
 
 
-class Framing(Sizing):
+class ShardCodec(Sizing):
     """How values lie in a shard that has one after the other, so that each can be read by its offset."""
 
     ending: ClassVar[bytes] = b""
@@ -65,7 +65,7 @@ class Framing(Sizing):
 
 class ShardContainer(Container):
     def __init__(
-        self, folder: Path, framing: Framing, is_shard: Callable[[str], bool], plain_files: Sequence[str]
+        self, folder: Path, framing: ShardCodec, is_shard: Callable[[str], bool], plain_files: Sequence[str]
     ) -> None:
         self._folder, self._files = folder, FileContainer(folder)
         self._framing = framing
@@ -139,7 +139,7 @@ class ForeignShards(ShardContainer):
     """Shards of any names, compressed or not."""
 
     def __init__(
-        self, folder: Path, framing: Framing, files: Iterable[str], plain_files: Sequence[str]
+        self, folder: Path, framing: ShardCodec, files: Iterable[str], plain_files: Sequence[str]
     ) -> None:
         super().__init__(folder, framing, frozenset(files).__contains__, plain_files)
         self._copies: dict[str, Path | None] = {}

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
-from packline.core.bundles import packed, unpacked
+from packline.core.bundles import pack_members, unpack_members
 from packline.core.errors import DataError
-from packline.formats.containers.shards import Framing
+from packline.formats.containers.shards import ShardCodec
 from packline.storage.trees.tar_members import plain_file
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -35,7 +35,7 @@ def _any_member(file: IO[bytes], at: int) -> tuple[tarfile.TarInfo, int] | None:
     return (member, archive.offset) if (member := archive.next()) else None
 
 
-class TarFraming(Framing):
+class TarFraming(ShardCodec):
     ending = bytes(2 * _BLOCK)
     overhead = 4 * _BLOCK
 
@@ -49,14 +49,14 @@ class TarFraming(Framing):
 
     def framed(self, position: int, value: bytes) -> bytes:
         parts = []
-        for extension, data in unpacked(value).items():
+        for extension, data in unpack_members(value).items():
             member = tarfile.TarInfo(f"{position:08d}.{extension}")
             member.size = len(data)
             parts += [member.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % _BLOCK)]
         return b"".join(parts)
 
     def framed_length(self, value: bytes) -> int:
-        return sum(_BLOCK + len(data) + -len(data) % _BLOCK for data in unpacked(value).values())
+        return sum(_BLOCK + len(data) + -len(data) % _BLOCK for data in unpack_members(value).values())
 
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
         starts, key, end = array("Q"), None, 0
@@ -80,7 +80,7 @@ class TarFraming(Framing):
                 if name := key_and_extension(member):
                     members[name[1]] = os.pread(descriptor, member.size, member.offset_data)
                 if after >= end:
-                    return packed(members)
+                    return pack_members(members)
         except tarfile.TarError:
             pass
         raise DataError(f"The sample at byte {start:,} is cut off or garbled.")

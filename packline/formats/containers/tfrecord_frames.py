@@ -9,7 +9,7 @@ from pathlib import Path
 import google_crc32c
 
 from packline.core.errors import DataError
-from packline.formats.containers.shards import Framing
+from packline.formats.containers.shards import ShardCodec
 
 OVERHEAD = 16
 _HEADER_BYTES = 12
@@ -101,7 +101,7 @@ def is_tfrecord(path: Path) -> bool:
         return False
 
 
-class TfRecordFraming(Framing):
+class TfRecordFraming(ShardCodec):
     overhead = OVERHEAD
 
     def file_name(self, name: str, number: int) -> str:

@@ -16,11 +16,11 @@ from packline.formats.base import (
     STEP_FIELDS,
     Contents,
     Format,
+    FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
     PublishedStore,
-    Rules,
     Shared,
     size_names,
 )
@@ -28,7 +28,7 @@ from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.files import FileContainer, FileWriter
 from packline.formats.hub.columns import Kind, card_of, choose_columns, row_of
 from packline.formats.image_files import ending_of
-from packline.imaging.signatures import FORMAT_OF_SUFFIX, IMAGE_SUFFIXES, format_of
+from packline.imaging.signatures import FORMAT_OF_SUFFIX, IMAGE_SUFFIXES, detect_image_format
 
 if TYPE_CHECKING:
     from packline.core.recipe.model import ResolvedRecipe
@@ -89,7 +89,7 @@ class ImageFolderReader(FormatReader):
 
 
 class ImageFolderWriter(FormatWriter):
-    rules = Rules(keeps_unsized=True, holds_parts=True)
+    capabilities = FormatCapabilities(keeps_unsized=True, holds_parts=True)
 
     @classmethod
     def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
@@ -98,7 +98,7 @@ class ImageFolderWriter(FormatWriter):
                 f"imagefolder has a file for each part, and some images of {split} lack one: use parquet."
             )
         # A step may give a record another class.
-        options = {"by_class": "class" in contents.schema.meant() and not contents.has_steps()}
+        options = {"by_class": "class" in contents.schema.declared_types() and not contents.has_steps()}
         folders = sorted({"", *(_folder(fields, options) for fields in contents.fields())})
 
         def tells_apart(naming: str) -> bool:
@@ -128,7 +128,9 @@ class ImageFolderWriter(FormatWriter):
         stem, suffix = _name(naming, record.id, record.fields)
         stem = f"{position:08}_{stem}" if naming == "numbered" else stem
         ending = (
-            f".{suffix}" if FORMAT_OF_SUFFIX.get(suffix.lower()) == format_of(image) else ending_of(image)
+            f".{suffix}"
+            if FORMAT_OF_SUFFIX.get(suffix.lower()) == detect_image_format(image)
+            else ending_of(image)
         )
         return [(f"{_folder(record.fields, self.options)}{stem}{ending}", image)] + [
             (f"{name}.part/{position:08}_{stem}{ending_of(data)}", data)

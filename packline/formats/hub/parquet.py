@@ -8,9 +8,18 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from packline.core.bundles import bundled, unbundled, unpacked
+from packline.core.bundles import join_bundle, split_bundle, unpack_members
 from packline.core.items import Record
-from packline.formats.base import Contents, Format, Link, Options, PublishedStore, Rules, Shared, size_names
+from packline.formats.base import (
+    Contents,
+    Format,
+    FormatCapabilities,
+    Link,
+    Options,
+    PublishedStore,
+    Shared,
+    size_names,
+)
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ShardContainer, Sizing
 from packline.formats.hub.columns import card_of, choose_columns, fields_of, hub_split, row_of
@@ -29,8 +38,8 @@ class ParquetReader(ShardReader):
         return ParquetShards(self.path, ParquetSizing(self.options))
 
     def image(self, value: bytes) -> bytes:
-        members = unpacked(value)
-        return bundled(
+        members = unpack_members(value)
+        return join_bundle(
             members.get("image", b""), {name: members[name] for name in self.parts if name in members}
         )
 
@@ -38,12 +47,12 @@ class ParquetReader(ShardReader):
         from packline.formats.hub.parquet_shards import ROW
 
         return fields_of(
-            json.loads(unpacked(self.fetch(self.keys_at(position)[0]))[ROW]), self.options["columns"]
+            json.loads(unpack_members(self.fetch(self.keys_at(position)[0]))[ROW]), self.options["columns"]
         )
 
 
 class ParquetWriter(ShardWriter):
-    rules = Rules(
+    capabilities = FormatCapabilities(
         keeps_unsized=True,
         holds_parts=True,
         shuffles_train=True,
@@ -63,14 +72,14 @@ class ParquetWriter(ShardWriter):
             "labels": size_names(recipe),
             "name": split,
             "shard_records": recipe.output.shard_records,
-            "types": contents.schema.meant(),
+            "types": contents.schema.declared_types(),
             "skeletons": contents.schema.skeletons,
         }
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         from packline.formats.hub.parquet_shards import value_of
 
-        image, parts = unbundled(record.images[0])
+        image, parts = split_bundle(record.images[0])
         pictures = {"image": image} | {
             name: parts[name] for name in self.options.get("parts", ()) if name in parts
         }

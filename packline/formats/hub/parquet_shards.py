@@ -12,10 +12,10 @@ from typing import Any, BinaryIO, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from packline.core.bundles import packed, unpacked
+from packline.core.bundles import pack_members, unpack_members
 from packline.core.errors import DataError
 from packline.formats.base import Options
-from packline.formats.containers.shards import Framing, ShardContainer, Sizing, split_key
+from packline.formats.containers.shards import ShardCodec, ShardContainer, Sizing, split_key
 from packline.formats.hub.columns import Kind
 from packline.imaging.stored import suffix_of
 
@@ -34,7 +34,7 @@ def _arrow_type(kind: Kind) -> Any:
 
 
 def value_of(row: dict[str, Any], pictures: dict[str, bytes]) -> bytes:
-    return packed({**pictures, ROW: json.dumps(row, sort_keys=True).encode()})
+    return pack_members({**pictures, ROW: json.dumps(row, sort_keys=True).encode()})
 
 
 class ParquetSizing(Sizing):
@@ -76,7 +76,7 @@ class ParquetSizing(Sizing):
             if rows and (len(rows) == _GROUP_ROWS or size + len(value) > _GROUP_BYTES):
                 yield rows
                 rows, size = [], 0
-            members, size = unpacked(value), size + len(value)
+            members, size = unpack_members(value), size + len(value)
             rows.append(json.loads(members.pop(ROW)))
             for name, data in members.items():
                 rows[-1][name] = {"bytes": data, "path": f"{position:08}{suffix_of(data)}"}
@@ -85,7 +85,7 @@ class ParquetSizing(Sizing):
 
 class ParquetShards(ShardContainer):
     def __init__(self, folder: Path, sizing: ParquetSizing) -> None:
-        super().__init__(folder, cast(Framing, sizing), lambda file: file.endswith(".parquet"), [])
+        super().__init__(folder, cast(ShardCodec, sizing), lambda file: file.endswith(".parquet"), [])
         self._sizing = sizing
         self._footers: dict[str, tuple[Any, list[int]]] = {}
         self._group: tuple[str, int, Any] | None = None

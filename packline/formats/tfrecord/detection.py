@@ -12,7 +12,7 @@ from packline.core.items import Record, Text
 from packline.formats.base import Contents, Format, Link, Options, PublishedStore, size_names
 from packline.formats.containers.base import Entry
 from packline.formats.tfrecord.format import TfRecordReader, TfRecordWriter
-from packline.imaging.signatures import format_of
+from packline.imaging.signatures import detect_image_format
 
 if TYPE_CHECKING:
     from packline.core.recipe.model import ResolvedRecipe
@@ -37,8 +37,8 @@ class DetectionReader(TfRecordReader):
 
 
 class DetectionWriter(TfRecordWriter):
-    rules = replace(
-        TfRecordWriter.rules,
+    capabilities = replace(
+        TfRecordWriter.capabilities,
         mode="long_edge",
         holds_alpha=False,
         holds_arrays=False,
@@ -93,7 +93,7 @@ class DetectionWriter(TfRecordWriter):
             "keypoint/visibility": points[2::3],
         }
         name = str(record.id)
-        scalars = (str(format_of(image)).lower(), name, name, height, width)
+        scalars = (str(detect_image_format(image)).lower(), name, name, height, width)
         features = {f"image/{key}": value for key, value in zip(_SCALARS, scalars, strict=True)}
         features |= {
             OBJECT + key: own for key, own in lists.items() if OBJECT + key in self.options["layout"]
@@ -115,9 +115,9 @@ class DetectionWriter(TfRecordWriter):
 def _as_png(runs: dict[str, Any]) -> bytes:
     from PIL import Image
 
-    from packline.imaging.masks import from_runs
+    from packline.imaging.masks import decode_rle
 
-    Image.fromarray(from_runs(runs)).save(out := io.BytesIO(), "PNG")
+    Image.fromarray(decode_rle(runs)).save(out := io.BytesIO(), "PNG")
     return out.getvalue()
 
 

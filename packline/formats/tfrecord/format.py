@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from packline.core.items import Record
 from packline.formats import shard_names
-from packline.formats.base import STEP_FIELDS, Contents, Format, Options, Rules, size_names
+from packline.formats.base import STEP_FIELDS, Contents, Format, FormatCapabilities, Options, size_names
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ForeignShards, ShardContainer
 from packline.formats.containers.tfrecord_frames import TfRecordFraming
@@ -84,7 +84,7 @@ class TfRecordReader(ShardReader):
 
 
 class TfRecordWriter(ShardWriter):
-    rules = Rules(
+    capabilities = FormatCapabilities(
         keeps_unsized=True, holds_arrays=True, holds_parts=True, output_keys=frozenset({"shard_records"})
     )
     framing = _FRAMING

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from packline.core.bundles import bundled, unbundled
+from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import DataError, Reason, Rejected
 from packline.core.schema import KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS, USUAL_PARTS
 from packline.formats.tfrecord.example import decode, encode
 from packline.formats.tfrecord.layout import Layout, checked_layout, infer_layout, load_layout
-from packline.imaging.signatures import format_of
+from packline.imaging.signatures import detect_image_format
 
 _USUAL_LISTS = ("captions", "text_ids", *OBJECT_FIELDS, *MASK_FIELDS, *KEYPOINT_FIELDS, "difficult")
 
@@ -73,7 +73,7 @@ class Examples:
         image = record.get(self.image_name)
         if not isinstance(image, bytes):
             raise DataError(f"A record has no image in its field '{self.image_name}'.")
-        return bundled(image, {name: record[name] for name in self.parts if record.get(name)})
+        return join_bundle(image, {name: record[name] for name in self.parts if record.get(name)})
 
     def fields(self, serialized: bytes) -> dict[str, Any]:
         record = self._decode(serialized)
@@ -87,7 +87,7 @@ class Examples:
 
     def serialize(self, payload: bytes, listed: Mapping[str, Any]) -> bytes:
         if self.image_name is not None:
-            image, parts = unbundled(payload)
+            image, parts = split_bundle(payload)
             pictures = {self.image_name: image, **dict.fromkeys(self.parts, b""), **parts}
             return encode({**listed, **pictures}, self.layout)
         return encode({**decode(payload, self._without(listed)), **listed}, self.layout)
@@ -108,7 +108,7 @@ class Examples:
 
 
 def _is_image(value: Any) -> bool:
-    return isinstance(value, bytes) and len(value) > 16 and format_of(value) is not None
+    return isinstance(value, bytes) and len(value) > 16 and detect_image_format(value) is not None
 
 
 def _as_text(value: Any) -> Any:

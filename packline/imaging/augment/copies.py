@@ -9,14 +9,14 @@ import numpy as np
 import xxhash
 from PIL import Image
 
-from packline.core.bundles import bundled, unbundled
+from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.recipe.model import AugmentSettings
 from packline.core.schema import Fields, FieldType, Schema
 from packline.core.steps import StepCode
 from packline.imaging import masks, render
-from packline.imaging.annotations import joined, placed
+from packline.imaging.annotations import merge_sizes, transform_annotations
 from packline.imaging.augment.steps import Steps
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.label_maps import LabelMap, decode_label_map
@@ -25,7 +25,7 @@ from packline.imaging.signatures import identify
 from packline.imaging.stored import decode_stored
 
 
-class Copier:
+class Augmenter:
     def __init__(
         self,
         augment: AugmentSettings | None,
@@ -52,8 +52,10 @@ class Copier:
     ) -> Callable[[int], tuple[list[bytes], Fields]]:
         """The steps run once. The function gives a copy's values and fields, by its number."""
         settings = self._settings
-        codec = render.codec_for(identify(unbundled(data)[0]), settings)
-        each = placed(fields, self._schema, (rendered.width, rendered.height), rendered.orientation, settings)
+        codec = render.codec_for(identify(split_bundle(data)[0]), settings)
+        each = transform_annotations(
+            fields, self._schema, (rendered.width, rendered.height), rendered.orientation, settings
+        )
         opened = [self._opened(value, own) for value, own in zip(rendered.values, each, strict=True)]
         if self._steps:
             seed = xxhash.xxh3_64_intdigest(item_id.encode())
@@ -65,7 +67,7 @@ class Copier:
             ]
             values, moved = (
                 [value for value, _ in made],
-                joined([own for _, own in made], self._schema, settings),
+                merge_sizes([own for _, own in made], self._schema, settings),
             )
             if self._augment:
                 return values, moved | {"copy": copy}
@@ -83,7 +85,7 @@ class Copier:
         )
 
     def _opened(self, raw: bytes, fields: Fields) -> tuple[Fields, dict[str, LabelMap]]:
-        image, parts = unbundled(raw)
+        image, parts = split_bundle(raw)
         maps = {
             name: decode_label_map(data, self._settings.max_pixels)
             for name, data in parts.items()
@@ -113,7 +115,7 @@ class Copier:
 
     def _closed(self, record: Fields, maps: dict[str, LabelMap], codec: str) -> tuple[bytes, Fields]:
         if (name := self._schema.masks) and isinstance(record.get(name), np.ndarray):
-            record[name] = list(map(masks.to_runs, record[name]))
+            record[name] = list(map(masks.encode_rle, record[name]))
         values = {
             name: LabelMap(record.pop(name), maps[name].palette).encoded()
             if name in maps
@@ -121,7 +123,7 @@ class Copier:
             for name in ("image", *self._parts.types)
             if name in record
         }
-        return bundled(values.pop("image"), values), record
+        return join_bundle(values.pop("image"), values), record
 
     def _encoded(self, image: Any, codec: str) -> bytes:
         if not (image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] in (3, 4)):

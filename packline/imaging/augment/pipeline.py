@@ -12,7 +12,7 @@ import numpy as np
 from packline.core.recipe.transforms import is_setting
 from packline.core.schema import Fields, Schema
 from packline.imaging.augment.targets import PartTargets, given_points, height_and_width, taken_points
-from packline.imaging.augment.transforms import library, transforms_of
+from packline.imaging.augment.transforms import build_transforms, library
 
 _BOX_FILTERS = ("min_area", "min_visibility", "min_width", "min_height")
 
@@ -41,7 +41,7 @@ class Pipeline:
             )
         built = module.BasicTransform | module.BaseCompose
         steps = [
-            copy.deepcopy(step) if isinstance(step, built) else transforms_of([step])[0] for step in steps
+            copy.deepcopy(step) if isinstance(step, built) else build_transforms([step])[0] for step in steps
         ]
         options = {"p": chance, **self._parts.options()}
         points = schema.keypoints and module.KeypointParams("xy", ["points"], remove_invisible=False)

@@ -8,8 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from packline.core.errors import UsageError
-from packline.core.recipe.transforms import normalised
-from packline.core.wording import unknown
+from packline.core.messages import did_you_mean
+from packline.core.recipe.transforms import normalize_transform
 
 
 def library() -> ModuleType:
@@ -20,9 +20,9 @@ def library() -> ModuleType:
     return module
 
 
-def transforms_of(entries: Iterable[Any]) -> list[Any]:
+def build_transforms(entries: Iterable[Any]) -> list[Any]:
     try:
-        listed = [next(iter(normalised(entry).items())) for entry in entries]
+        listed = [next(iter(normalize_transform(entry).items())) for entry in entries]
     except (UsageError, TypeError):
         raise UsageError(
             f"Each transform is written like {{'HorizontalFlip': {{'p': 0.5}}}}, not {entries}."
@@ -38,14 +38,14 @@ def _transform(name: str, arguments: dict[str, Any]) -> Any:
         if isinstance(kind, type) and issubclass(kind, module.BasicTransform | module.BaseCompose)
     }
     if name not in known:
-        raise UsageError(unknown("transform", name, known))
+        raise UsageError(did_you_mean("transform", name, known))
     takes = list(inspect.signature(known[name]).parameters)
     for argument in arguments:
         # albumentations would only warn, and go on with its default.
         if argument not in takes:
-            raise UsageError(unknown(f"argument of {name}", str(argument), takes))
+            raise UsageError(did_you_mean(f"argument of {name}", str(argument), takes))
     if "transforms" in arguments:
-        arguments = {**arguments, "transforms": transforms_of(arguments["transforms"])}
+        arguments = {**arguments, "transforms": build_transforms(arguments["transforms"])}
     try:
         with warnings.catch_warnings(action="ignore"):
             return known[name](**arguments)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import ArrayLayout, Ignored, Listed
-from packline.core.once import Once
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import ArrayLayout, IgnoredFiles, ListingEntry
+from packline.core.lazy import Lazy
+from packline.core.recipe.source import SourceSettings
 from packline.sources.arrays.npz import Layout as Fields
 from packline.sources.arrays.npz import difference, layout_of
 from packline.sources.layout import Layout
@@ -39,7 +39,7 @@ class ArraysSource:
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._settings = settings
-        self._tree = Once(lambda: folder_tree(path))
+        self._tree = Lazy(lambda: folder_tree(path))
 
     @staticmethod
     def recognises(path: Location) -> bool:
@@ -48,7 +48,7 @@ class ArraysSource:
             return False
         found = False
         for count, file in enumerate(folder_tree(path).files()):
-            if isinstance(file, Ignored):
+            if isinstance(file, IgnoredFiles):
                 continue
             if has_image_suffix(file.path):
                 return False
@@ -57,7 +57,7 @@ class ArraysSource:
                 break
         return found
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         require(self._path)
         if not self._path.is_dir():
             raise UsageError(f"{self._path} is no folder: give the folder of the .npz files.")

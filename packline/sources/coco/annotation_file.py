@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from typing import Any
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Doubt, Ignored, Item, Listed, Unread
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import IgnoredFiles, Item, ItemWarning, ListingEntry, SkippedFile
+from packline.core.recipe.source import SourceSettings
 from packline.core.schema import Frame
-from packline.core.text import as_text
+from packline.core.text import open_text
 from packline.sources.coco.layout import KEYPOINTS, Annotations, CocoLayout, Place
 from packline.sources.coco.objects import SCHEMA as OBJECTS_SCHEMA
 from packline.sources.coco.objects import Objects, as_number
 from packline.sources.file_catalog import catalog_of
 from packline.sources.names import id_from_json, id_from_text
-from packline.sources.unread import rest_of
+from packline.sources.warning_groups import rest_of
 from packline.storage.scratch import packed, unpacked
 from packline.storage.trees.base import File, find
 
@@ -84,7 +84,7 @@ class AnnotationFile:
                 return root
         return named[0] if named else None
 
-    def list_items(self, folder: Place) -> Iterator[Listed]:
+    def list_items(self, folder: Place) -> Iterator[ListingEntry]:
         clashes = "SELECT id FROM images WHERE id NOT NULL GROUP BY id HAVING count(DISTINCT is_text) > 1"
         self._clashing = {key for (key,) in self._database.execute(clashes)}
         self._database.executemany(
@@ -105,7 +105,7 @@ class AnnotationFile:
                 keypoints=has_points or (None if is_export and settings.keypoints is None else False)
             )
         elif kind != "captions" and self._has_boxes():
-            yield Doubt(
+            yield ItemWarning(
                 self._file.name,
                 "The instances of COCO are not read",
                 "set source.instances to true to pack them",
@@ -137,7 +137,7 @@ class AnnotationFile:
         try:
             with (
                 self._layout.tree(place.archive).open(place.path) as raw,
-                as_text(raw, name, self._settings.encoding) as text,
+                open_text(raw, name, self._settings.encoding) as text,
             ):
                 yield from entries_of(text, name, section)
         except Rejected as problem:
@@ -158,7 +158,7 @@ class AnnotationFile:
             elif self._file.kind == "captions" or (isinstance(entry, dict) and "caption" in entry):
                 yield self._malformed(f"annotation {number}", 'an "image_id" and a "caption" that is text')
 
-    def _load_objects(self, *, keypoints: bool | None) -> Iterator[Listed]:
+    def _load_objects(self, *, keypoints: bool | None) -> Iterator[ListingEntry]:
         file = self._layout.instances_for(self._file, keypoints=bool(keypoints))
         self.files_read.add(file.place)
         self._objects = Objects(self._database, file.name, masks=self._settings.masks, keypoints=keypoints)
@@ -171,7 +171,7 @@ class AnnotationFile:
         for number in self._objects.without_image():
             yield self._malformed(f"annotation {number}", 'an "image_id"', file)
 
-    def _items(self, folder: Place, file_named: Callable[[str], File]) -> Iterator[Item | Doubt]:
+    def _items(self, folder: Place, file_named: Callable[[str], File]) -> Iterator[Item | ItemWarning]:
         query = "SELECT caption FROM captions WHERE image = ? ORDER BY rowid"
         sharing = "SELECT 1 FROM images WHERE id = ? AND name != ?"
         for number, key, _, name, width, height in self._database.execute(
@@ -202,7 +202,7 @@ class AnnotationFile:
                     item.problem = item.problem or problem
             yield item
 
-    def _unlisted(self, folder: Place) -> Iterator[Ignored | Unread]:
+    def _unlisted(self, folder: Place) -> Iterator[IgnoredFiles | SkippedFile]:
         def is_used(path: str) -> bool:
             is_listed = self._database.execute(
                 "SELECT 1 FROM listed WHERE path = ?", (packed(path),)

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
-from packline.core.splits import plain_split, split_of_folder
-from packline.sources.glance import Glance
+from packline.core.splits import parse_plain_split, parse_split_folder
 from packline.sources.names import split_from
+from packline.sources.probe import SourceProbe
 from packline.storage.trees.base import File, Location, Skip, Tree
 from packline.storage.trees.opening import is_archive, open_tree
 from packline.storage.trees.zip import is_zip
@@ -50,8 +50,8 @@ class Annotations:
         *folders, name = [folder_name, *place.path.split("/")]
         match = _NAME.fullmatch(name)
         if not match:
-            named = split_of_folder(name)
-            return Annotations(place, split=named[0] if named else plain_split(folders[-1]))
+            named = parse_split_folder(name)
+            return Annotations(place, split=named[0] if named else parse_plain_split(folders[-1]))
         split, year = match["split"], match["year"] or ""
         folder = split.removesuffix("-dev") + year
         return Annotations(place, match["kind"].lower(), split_from(split), int(year or 0) or None, folder)
@@ -95,7 +95,7 @@ class CocoLayout:
 
     def _exported_files(self) -> list[Annotations]:
         """Tools such as Roboflow and Label Studio name their files as they like. Each split may have one."""
-        glance = Glance(self._path)
+        glance = SourceProbe(self._path)
         files = [
             Annotations.at(Place(self._own_archive, folder + name))
             for folder, names in list(glance.files.items())

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Declared, Doubt, Id
+from packline.core.items import FieldDeclaration, Id, ItemWarning
 from packline.core.schema import KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS, Fields, Frame, Skeletons, is_box
 from packline.imaging.geometry import corners
 from packline.sources.names import id_from_json, id_from_text
@@ -58,15 +58,15 @@ class Objects:
         self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
         self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
 
-    def declared(self) -> Iterator[Declared | Doubt]:
+    def declared(self) -> Iterator[FieldDeclaration | ItemWarning]:
         types = (
             OBJECT_FIELDS
             | (MASK_FIELDS if self._masks else {})
             | (KEYPOINT_FIELDS if self._keypoints else {})
         )
-        yield Declared(types, self._names, self._skeletons if self._keypoints else {})
+        yield FieldDeclaration(types, self._names, self._skeletons if self._keypoints else {})
         if self._skeletons and not self._keypoints:
-            yield Doubt(
+            yield ItemWarning(
                 self._file_name, "Files have keypoints that are not read", "set source.keypoints to true"
             )
 
@@ -99,7 +99,7 @@ class Objects:
             )
         ]
 
-    def fields_of(self, key: bytes, frame: Frame) -> tuple[Fields, list[Doubt]]:
+    def fields_of(self, key: bytes, frame: Frame) -> tuple[Fields, list[ItemWarning]]:
         """Raises Rejected if one of the image's annotations is bad, since training would take it for background."""
         found, doubts = [], []
         for number, kept in self._database.execute(
@@ -117,7 +117,7 @@ class Objects:
                 doubts.append(doubt)
             if one[1] not in self._names:
                 doubts.append(
-                    Doubt(
+                    ItemWarning(
                         where,
                         "Objects are of no listed category, and are named by its id",
                         "add it to the file",

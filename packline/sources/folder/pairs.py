@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from packline.core.items import Item, Listed, Unread
+from packline.core.items import Item, ListingEntry, SkippedFile
 from packline.core.schema import USUAL_PARTS
 from packline.sources.layout import Folder, Layout, PartFolder, Place, folder_of
 from packline.sources.parts.joining import part_files
@@ -27,7 +27,7 @@ class Pairs:
             folder: Place(place.split, None) for folder, place in self.layout.places.items()
         }
 
-    def joined(self, items: Callable[[], Iterator[Listed]]) -> Iterator[Listed]:
+    def joined(self, items: Callable[[], Iterator[ListingEntry]]) -> Iterator[ListingEntry]:
         with part_files() as parts:
             for file in self._files:
                 depth, part = self._part_of.get(folder_of(file.path), (0, None))
@@ -46,13 +46,13 @@ class Pairs:
             advice = advice_for(self._files)
             for name, path in parts.unused():
                 if name in found:
-                    yield Unread(
+                    yield SkippedFile(
                         path,
                         f"Files of the part {name} have no image, and are left out",
                         "add or delete them",
                     )
                 else:
-                    yield Unread(
+                    yield SkippedFile(
                         path, "Pictures that may be annotations are left out, and no classes are read", advice
                     )
         yield from self._files.outside(self._others - self.layout.places.keys())

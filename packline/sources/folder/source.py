@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from packline.core.errors import Rejected
-from packline.core.items import Declared, Doubt, Item, Listed, Notice
+from packline.core.items import FieldDeclaration, Item, ItemWarning, ListingEntry, SourceWarning
 from packline.core.schema import CLASS_FIELDS, USUAL_PARTS
 from packline.sources.folder.pairs import Pairs
 from packline.sources.layout import Layout, Place, part_folders
@@ -27,7 +27,7 @@ class FolderSource(TreeSource):
     def recognises(path: Location) -> bool:
         return path.is_dir() or is_archive(path)
 
-    def list_tree(self, tree: Tree) -> Iterator[Listed]:
+    def list_tree(self, tree: Tree) -> Iterator[ListingEntry]:
         if self.settings.parts:
             yield from list_by_patterns(tree, dict(self.settings.parts))
             return
@@ -36,7 +36,7 @@ class FolderSource(TreeSource):
             if self.settings.layout == "top":
                 layout, usual = Layout(files.folders, top_only=True), Layout(files.folders)
                 if parts or layout.places != usual.places:
-                    yield Notice(
+                    yield SourceWarning(
                         "source.layout is top, as in any output of format version 1, and by that the folders may be "
                         "misread: --overwrite with source.layout at auto reads them anew."
                     )
@@ -47,7 +47,7 @@ class FolderSource(TreeSource):
                 yield from pairs.joined(lambda: self._items(tree, files, pairs.layout))
             else:
                 layout = Layout(files.folders)
-                yield from map(Notice, layout.notices)
+                yield from map(SourceWarning, layout.notices)
                 yield from parts_notice(files)
                 yield from self._items(tree, files, layout)
                 yield from files.outside(files.folders - layout.places.keys())
@@ -55,28 +55,30 @@ class FolderSource(TreeSource):
 
     def proposed_parts(self) -> dict[str, Any] | None:
         """Where the folder's parts are not found without patterns."""
-        declared = (one.types for one in self.list_items(frozenset()) if isinstance(one, Declared))
+        declared = (one.types for one in self.list_items(frozenset()) if isinstance(one, FieldDeclaration))
         if not USUAL_PARTS.keys().isdisjoint(next(declared, ())):
             return None
         tree = open_tree(self.root(), encoding=self.settings.encoding)
         with sorted_files(tree, partial(is_image, tree), recursive=True) as files:
             return propose_parts(files)
 
-    def _items(self, tree: Tree, files: SortedFiles, layout: Layout) -> Iterator[Item | Declared | Doubt]:
+    def _items(
+        self, tree: Tree, files: SortedFiles, layout: Layout
+    ) -> Iterator[Item | FieldDeclaration | ItemWarning]:
         found: Iterator[_Captioned] = ((file, place, None) for file, place in files.placed(layout))
         if any(files.texts()) and any(files.text_beside(file.path) for file, _ in files.placed(layout)):
             texts = ((file, place, files.text_beside(file.path)) for file, place in files.placed(layout))
             found = tree.each(partial(self._captioned, tree), texts)
         by_class = {name: {"label": label, "class": name} for label, name in enumerate(layout.classes())}
         if by_class:
-            yield Declared(CLASS_FIELDS, dict(enumerate(by_class)))
+            yield FieldDeclaration(CLASS_FIELDS, dict(enumerate(by_class)))
         listed = dict(self._listed_classes(tree, files, by_class)) if by_class else {}
         for file, (split, name), captions in found:
             if name is None and listed:
                 name = listed.get((file.path.partition("/")[0], posixpath.basename(file.path)))
             fields: dict[str, Any] = by_class.get(name or "", {})
             if by_class and not fields and not file.problem:
-                yield Doubt(
+                yield ItemWarning(
                     file.path,
                     "Images outside the class folders have no label",
                     "move them into one to label them",

@@ -8,11 +8,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from packline.core.bundles import bundled
+from packline.core.bundles import join_bundle
 from packline.core.errors import UsageError
 from packline.core.items import Id
+from packline.core.messages import did_you_mean
 from packline.core.schema import FieldType
-from packline.core.wording import unknown
 from packline.formats.hub.columns import fields_of
 
 _IMAGE_NAMES = ("image", "img", "images", "jpg", "png", "webp", "pixel_values")
@@ -58,7 +58,7 @@ class Columns:
         )
         files = [field.name for field in schema if _holds_files(field.type)]
         if chosen and chosen not in files:
-            raise UsageError(unknown("column of images", chosen, files))
+            raise UsageError(did_you_mean("column of images", chosen, files))
         if not files:
             raise UsageError(f"{name} has no column of image bytes, only {', '.join(schema.names[:10])}.")
         self.image = chosen or next(filter(files.__contains__, _IMAGE_NAMES), files[0])
@@ -102,7 +102,7 @@ class Columns:
         }
         for cell in (row[self.image] or [None]) if self.is_list else [row[self.image]]:
             data, path = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, None)
-            yield (None if data is None else bundled(data, parts)), path
+            yield (None if data is None else join_bundle(data, parts)), path
 
     def fields_in(self, row: dict[str, Any]) -> dict[str, Any]:
         plain = json.loads(

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from packline.core.errors import Reason, Rejected
-from packline.core.threads import concurrently
+from packline.core.threads import thread_map
 from packline.sources.parquet.columns import Columns
+from packline.storage.temp_files import make_once, temp_path_for
 from packline.storage.trees.base import T, Tree
-from packline.storage.workshop import made_once, place_for
 from packline.workers.cores import usable_cores
 
 _BATCH_BYTES, _BUFFER_BYTES = 8 << 20, 1 << 20
@@ -53,7 +53,7 @@ def each_group(tree: Tree, path: str, file: Any, read: Callable[[Any, int], Iter
     def has_room(groups: Sequence[int]) -> bool:
         return sum(file.metadata.row_group(group).total_byte_size for group in groups) < _LARGE_GROUP
 
-    for results in concurrently(ahead, range(file.num_row_groups), min(4, usable_cores()), has_room):
+    for results in thread_map(ahead, range(file.num_row_groups), min(4, usable_cores()), has_room):
         yield from results
     pa.default_memory_pool().release_unused()
 
@@ -106,7 +106,7 @@ class GroupReader:
         if path not in self._versions:
             file = self._tree.file(path)
             self._versions[path] = f"{path} {file.fingerprint} {file.stamp}"
-        return place_for(self._work, f"{self._versions[path]} {group}", ".rows")
+        return temp_path_for(self._work, f"{self._versions[path]} {group}", ".rows")
 
     @contextmanager
     def keeping(self, file: Any, path: str, group: int) -> Iterator[Callable[[bytes], None]]:
@@ -125,7 +125,7 @@ class GroupReader:
                 for data in self._images(path, group):
                     keep(data)
 
-        with made_once(self._place(path, group), copy).open("rb") as rows:
+        with make_once(self._place(path, group), copy).open("rb") as rows:
             rows.seek(-8 * (number + 2), os.SEEK_END)
             stop, start = array("q", rows.read(16))
             rows.seek(start)

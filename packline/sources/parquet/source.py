@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Declared, Item, Listed, Unread
-from packline.core.once import Once
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFile
+from packline.core.lazy import Lazy
+from packline.core.recipe.source import SourceSettings
 from packline.core.schema import CLASS_FIELDS, FieldType, Schema
-from packline.core.splits import plain_split
+from packline.core.splits import parse_plain_split
 from packline.dataset.index import content_hash
 from packline.formats.shard_names import split_in_name
 from packline.sources.base import work_of
-from packline.sources.glance import Glance
 from packline.sources.names import id_from_json, split_from
+from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.table.boxes import with_box_lists
-from packline.sources.unread import rest_of
+from packline.sources.warning_groups import rest_of
 from packline.storage.trees.base import File, Location, Skip, Tree
 from packline.storage.trees.roots import folder_tree, require
 
@@ -35,7 +35,7 @@ def _split_of(path: str) -> str | None:
     *folders, name = path.split("/")
     named, numbered, _ = name.partition("-00")
     own = split_from(named) if numbered and "-of-" in name and folders[-1:] == ["data"] else None
-    return split_in_name(name) or next(filter(None, map(plain_split, folders[::-1])), own)
+    return split_in_name(name) or next(filter(None, map(parse_plain_split, folders[::-1])), own)
 
 
 def _items_in(row: dict[str, Any], columns: "Columns", path: str, at: int) -> Iterator[tuple[Item, bytes]]:
@@ -60,20 +60,20 @@ class ParquetSource:
 
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path, self._settings = path, settings
-        self._reader = Once(self._new_reader)
+        self._reader = Lazy(self._new_reader)
 
     @staticmethod
     def recognises(path: Location) -> bool:
         """Beside images, a Parquet file only describes them."""
         if not path.is_dir():
             return path.suffix.lower() == _ENDING
-        names = [name for names in Glance(path).files.values() for name in names]
+        names = [name for names in SourceProbe(path).files.values() for name in names]
         return sum(name.endswith(_ENDING) for name in names) >= max(1, sum(map(has_image_suffix, names)))
 
     def _root(self) -> Location:
         return self._path if self._path.is_dir() else self._path.parent
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         require(self._path)
         tree, is_folder = folder_tree(self._root(), skip), self._path.is_dir()
         found = (
@@ -97,26 +97,29 @@ class ParquetSource:
                 "pack their folder",
             )
 
-    def _listed(self, tree: Tree, path: str) -> Iterator[Listed]:
+    def _listed(self, tree: Tree, path: str) -> Iterator[ListingEntry]:
         from packline.sources.parquet.columns import Columns
         from packline.sources.parquet.row_groups import opened
 
         with opened(tree, path) as file:
             columns = Columns(file.schema_arrow, path, self._settings.column)
             for name in columns.unread:
-                yield Unread(
+                yield SkippedFile(
                     f"{name} in {path}",
                     "Columns of other bytes are not read",
                     "source.column chooses the images",
                 )
             rows = self._items(tree, file, path, columns)
             first = list(islice(rows, _SAMPLE))
-            rows, guessed = chain(first, rows), Schema.guessed(dict(item.fields) for _, item in first).meant()
+            rows, guessed = (
+                chain(first, rows),
+                Schema.guessed(dict(item.fields) for _, item in first).declared_types(),
+            )
             if own := columns.own:
                 types = {name: FieldType(kind) for name, kind in own["types"].items()}
-                yield Declared(types, dict(map(tuple, own["classes"])), own["skeletons"])
+                yield FieldDeclaration(types, dict(map(tuple, own["classes"])), own["skeletons"])
             else:
-                yield Declared(
+                yield FieldDeclaration(
                     guessed | columns.part_types | (CLASS_FIELDS if columns.label else {}), columns.classes
                 )
             if own or FieldType.BOXES in guessed.values():

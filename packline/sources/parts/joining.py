@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Declared, Doubt, Item, Listed
+from packline.core.items import FieldDeclaration, Item, ItemWarning, ListingEntry
 from packline.core.schema import FieldType
 from packline.sources.tree_source import add_parts
 from packline.storage.scratch import packed, scratch
@@ -48,15 +48,15 @@ class PartFiles:
         return [name for name in names if self._splits_with[name]]
 
     def joined(
-        self, listed: Iterable[Listed], key_of: KeyOf, types: Mapping[str, FieldType]
-    ) -> Iterator[Listed]:
+        self, listed: Iterable[ListingEntry], key_of: KeyOf, types: Mapping[str, FieldType]
+    ) -> Iterator[ListingEntry]:
         """An image that lacks a part is rejected, unless its whole split lacks it, as a test split may."""
-        yield Declared(types)
+        yield FieldDeclaration(types)
         for item in listed:
             if isinstance(item, Item):
                 found = {name: self._take(item, name, key_of(item, name)) for name in types}
                 for name in (name for name, file in found.items() if file is None):
-                    yield Doubt(
+                    yield ItemWarning(
                         str(item.location),
                         f"No image of {item.split or 'train'} has a {name}",
                         "they are packed without",

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Declared, Item, Listed, Unread
-from packline.core.recipe.model import Part
+from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFile
+from packline.core.recipe.source import Part
 from packline.core.schema import CLASS_FIELDS, FieldType
-from packline.core.splits import plain_split
+from packline.core.splits import parse_plain_split
 from packline.sources.file_catalog import IMAGE, FileCatalog, catalog_of
 from packline.sources.names import split_from
 from packline.sources.parts.joining import part_files
@@ -67,7 +67,7 @@ def types_of(parts: Mapping[str, Part]) -> dict[str, FieldType]:
     }
 
 
-def list_by_patterns(tree: Tree, parts: Mapping[str, Part]) -> Iterator[Listed]:
+def list_by_patterns(tree: Tree, parts: Mapping[str, Part]) -> Iterator[ListingEntry]:
     patterns, types = {name: Pattern(part.path) for name, part in parts.items()}, types_of(parts)
     image = patterns["image"]
     # Files belong together where the names that both patterns have stand for the same.
@@ -102,7 +102,7 @@ def list_by_patterns(tree: Tree, parts: Mapping[str, Part]) -> Iterator[Listed]:
             for at, name in enumerate(sorted({own["class"] for _, own in images() if "class" in own}))
         }
         if labels:
-            yield Declared(CLASS_FIELDS, dict(enumerate(labels)))
+            yield FieldDeclaration(CLASS_FIELDS, dict(enumerate(labels)))
         found = files.match((_item(*one, labels) for one in images()), key_of, types)
         for name in patterns:
             if name not in found and (name != "image" or not any(images())):
@@ -117,7 +117,7 @@ def list_by_patterns(tree: Tree, parts: Mapping[str, Part]) -> Iterator[Listed]:
 
         yield from files.joined(items(), key_of, types)
         for name, path in files.unused():
-            yield Unread(
+            yield SkippedFile(
                 path, f"Files of the part {name} have no image, and are left out", "add or delete them"
             )
         yield from catalog.rest(
@@ -126,7 +126,7 @@ def list_by_patterns(tree: Tree, parts: Mapping[str, Part]) -> Iterator[Listed]:
 
 
 def _split(values: Mapping[str, str]) -> str | None:
-    return plain_split(values["split"]) or split_from(values["split"]) if "split" in values else None
+    return parse_plain_split(values["split"]) or split_from(values["split"]) if "split" in values else None
 
 
 def _item(file: File, values: Mapping[str, str], labels: Mapping[str, int]) -> Item:

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from packline.core.items import Notice
-from packline.core.splits import plain_split
+from packline.core.items import SourceWarning
+from packline.core.splits import parse_plain_split
 from packline.sources.layout import folder_of, part_folders
 from packline.sources.sorted_files import SortedFiles
 
@@ -27,7 +27,7 @@ def _folder_pattern(folders: Iterable[Sequence[str]]) -> str:
         return "**/"
     levels = (set(names) for names in zip(*folders, strict=True))
     return "".join(
-        "{split}/" if all(map(plain_split, names)) else f"{min(names)}/" if len(names) == 1 else "*/"
+        "{split}/" if all(map(parse_plain_split, names)) else f"{min(names)}/" if len(names) == 1 else "*/"
         for names in levels
     )
 
@@ -80,9 +80,9 @@ def advice_for(files: SortedFiles) -> str:
     )
 
 
-def parts_notice(files: SortedFiles) -> Iterator[Notice]:
+def parts_notice(files: SortedFiles) -> Iterator[SourceWarning]:
     if parts := propose_parts(files):
-        yield Notice(
+        yield SourceWarning(
             "Some pictures may be masks or other parts of the images, and each is packed as a photo: "
             f"if they are, set source.parts to {json.dumps(parts)}."
         )

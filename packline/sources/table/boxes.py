@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from packline.core.errors import Rejected
-from packline.core.items import Declared, Id, Item, Listed, Notice
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import FieldDeclaration, Id, Item, ListingEntry, SourceWarning
+from packline.core.recipe.source import SourceSettings
 from packline.core.schema import BOX_FIELDS, FieldType, Frame, is_box
 from packline.sources.lines import bad_line
 from packline.sources.objects import doubt_of, object_fields
@@ -71,7 +71,7 @@ class BoxColumns:
     def _class_of(self, item: Item) -> Id | None:
         return _class_in(item.fields.get(self.class_column)) if self.class_column else _ONE_CLASS
 
-    def items(self, groups: Callable[[], Iterator[list[tuple[int, Item]]]]) -> Iterator[Listed]:
+    def items(self, groups: Callable[[], Iterator[list[tuple[int, Item]]]]) -> Iterator[ListingEntry]:
         names, varying, largest, ids_vary = set(), set[str](), 0.0, False
         for rows in groups():
             first = rows[0][1]
@@ -90,12 +90,14 @@ class BoxColumns:
             not self.settings.box_format and 0 < largest <= 1
         )
         if is_normalized and not self.settings.box_format:
-            yield Notice(
+            yield SourceWarning(
                 f"No corner in {self.name} is over 1, so they are taken for shares of the picture's size."
             )
         own = {*self.corners, self.class_column, "captions"}
         lists = sorted(varying - own)
-        yield Declared(BOX_FIELDS | dict.fromkeys(lists, FieldType.OBJECT_VALUES), dict(labels.values()))
+        yield FieldDeclaration(
+            BOX_FIELDS | dict.fromkeys(lists, FieldType.OBJECT_VALUES), dict(labels.values())
+        )
 
         for rows in groups():
             item, boxed = rows[0][1], [(line, one) for line, one in rows if self._has_box(one)]
@@ -136,12 +138,12 @@ class BoxColumns:
 
 def with_box_lists(
     items: Iterable[tuple[int, Item]], columns: Collection[str], name: str, settings: SourceSettings
-) -> Iterator[Listed]:
+) -> Iterator[ListingEntry]:
     column = next((one for one in _LIST_COLUMNS if one in columns), None)
     if not (column and settings.box_format):
         plain = set(map(plain_name, columns))
         if column := column or next((", ".join(names) for names in _SIZED if plain >= set(names)), None):
-            yield Notice(
+            yield SourceWarning(
                 f"The {column} of {name} are stored as they are, and no resize or flip moves them: "
                 "if they are boxes, set source.box_format."
             )
@@ -149,7 +151,7 @@ def with_box_lists(
         return
     # Labels come in the order in which the names are first met, and source.classes can give them another.
     labels: dict[Id, tuple[Id, str]] = {}
-    yield Declared(BOX_FIELDS)
+    yield FieldDeclaration(BOX_FIELDS)
     for line, item in items:
         try:
             if item.location:
@@ -172,7 +174,7 @@ def _loaded(value: Any) -> Any:
 
 def _read_lists(
     item: Item, column: str, labels: dict[Id, tuple[Id, str]], name: str, line: int, settings: SourceSettings
-) -> Iterator[Listed]:
+) -> Iterator[ListingEntry]:
     fields, box_format = dict(item.fields), settings.box_format or ""
     given = _loaded(fields.pop(column, None)) or []
     # Hugging Face keeps all the lists in one column.
@@ -201,7 +203,7 @@ def _read_lists(
             labels[one] = _labels([one], settings)[one] if isinstance(one, int) else (own_label, one)
     others = {} if lists is fields else {f"object_{key}": own for key, own in lists.items()}
     if others:
-        yield Declared(dict.fromkeys(others, FieldType.OBJECT_VALUES))
+        yield FieldDeclaration(dict.fromkeys(others, FieldType.OBJECT_VALUES))
     item.frame = Frame(0, 0, settings.upright_boxes, box_format.endswith("normalized"))
     item.fields = (
         fields

@@ -9,8 +9,8 @@ from typing import Any
 
 from packline.core.errors import Reason, Rejected
 from packline.core.items import Item
-from packline.core.recipe.model import SourceSettings
-from packline.core.splits import plain_split
+from packline.core.recipe.source import SourceSettings
+from packline.core.splits import parse_plain_split
 from packline.sources.file_catalog import FileCatalog, catalog_of
 from packline.sources.lines import bad_line
 from packline.sources.names import id_from_json, split_from
@@ -99,7 +99,7 @@ class RowReader:
             if split is None:
                 file.problem = bad_line(name, number, "has no split in Latin letters or digits")
         elif split is None and table.path_column and self._searches:
-            split = next(filter(None, map(plain_split, file.path.split("/")[:-1])), None)
+            split = next(filter(None, map(parse_plain_split, file.path.split("/")[:-1])), None)
         # A record's own id and pictures are not fields, so columns of those names give way.
         for taken in filter(row.__contains__, ("image", *files)):
             row[f"source_{taken}"] = row.pop(taken)

@@ -6,8 +6,8 @@ import pickle
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from packline.core.items import Item, Listed
-from packline.core.recipe.model import SourceSettings
+from packline.core.items import Item, ListingEntry
+from packline.core.recipe.source import SourceSettings
 from packline.sources.table.boxes import BoxColumns, with_box_lists
 from packline.sources.table.rows import CAPTION_COLUMNS
 from packline.storage.scratch import scratch
@@ -21,7 +21,7 @@ _GROUPED = """SELECT first, line, item FROM (SELECT line, min(line) OVER (PARTIT
 
 def merged(
     items: Iterable[tuple[int, Item]], columns: Collection[str], name: str, settings: SourceSettings
-) -> Iterator[Listed]:
+) -> Iterator[ListingEntry]:
     boxes = BoxColumns.among(columns, name, settings)
     if not boxes and not any(column in columns for column in CAPTION_COLUMNS):
         yield from with_box_lists(items, columns, name, settings)

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from packline.core.errors import Rejected, UsageError
-from packline.core.recipe.model import SourceSettings
+from packline.core.recipe.source import SourceSettings
 from packline.sources.lines import TextFile, json_objects
 from packline.sources.names import plain_int
 from packline.sources.parts.patterns import Pattern

@@ -7,16 +7,16 @@ from functools import partial
 from typing import ClassVar
 
 from packline.core.errors import DataError, Rejected, UsageError
-from packline.core.items import Declared, Item, Listed, Notice
-from packline.core.splits import plain_split
-from packline.sources.glance import Glance
+from packline.core.items import FieldDeclaration, Item, ListingEntry, SourceWarning
+from packline.core.splits import parse_plain_split
 from packline.sources.lines import TextFile
 from packline.sources.parts.patterns import types_of
+from packline.sources.probe import SourceProbe
 from packline.sources.table.items import RowReader
 from packline.sources.table.merging import merged
 from packline.sources.table.rows import read_csv, read_json_lines
 from packline.sources.tree_source import TreeSource
-from packline.sources.unread import rest_of
+from packline.sources.warning_groups import rest_of
 from packline.storage.scratch import packed, scratch
 from packline.storage.trees.base import Location, Tree, suffix_of
 from packline.storage.trees.opening import is_archive
@@ -31,8 +31,8 @@ def _tables_in(path: Location) -> list[str]:
     """The one at the top of a folder or a zip, or else those in its splits' folders."""
     if path.is_dir() and (found := [name for name in _METADATA if is_file(path / name)]):
         return found
-    glance = Glance(path)
-    folders = [folder for folder in glance.files if plain_split(posixpath.basename(folder[:-1]))]
+    glance = SourceProbe(path)
+    folders = [folder for folder in glance.files if parse_plain_split(posixpath.basename(folder[:-1]))]
     found = [name for name in _METADATA if name in glance.files[""]]
     inner = (folder + name for folder in sorted(folders) for name in _IN_SPLITS)
     return found or ([] if glance.is_output else [one for one in inner if not glance.tree.file(one).problem])
@@ -50,11 +50,11 @@ class TableSource(TreeSource):
     def root(self) -> Location:
         return self.path if self.path.is_dir() or is_archive(self.path) else self.path.parent
 
-    def list_tree(self, tree: Tree) -> Iterator[Listed]:
+    def list_tree(self, tree: Tree) -> Iterator[ListingEntry]:
         if self.settings.parts:
-            yield Declared(types_of(dict(self.settings.parts)))
+            yield FieldDeclaration(types_of(dict(self.settings.parts)))
         if self.root() != self.path:
-            yield from self._items(tree, self.path.name, plain_split(self.path.parent.name))
+            yield from self._items(tree, self.path.name, parse_plain_split(self.path.parent.name))
             return
         tables = _tables_in(self.path)
         if len({posixpath.dirname(table) for table in tables}) != len(tables) or not tables:
@@ -64,7 +64,7 @@ class TableSource(TreeSource):
         with scratch("CREATE TABLE listed (path BLOB PRIMARY KEY) WITHOUT ROWID") as database:
             for table in tables:
                 for item in self._items(
-                    tree, table, plain_split(posixpath.basename(posixpath.dirname(table)))
+                    tree, table, parse_plain_split(posixpath.basename(posixpath.dirname(table)))
                 ):
                     if isinstance(item, Item) and item.location:
                         paths = item.location.values() if isinstance(item.location, dict) else [item.location]
@@ -78,13 +78,13 @@ class TableSource(TreeSource):
 
             yield from rest_of(tree, is_used, "Images that no table lists are left out", "add a row for each")
 
-    def _items(self, tree: Tree, path: str, split: str | None) -> Iterator[Listed]:
+    def _items(self, tree: Tree, path: str, split: str | None) -> Iterator[ListingEntry]:
         if not (found := tree.file(path)).size and not found.problem:
             raise UsageError(f"{self.root() / path} is empty: write the table again.")
         file = TextFile(partial(tree.open, path), path, self.settings.encoding, self.settings.max_bytes)
         try:
             table = _READERS.get(suffix_of(path), read_csv)(file, self.settings)
-            yield from map(Notice, table.doubts)
+            yield from map(SourceWarning, table.doubts)
             with ExitStack() as stack:
                 reader = RowReader(stack, tree, table, path, split, self.settings)
                 yield from merged(reader.items(), table.filled, path, self.settings)

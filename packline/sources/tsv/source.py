@@ -14,18 +14,18 @@ from typing import Any, ClassVar
 from xxhash import xxh3_128_hexdigest
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Doubt, Item, Listed, Notice, Unread
-from packline.core.once import Once
-from packline.core.recipe.model import SourceSettings
-from packline.core.splits import split_of_folder
-from packline.imaging.signatures import format_of
+from packline.core.items import Item, ItemWarning, ListingEntry, SkippedFile, SourceWarning
+from packline.core.lazy import Lazy
+from packline.core.recipe.source import SourceSettings
+from packline.core.splits import parse_split_folder
+from packline.imaging.signatures import detect_image_format
 from packline.sources.lines import TextFile, bad_line, json_objects, long_line
 from packline.sources.names import id_from_text, split_from
 from packline.sources.table.csv_file import plain_name
 from packline.sources.tsv.spans import HEAD_BYTES, Line, encoding_of, in_utf8, lines
 from packline.sources.tsv.texts import SCHEMA as TEXTS_SCHEMA
 from packline.sources.tsv.texts import Texts, number_key
-from packline.sources.unread import rest_of
+from packline.sources.warning_groups import rest_of
 from packline.storage.scratch import packed, scratch, unpacked
 from packline.storage.trees.base import Location, Skip, is_junk, too_large
 from packline.storage.trees.roots import folder_tree, require
@@ -99,7 +99,7 @@ def _holds_images(path: Location) -> bool:
         for line in file.read(_SNIFFED_BYTES).replace(b"\0", b"").splitlines()[:20]:
             start = (_cells(line) or (b"", b""))[1][:_SNIFFED_LETTERS]
             is_base64 = len(start) == _SNIFFED_LETTERS and not start.translate(None, _ALPHABETS)
-            if is_base64 and format_of(binascii.a2b_base64(start.translate(_TO_STANDARD))):
+            if is_base64 and detect_image_format(binascii.a2b_base64(start.translate(_TO_STANDARD))):
                 return True
     return False
 
@@ -115,7 +115,7 @@ def _image_files(path: Location) -> list[str]:
 def _split_of(name: str) -> str | None:
     if name.endswith(_IMAGES):
         return split_from(name.removesuffix(_IMAGES))
-    named = split_of_folder(name)
+    named = parse_split_folder(name)
     return named[0] if named else "train"
 
 
@@ -125,14 +125,14 @@ class TsvSource:
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self._path = path
         self._max_bytes, self._texts_encoding = settings.max_bytes, settings.encoding
-        self._tree = Once(lambda: folder_tree(self._folder))
+        self._tree = Lazy(lambda: folder_tree(self._folder))
         self._encodings: dict[str, str] = {}
 
     @staticmethod
     def recognises(path: Location) -> bool:
         return bool(_image_files(path))
 
-    def list_items(self, skip: Skip) -> Iterator[Listed]:
+    def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         require(self._path)
         splits: dict[str, str] = {}
         for name in _image_files(self._path):
@@ -155,11 +155,11 @@ class TsvSource:
                     raise DataError(f"The {split} split can't be read: {problem.detail}.") from None
         if self._path.is_dir():
             for name in texts.values():
-                yield Notice(f"{name} is left out: there is no {name.removesuffix(_TEXTS)}{_IMAGES}.")
+                yield SourceWarning(f"{name} is left out: there is no {name.removesuffix(_TEXTS)}{_IMAGES}.")
             tree, advice = folder_tree(self._path, skip), "give their folder as the source"
             for other in rest_of(tree, used.__contains__, "Images beside the TSV files are left out", advice):
-                if isinstance(other, Unread):
-                    yield Doubt(other.path, other.why, other.advice)
+                if isinstance(other, SkippedFile):
+                    yield ItemWarning(other.path, other.why, other.advice)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         name, offset, length = location
@@ -179,7 +179,7 @@ class TsvSource:
 
     def _split(
         self, database: sqlite3.Connection, split: str, name: str, texts_name: str | None
-    ) -> Iterator[Listed]:
+    ) -> Iterator[ListingEntry]:
         tree, texts = folder_tree(self._folder), Texts(database, split)
         with tree.open(name) as file:
             header = _header_line(islice(lines(file, self._max_bytes), 20))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Id, Item, Listed, Notice, Text
+from packline.core.items import Id, Item, ListingEntry, SourceWarning, Text
 from packline.sources.lines import bad_line
 from packline.sources.names import id_from_json
 from packline.sources.table.csv_file import plain_name
@@ -31,7 +31,9 @@ class Texts:
         self._database = database
         self._split = split
 
-    def load(self, name: str, objects: Iterable[tuple[int, dict[str, Any] | Rejected]]) -> Iterator[Listed]:
+    def load(
+        self, name: str, objects: Iterable[tuple[int, dict[str, Any] | Rejected]]
+    ) -> Iterator[ListingEntry]:
         """Yield every text, and an item for each bad line and each absent image."""
         execute = self._database.execute
         execute("CREATE INDEX by_id ON images (id)")
@@ -56,7 +58,9 @@ class Texts:
                     yield Item(id=image_id, split=self._split, problem=Rejected(Reason.MISSING, detail))
         execute("CREATE INDEX by_image ON pairs (image)")
         if repeated:
-            yield Notice(f"Some texts in {name} share a text_id, first on line {repeated}. All are kept.")
+            yield SourceWarning(
+                f"Some texts in {name} share a text_id, first on line {repeated}. All are kept."
+            )
 
     def fields_of(self, image: bytes) -> dict[str, list[Any]]:
         query = "SELECT text_id, text FROM pairs WHERE image = ? ORDER BY rowid"

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.items import Declared, Doubt, Item, Listed, Unread
+from packline.core.items import FieldDeclaration, Item, ItemWarning, ListingEntry, SkippedFile
 from packline.core.schema import BOX_FIELDS, FieldType, Frame
-from packline.core.splits import plain_split, split_named
-from packline.core.text import as_text
+from packline.core.splits import parse_plain_split, parse_split_name
+from packline.core.text import open_text
 from packline.sources.file_catalog import IMAGE, FileCatalog, catalog_of
-from packline.sources.glance import Glance
 from packline.sources.layout import Layout, folder_of, is_container
 from packline.sources.objects import doubt_of, object_fields
+from packline.sources.probe import SourceProbe
 from packline.sources.tree_source import TreeSource, add_parts
 from packline.sources.voc.annotation import read_annotation
 from packline.storage.scratch import packed, scratch, unpacked
@@ -51,21 +51,21 @@ _PASCAL = (
 class VocSource(TreeSource):
     @staticmethod
     def recognises(path: Location) -> bool:
-        glance = Glance(path)
+        glance = SourceProbe(path)
         for folder, names in list(glance.files.items()):
             parts = folder.split("/")[:-1]
             if parts[-1:] == [_MASKS] and names:
                 return True
             # XML in a class's folder leaves that a class.
             if "annotations" in folder.lower().split("/") or all(
-                is_container(one) or plain_split(one) for one in parts
+                is_container(one) or parse_plain_split(one) for one in parts
             ):
                 files = islice((folder + name for name in names if name.lower().endswith(".xml")), 5)
                 if any(re.search(rb"(?i)<annotation[\s>]", glance.head(file)) for file in files):
                     return True
         return False
 
-    def list_tree(self, tree: Tree) -> Iterator[Listed]:
+    def list_tree(self, tree: Tree) -> Iterator[ListingEntry]:
         with catalog_of(tree) as catalog, scratch(_SCHEMA) as database:
             names: set[str] = set()
             yield from self._load_annotations(catalog, database, names)
@@ -78,7 +78,7 @@ class VocSource(TreeSource):
             ordered = _PASCAL if has_masks and names and names <= set(_PASCAL) else sorted(names)
             labels = {name: label for label, name in enumerate(ordered)}
             types = (BOX_FIELDS | {"difficult": FieldType.OBJECT_VALUES}) if has_objects else {}
-            yield Declared(
+            yield FieldDeclaration(
                 types | ({"mask": FieldType.LABEL_MAP} if has_masks else {}), dict(enumerate(ordered))
             )
 
@@ -99,7 +99,7 @@ class VocSource(TreeSource):
                 yield item
             for file in catalog.of_kind(IMAGE, unused_only=True):
                 if _NO_PHOTO.search(file.path) and catalog.use(file.path):
-                    yield Unread(
+                    yield SkippedFile(
                         file.path,
                         "Label maps of objects, or of no image, are not read",
                         "source.parts reads any",
@@ -110,7 +110,7 @@ class VocSource(TreeSource):
 
     def _load_annotations(
         self, catalog: FileCatalog, database: sqlite3.Connection, names: set[str]
-    ) -> Iterator[Listed]:
+    ) -> Iterator[ListingEntry]:
         def read(file: File) -> tuple[File, str, str]:
             try:
                 data = (self.text_of if self.settings.encoding else self.small_file)(catalog.tree, file.path)
@@ -133,16 +133,19 @@ class VocSource(TreeSource):
             ):
                 names.update(name for _, name, _, _ in objects)
             else:
-                yield Unread(
+                yield SkippedFile(
                     file.path, "XML files have no image of their own", "name each as its image is named"
                 )
 
-    def _load_lists(self, catalog: FileCatalog, database: sqlite3.Connection) -> Iterator[Listed]:
+    def _load_lists(self, catalog: FileCatalog, database: sqlite3.Connection) -> Iterator[ListingEntry]:
         lists = []
         for file in catalog.of_kind(".txt"):
             if not (named := _LIST.fullmatch(file.path)):
                 continue
-            task, name = (named["task"] or "").lower(), split_named(named["name"]) or named["name"].lower()
+            task, name = (
+                (named["task"] or "").lower(),
+                parse_split_name(named["name"]) or named["name"].lower(),
+            )
             # Lists for one class, or for another task, only repeat the others.
             if name.rpartition("_")[2] in (*_LISTS, "val"):
                 catalog.use(file.path)
@@ -169,7 +172,7 @@ class VocSource(TreeSource):
                     "SELECT split, task FROM sets WHERE image = ?", (key,)
                 ).fetchone()
                 if kept != split and task == _TASKS[task_number] and not is_whole:
-                    yield Doubt(
+                    yield ItemWarning(
                         f"line {number} of {path}",
                         "Images are in two splits' lists",
                         "the held-out one keeps them",
@@ -177,19 +180,19 @@ class VocSource(TreeSource):
 
     def _names_in(self, tree: Tree, path: str) -> Iterator[tuple[int, str]]:
         try:
-            with tree.open(path) as file, as_text(file, path, self.settings.encoding) as lines:
+            with tree.open(path) as file, open_text(file, path, self.settings.encoding) as lines:
                 yield from ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
         except Rejected as problem:
             raise DataError(f"The splits can't be read: {problem.detail}.") from None
 
     def _add_objects(
         self, item: Item, database: sqlite3.Connection, labels: dict[str, int]
-    ) -> Iterator[Doubt]:
+    ) -> Iterator[ItemWarning]:
         row = database.execute(
             "SELECT * FROM annotations WHERE image = ?", (packed(item.location),)
         ).fetchone()
         if row is None:
-            yield Doubt(
+            yield ItemWarning(
                 item.location,
                 "Images have no XML file, and are packed with no objects",
                 "add any that are lost",
@@ -226,7 +229,7 @@ def _images_for(catalog: FileCatalog, path: str) -> list[File]:
     return _nearest([file for file in named if not _NO_PHOTO.search(file.path)], path)
 
 
-def _add_mask(item: Item, catalog: FileCatalog) -> Iterator[Doubt]:
+def _add_mask(item: Item, catalog: FileCatalog) -> Iterator[ItemWarning]:
     root = item.location.rpartition("JPEGImages/")[0]
     named = catalog.named(posixpath.basename(stem_of(item.location)))
     masks = _nearest([file for file in named if f"/{root}{_MASKS}/" in f"/{file.path}"], item.location)
@@ -234,4 +237,6 @@ def _add_mask(item: Item, catalog: FileCatalog) -> Iterator[Doubt]:
         catalog.use(masks[0].path)
         add_parts(item, {"mask": masks[0]})
     else:
-        yield Doubt(item.location, f"Images have no label map in {_MASKS}", "they are packed without a mask")
+        yield ItemWarning(
+            item.location, f"Images have no label map in {_MASKS}", "they are packed without a mask"
+        )

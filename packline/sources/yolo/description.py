@@ -7,7 +7,7 @@ from typing import Any
 
 from packline.core.errors import UsageError
 from packline.core.recipe.yaml_file import parse_yaml
-from packline.core.splits import split_named
+from packline.core.splits import parse_split_name
 
 MOST_CLASSES = 100_000
 
@@ -41,7 +41,7 @@ def read_description(text: str, name: str) -> Description:
     given = {str(key).lower(): value for key, value in document.items() if value not in (None, "")}
     found = Description(root=str(given.get("path", "")))
     for key, value in given.items():
-        if split := split_named(key):
+        if split := parse_split_name(key):
             found.splits[split] = list(map(str, value if isinstance(value, list) else [value]))
     try:
         found.names = _names(given.get("names"), given.get("nc"))

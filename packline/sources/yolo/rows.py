@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Doubt
+from packline.core.items import ItemWarning
 from packline.core.schema import Fields, Frame
 from packline.imaging.geometry import corners
 from packline.sources.objects import doubt_of, object_fields
@@ -33,7 +33,7 @@ def looks_like_rows(text: str) -> bool:
         )
 
 
-def read_rows(text: str, path: str, dataset: Description, *, masks: bool) -> tuple[Fields, list[Doubt]]:
+def read_rows(text: str, path: str, dataset: Description, *, masks: bool) -> tuple[Fields, list[ItemWarning]]:
     """Raises Rejected for a bad row, since training would take its object for background."""
     boxes, labels, shapes, keypoints, doubts = [], [], [], [], []
     for number, cells in _rows(text):

@@ -8,15 +8,15 @@ from itertools import islice
 from pathlib import Path
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import Declared, Doubt, Item, Listed, Notice, Unread
+from packline.core.items import FieldDeclaration, Item, ItemWarning, ListingEntry, SkippedFile, SourceWarning
 from packline.core.schema import BOX_FIELDS, KEYPOINT_FIELDS, MASK_FIELDS
-from packline.core.splits import held_out_first, plain_split
-from packline.core.text import as_text
+from packline.core.splits import held_out_sort_key, parse_plain_split
+from packline.core.text import open_text
 from packline.sources.file_catalog import IMAGE, FileCatalog, catalog_of
-from packline.sources.glance import Glance
 from packline.sources.layout import Layout, folder_of, is_container
+from packline.sources.probe import SourceProbe
 from packline.sources.tree_source import TreeSource
-from packline.sources.unread import unused
+from packline.sources.warning_groups import unused
 from packline.sources.yolo.description import Description, read_description
 from packline.sources.yolo.rows import FRAME, has_polygons, looks_like_rows, read_rows
 from packline.storage.scratch import packed, scratch, unpacked
@@ -28,7 +28,7 @@ _KEYS = (re.compile(rb"(?m)(?:^|\r)\W{0,3}train\s*:"), re.compile(rb"(?m)(?:^|\r
 _SCHEMA = "CREATE TABLE labels (path BLOB PRIMARY KEY, text BLOB, problem TEXT) WITHOUT ROWID"
 
 
-def _descriptions(glance: Glance) -> list[str]:
+def _descriptions(glance: SourceProbe) -> list[str]:
     found = [
         path
         for path in islice(glance.paths(*_YAML), 20)
@@ -47,13 +47,13 @@ class YoloSource(TreeSource):
     def recognises(path: Location) -> bool:
         if path.suffix.lower() in _YAML and path.is_file():
             return True
-        glance = Glance(path)
+        glance = SourceProbe(path)
         if _descriptions(glance):
             return True
         for folder, names in list(glance.files.items()):
             parts = folder.split("/")[:-1]
             is_beside = all(
-                is_container(name) or plain_split(name) or name.startswith("obj_") for name in parts
+                is_container(name) or parse_plain_split(name) or name.startswith("obj_") for name in parts
             )
             texts = (folder + name for name in names if name.endswith(".txt") and name not in _NAME_FILES)
             heads = [
@@ -79,10 +79,10 @@ class YoloSource(TreeSource):
         return self.path.parent
 
     def _own_description(self) -> Description:
-        with as_text(self.path.open("rb"), self.path.name, self.settings.encoding) as text:
+        with open_text(self.path.open("rb"), self.path.name, self.settings.encoding) as text:
             return read_description(text.read(16 << 20), self.path.name)
 
-    def list_tree(self, tree: Tree) -> Iterator[Listed]:
+    def list_tree(self, tree: Tree) -> Iterator[ListingEntry]:
         with catalog_of(tree) as catalog, scratch(_SCHEMA) as labels:
             try:
                 dataset, folder = self._description(catalog)
@@ -98,13 +98,15 @@ class YoloSource(TreeSource):
                     "INSERT INTO labels VALUES (?, ?, ?)", (packed(stem_of(file.path)), packed(text), fault)
                 )
             types = BOX_FIELDS | (MASK_FIELDS if masks else {}) | (KEYPOINT_FIELDS if dataset.points else {})
-            yield Declared(
+            yield FieldDeclaration(
                 types,
                 dict((dataset.names or {}).items()),
                 {"": {"flip": dataset.flip}} if dataset.flip else {},
             )
             if dataset.points and not dataset.flip:
-                yield Notice("The YAML has no flip_idx, so a flip leaves left and right keypoints unswapped.")
+                yield SourceWarning(
+                    "The YAML has no flip_idx, so a flip leaves left and right keypoints unswapped."
+                )
 
             highest, labelled = -1, 0
             for listed in self._listed(catalog, dataset, folder) if dataset.splits else _by_folders(catalog):
@@ -129,18 +131,18 @@ class YoloSource(TreeSource):
                         listed.problem = listed.problem or problem
                 yield listed
             if not labelled:
-                yield Notice(
+                yield SourceWarning(
                     "No image has a label file, so none has objects: labels/ should lie beside images/."
                 )
             if dataset.names is None:
-                yield Declared(types, {label: str(label) for label in range(highest + 1)})
-                yield Notice(
+                yield FieldDeclaration(types, {label: str(label) for label in range(highest + 1)})
+                yield SourceWarning(
                     "Nothing names the classes, so each has its number as its name: set source.classes."
                 )
             for file in catalog.of_kind(".txt", unused_only=True):
-                if isinstance(unused(file.path), Unread) and "labels" in file.path.split("/"):
+                if isinstance(unused(file.path), SkippedFile) and "labels" in file.path.split("/"):
                     catalog.use(file.path)
-                    yield Unread(
+                    yield SkippedFile(
                         file.path, "Label files have no image", "add the images, or delete the labels"
                     )
             yield from catalog.rest(
@@ -155,7 +157,7 @@ class YoloSource(TreeSource):
 
     def _description(self, catalog: FileCatalog) -> tuple[Description, str]:
         """With the folder that its paths start from."""
-        folder, found = "", [] if self.path.suffix.lower() in _YAML else _descriptions(Glance(self.path))
+        folder, found = "", [] if self.path.suffix.lower() in _YAML else _descriptions(SourceProbe(self.path))
         if len(found) > 1:
             raise UsageError(
                 f"{found[0]} and {found[1]} both describe a dataset: give one of them as the source."
@@ -180,26 +182,26 @@ class YoloSource(TreeSource):
             dataset.names = dict(enumerate(self.settings.classes))
         return dataset, folder
 
-    def _listed(self, catalog: FileCatalog, dataset: Description, folder: str) -> Iterator[Listed]:
+    def _listed(self, catalog: FileCatalog, dataset: Description, folder: str) -> Iterator[ListingEntry]:
         """An image that two splits name goes to the held-out one."""
         if "train" in dataset.splits and dataset.splits["train"] == dataset.splits.get("valid"):
             del dataset.splits["valid"]
-            yield Notice(
+            yield SourceWarning(
                 "The YAML names the same images for train and val, so all are train: give --valid to hold some out."
             )
-        for split in sorted(dataset.splits, key=held_out_first):
+        for split in sorted(dataset.splits, key=held_out_sort_key):
             for entry in dataset.splits[split]:
                 places = [posixpath.join(folder, one) for one in dataset.spellings(entry)]
                 files = next(filter(None, (self._files_at(catalog, place) for place in places)), None)
                 if files is None:
-                    yield Notice(f"The YAML names {entry} for {split}, and there are no images there.")
+                    yield SourceWarning(f"The YAML names {entry} for {split}, and there are no images there.")
                 for file in files or ():
                     if file.problem and not file.fingerprint:
                         yield Item(id=file.path, split=split, problem=file.problem)
                     elif catalog.use(file.path):
                         yield file.as_item(file.path, split, {})
                     else:
-                        yield Doubt(
+                        yield ItemWarning(
                             file.path,
                             "Images are named twice, and are packed once",
                             "a held-out split keeps them",
@@ -216,7 +218,7 @@ class YoloSource(TreeSource):
 
 
 def _lines_of(catalog: FileCatalog, path: str, encoding: str | None) -> Iterator[File]:
-    with catalog.tree.open(path) as file, as_text(file, path, encoding) as lines:
+    with catalog.tree.open(path) as file, open_text(file, path, encoding) as lines:
         for line in filter(None, map(str.strip, lines)):
             yield catalog.find(line.replace("\\", "/"))
 

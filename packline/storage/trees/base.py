@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Id, Ignored, Item
+from packline.core.items import Id, IgnoredFiles, Item
 from packline.storage.remote_path import RemotePath
 
 Location = Path | RemotePath
@@ -45,7 +45,7 @@ class File:
 
 
 class Tree(Protocol):
-    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
+    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | IgnoredFiles]:
         """Everything under a folder (`""` or `"a/b/"`), in no special order, with junk only counted."""
 
     def names(self, under: str = "") -> list[str]:

@@ -9,10 +9,10 @@ from itertools import islice
 from typing import IO, Any
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import Ignored
+from packline.core.items import IgnoredFiles
 from packline.core.own_files import MANIFEST, MANIFEST_START, SIDECAR
-from packline.core.threads import concurrently
-from packline.storage.backend import Denied, Object, storage_for
+from packline.core.threads import thread_map
+from packline.storage.backend import Denied, Object, get_storage
 from packline.storage.remote_path import RemoteFile, RemotePath
 from packline.storage.scratch import explaining_a_full_disk, temporary_database
 from packline.storage.trees.base import File, R, Skip, T, holds_junk, too_large
@@ -28,7 +28,7 @@ class _Catalogue:
     """What listings have shown, kept on disk, so that looking up an object takes no request of its own."""
 
     def __init__(self, root: RemotePath) -> None:
-        self._storage = storage_for(root.url)
+        self._storage = get_storage(root.url)
         self._glance = root.glance
         self._lock = threading.RLock()
         self._database: sqlite3.Connection | None = None
@@ -106,15 +106,15 @@ class BucketTree:
     def __init__(self, root: RemotePath, skip: Skip = frozenset()) -> None:
         self._root = root
         self._skip = skip
-        self._storage = storage_for(root.url)
+        self._storage = get_storage(root.url)
         self._catalogue = _Catalogue(root)
 
-    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
+    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | IgnoredFiles]:
         folder = (self._root / under).url
         if not recursive:
             for one in self._storage.level(folder):
                 is_stray = one.name.endswith("/") or holds_junk(one.name)
-                yield Ignored() if is_stray else _described(under + one.name, one)
+                yield IgnoredFiles() if is_stray else _described(under + one.name, one)
             return
         outputs, last = self._outputs(folder), None
         for one in self._catalogue.under(folder):
@@ -122,10 +122,10 @@ class BucketTree:
             above = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
             output = next((name for name in above if name in outputs or name.endswith(SIDECAR)), None)
             if output is None:
-                yield Ignored() if holds_junk(one.name) else _described(under + one.name, one)
+                yield IgnoredFiles() if holds_junk(one.name) else _described(under + one.name, one)
             elif output != last:
                 last = output
-                yield Ignored()
+                yield IgnoredFiles()
 
     def names(self, under: str = "") -> list[str]:
         return sorted({path.name for path in (self._root / under).glob("*")})
@@ -166,7 +166,7 @@ class BucketTree:
         pass
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
-        return concurrently(work, inputs)
+        return thread_map(work, inputs)
 
     def _url(self, path: str) -> str:
         """A table may name objects anywhere in its own bucket, and none outside it."""

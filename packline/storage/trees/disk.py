@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import Ignored
+from packline.core.items import IgnoredFiles
 from packline.core.own_files import MANIFEST, MANIFEST_START, SIDECAR
 from packline.storage.trees.base import File, R, Skip, T, is_junk, too_large
 
@@ -77,7 +77,7 @@ class DiskTree:
         self._root = os.path.join(os.fsencode(root), b"")
         self._skip = skip
 
-    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
+    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | IgnoredFiles]:
         skip = _identities(path for path in self._skip if isinstance(path, Path))
         start = Path(os.fsdecode(self._full(under))).resolve()
         # Each folder comes with those that it lies in: a link to one of them is a loop.
@@ -90,7 +90,7 @@ class DiskTree:
                     continue
                 name, status = found
                 if _identity(status) in skip:
-                    yield Ignored()
+                    yield IgnoredFiles()
                 elif stat.S_ISREG(status.st_mode):
                     yield _described(name, status)
                 elif (
@@ -101,7 +101,7 @@ class DiskTree:
                 ):
                     waiting.append((f"{name}/", above | {_identity(status)}))
                 else:
-                    yield Ignored()
+                    yield IgnoredFiles()
 
     def names(self, under: str = "") -> list[str]:
         try:
@@ -176,7 +176,7 @@ class DiskTree:
         name = path.encode("utf-8", "surrogateescape")
         return name if path.startswith("/") else self._root + name
 
-    def _entries(self, folder: str) -> Iterator[tuple[str, os.stat_result] | File | Ignored]:
+    def _entries(self, folder: str) -> Iterator[tuple[str, os.stat_result] | File | IgnoredFiles]:
         try:
             entries = os.scandir(self._full(folder))
         except OSError as error:
@@ -189,13 +189,13 @@ class DiskTree:
             for entry in entries:
                 name = _decoded(entry.name)
                 if is_junk(name):
-                    yield Ignored(self._count(entry))
+                    yield IgnoredFiles(self._count(entry))
                     continue
                 try:
                     yield folder + name, entry.stat()
                 except OSError as error:
                     if error.errno == errno.ELOOP:
-                        yield Ignored()
+                        yield IgnoredFiles()
                         continue
                     problem = _rejection(error, folder + name)
                     if error.errno == errno.ENOENT and entry.is_symlink():

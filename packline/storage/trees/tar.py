@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.items import Ignored
-from packline.core.splits import split_named
+from packline.core.items import IgnoredFiles
+from packline.core.splits import parse_split_name
 from packline.storage.compressed import blocks_of, is_compressed, unpack
 from packline.storage.scratch import packed, temporary_database, unpacked
+from packline.storage.temp_files import make_once, temp_path_for
 from packline.storage.trees.base import File, Location, R, T, holds_junk, too_large
 from packline.storage.trees.roots import folder_tree
 from packline.storage.trees.tar_members import Member, members_of
-from packline.storage.workshop import made_once, place_for
 
 _NAME = re.compile(r"(?i).*\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz)")
 _FIRST_MEMBERS, _FIRST_BYTES = 20_000, 64 << 20
@@ -60,7 +60,7 @@ def whole_tar(path: Location, encoding: str | None, work: str) -> "TarTree":
     with path.open("rb") as file:
         is_packed = _is_packed(path, file)
     if is_packed or not isinstance(plain, Path):
-        plain = made_once(place_for(work, key, ".tar"), lambda draft: unpack(path, draft))
+        plain = make_once(temp_path_for(work, key, ".tar"), lambda draft: unpack(path, draft))
 
     def list_members(draft: Path) -> None:
         with closing(sqlite3.connect(draft)) as db, db, plain.open("rb") as file:
@@ -71,7 +71,7 @@ def whole_tar(path: Location, encoding: str | None, work: str) -> "TarTree":
                 raise DataError(f"{path} is cut off or is no tar: download or make it again.") from None
 
     members = sqlite3.connect(
-        made_once(place_for(work, key, ".members"), list_members), check_same_thread=False
+        make_once(temp_path_for(work, key, ".members"), list_members), check_same_thread=False
     )
     return TarTree(path.name, os.open(plain, os.O_RDONLY), members, version)
 
@@ -103,7 +103,7 @@ class TarTree:
         weakref.finalize(self, os.close, descriptor)
         self._lock, self.top = threading.Lock(), ""
         tops = list(itertools.islice((name for name in self._level("") if not holds_junk(name)), 2))
-        if len(tops) == 1 and tops[0].endswith("/") and not split_named(tops[0][:-1]):
+        if len(tops) == 1 and tops[0].endswith("/") and not parse_split_name(tops[0][:-1]):
             self.top = tops[0]
 
     def _rows(self, where: str, *paths: bytes) -> list[tuple[bytes, int | None, int, str]]:
@@ -125,13 +125,13 @@ class TarTree:
             )
         return File(path, size, f"{size}:{time}", None, self._version)
 
-    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
+    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | IgnoredFiles]:
         start = after = packed(self.top + under)
         while rows := self._rows("path > ? AND path < ? LIMIT 1000", after, start + _BEYOND):
             for after, *place in rows:
                 rest = unpacked(after[len(start) :])
                 is_junk = holds_junk(rest) or ("/" in rest and not recursive)
-                yield Ignored() if is_junk else self._file(under + rest, *place)  # type: ignore[arg-type]
+                yield IgnoredFiles() if is_junk else self._file(under + rest, *place)  # type: ignore[arg-type]
 
     def names(self, under: str = "") -> list[str]:
         return sorted(name.rstrip("/") for name in self._level(under))

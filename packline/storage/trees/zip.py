@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import IO
 
 from packline.core.errors import DataError, Reason, Rejected, TransientError, UsageError
-from packline.core.items import Doubt, Ignored
-from packline.core.splits import split_named
-from packline.core.threads import concurrently
-from packline.storage.backend import storage_for
+from packline.core.items import IgnoredFiles, ItemWarning
+from packline.core.splits import parse_split_name
+from packline.core.threads import thread_map
+from packline.storage.backend import get_storage
 from packline.storage.remote_path import RemoteFile
 from packline.storage.trees.base import File, Location, R, T, holds_junk, too_large
 
@@ -61,7 +61,7 @@ def _members_of(archive: zipfile.ZipFile, encoding: str | None) -> dict[str, zip
     tops = {name.partition("/")[:2] for name in named if not holds_junk(name)}
     if len(tops) == 1:
         top, slash = tops.pop()
-        if slash and not split_named(top):
+        if slash and not parse_split_name(top):
             return {name.removeprefix(f"{top}/"): member for name, member in named.items()}
     return named
 
@@ -76,7 +76,7 @@ class _Opened:
 def _open_zip(path: Location, encoding: str | None) -> _Opened:
     remote = None
     if not isinstance(path, Path):
-        remote = RemoteFile(path.url, storage_for(path.url).stat(path.url))
+        remote = RemoteFile(path.url, get_storage(path.url).stat(path.url))
         # Now, because zipfile would report a refusal as damage.
         remote.fetch(remote.size - _TAIL_BYTES, _TAIL_BYTES)
     try:
@@ -105,16 +105,18 @@ class ZipTree:
     def _members(self) -> dict[str, zipfile.ZipInfo]:
         return (self._opened or self._open()).members
 
-    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | Ignored]:
+    def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | IgnoredFiles]:
         for path in self._members:
             if path.startswith(under):
                 rest = path.removeprefix(under)
-                yield Ignored() if holds_junk(rest) or ("/" in rest and not recursive) else self.file(path)
+                yield (
+                    IgnoredFiles() if holds_junk(rest) or ("/" in rest and not recursive) else self.file(path)
+                )
 
-    def garbled_names(self) -> Iterator[Doubt]:
+    def garbled_names(self) -> Iterator[ItemWarning]:
         for path, member in self._members.items():
             if _decoded(member, self._encoding) is None and not holds_junk(path):
-                yield Doubt(
+                yield ItemWarning(
                     path,
                     f"Names in the zip are not {(self._encoding or 'utf-8').upper()}, so they may be garbled",
                     "set source.encoding to theirs, such as gbk, shift_jis or cp437",
@@ -175,4 +177,4 @@ class ZipTree:
         pass
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
-        return map(work, inputs) if isinstance(self._path, Path) else concurrently(work, inputs)
+        return map(work, inputs) if isinstance(self._path, Path) else thread_map(work, inputs)

@@ -1,0 +1,111 @@
+"""List a source in a temporary folder, and make a few of its records to see what they cost."""
+
+import json
+import statistics
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packline.core.progress import current_listener
+from packline.core.recipe.model import ResolvedRecipe
+from packline.dataset.index import EXCLUDED
+from packline.formats.sharded import ShardWriter
+from packline.pipeline.discover.list_source import announce_source, list_source
+from packline.pipeline.resize.resizer import Resizer, ResizeRequest
+from packline.pipeline.split.assign import split_listing
+from packline.pipeline.split.classes import number_classes
+from packline.pipeline.split.plan import check_transforms
+from packline.pipeline.split.store_plans import plan_store
+from packline.pipeline.staging import PlannedStore
+from packline.sources.listing import Listing, PlannedItem
+from packline.workers.crash_marker import CrashMarker
+from packline.workers.pool import Pool, Workers
+
+_MOST_ITEMS, _LEAST_ITEMS, _MOST_SECONDS = 100, 10, 2
+
+
+@dataclass
+class Sample:
+    """One entry in `seconds` and `bytes` for each item that was tried."""
+
+    seconds: list[float] = field(default_factory=list)
+    bytes: list[int] = field(default_factory=list)
+    short_edges: list[int] = field(default_factory=list)
+    rejected: int = 0
+    excluded: Counter[str] = field(default_factory=Counter)
+    findings: int = 0
+
+    def scaled(self, values: Sequence[float], items: int) -> float:
+        return items * statistics.fmean(values) if values else 0
+
+
+@dataclass(frozen=True)
+class Preview:
+    listing: Listing
+    listing_seconds: float
+    counts: dict[str, int]
+    samples: dict[str, Sample]
+    warnings: list[str]
+
+
+@contextmanager
+def preview_source(recipe: ResolvedRecipe) -> Iterator[Preview]:
+    started = time.monotonic()
+    with (
+        tempfile.TemporaryDirectory(prefix="packline-") as scratch,
+        closing(Pool(1, recipe.run.image_seconds)) as worker,
+    ):
+        recipe = recipe.working_in(Path(scratch))
+        own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
+        listing = list_source(recipe.source, Path(scratch, "listing"), own)
+        announce_source(current_listener(), recipe.source.kind, listing)
+        renumbered = number_classes(listing, recipe, {})
+        counts, warnings = split_listing(listing, recipe)
+        warnings += renumbered
+        planned = {
+            split: plan_store(recipe, listing, split, items, warnings.append)
+            for split, items in counts.items()
+        }
+        listing_seconds = time.monotonic() - started
+        check_transforms(worker, recipe)
+        samples = {split: _sample(worker, store, counts[split]) for split, store in planned.items()}
+        yield Preview(listing, listing_seconds, counts, samples, warnings)
+
+
+def _sample(worker: Workers, store: PlannedStore, items: int) -> Sample:
+    copies = store.recipe.copies_in(store.entry.split)
+    # Steps of the golden ratio, so that wherever the time runs out, those tried are spread over the split.
+    spread = (int(number * 0.6180339887 % 1 * items) for number in range(_MOST_ITEMS))
+    places = range(items) if items <= _MOST_ITEMS else dict.fromkeys(spread)
+    chosen = [list(store.listing.chosen(store.name, at * copies, (at + 1) * copies)) for at in places]
+    return worker.run(_try_out, ResizeRequest.of(store), chosen)
+
+
+def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequence[PlannedItem]]) -> Sample:
+    sample = Sample()
+    for copies in items[:1]:  # the first also loads the codecs
+        Resizer(marker, request).outcome(copies[0])
+    resizer = Resizer(marker, request)
+    for copies in items:
+        started = time.perf_counter()
+        size = 0
+        for result, values in map(resizer.outcome, copies):
+            if values and not isinstance(resizer.writer, ShardWriter):
+                values = [value for _, value in resizer.writer.entries(0, result.as_record(values))]
+            size += sum(map(len, values))
+            if result.reason:
+                break
+        sample.seconds.append(time.perf_counter() - started)
+        sample.bytes.append(size)
+        sample.rejected += result.reason not in (None, EXCLUDED)
+        sample.excluded.update([json.loads(result.detail or "")] if result.reason == EXCLUDED else [])
+        sample.findings |= result.origin.flags
+        if result.origin.width:
+            sample.short_edges.append(min(result.origin.width, result.origin.height))
+        if len(sample.seconds) >= _LEAST_ITEMS and sum(sample.seconds) > _MOST_SECONDS:
+            break
+    return sample

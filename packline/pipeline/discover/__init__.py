@@ -1,0 +1,1 @@
+"""The discover stage: list the source."""

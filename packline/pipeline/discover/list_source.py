@@ -1,0 +1,70 @@
+"""The discover stage: list the source into SQLite, so that a long list takes no memory."""
+
+from pathlib import Path
+
+from packline.core.own_files import MANIFEST, PAGE, REPORT
+from packline.core.progress import WARNING, ProgressListener
+from packline.core.recipe.model import Recipe, ResolvedRecipe
+from packline.core.recipe.source import ResolvedSource
+from packline.core.schema import sort_by_label
+from packline.core.splits import display_sort_key
+from packline.pipeline.discover.saved_settings import as_read_before
+from packline.pipeline.run import Run
+from packline.pipeline.split.store_plans import build_schema
+from packline.report.reading import MOST_CLASSES, SourceSummary, describe_reading
+from packline.sources import open_source
+from packline.sources.listing import Listing
+from packline.sources.listing_writer import write_listing
+from packline.storage.trees.base import Skip
+
+
+def list_source(source: ResolvedSource, path: Path, own: Skip = frozenset()) -> Listing:
+    """`own` is packline's output, which may lie within the source."""
+    return write_listing(path, open_source(source).list_items(own), source.max_bytes)
+
+
+def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
+    output = run.output
+    # An output in the source's own folder cannot be skipped whole.
+    parts = [
+        *map(output.store, run.published()),
+        *(output.home / one for one in ("index", MANIFEST, REPORT, PAGE)),
+    ]
+    own: list[Path | str] = [output.path, output.home, *parts, run.destination.name]
+    return list_source(source, output.listings / f"{name}.sqlite", frozenset(own))
+
+
+def discover_source(
+    run: Run, request: Recipe, recipe: ResolvedRecipe, overwrite: bool
+) -> tuple[ResolvedRecipe, Listing]:
+    """The recipe comes back with the kind that the source was read as."""
+    run.progress.begin("discover")
+    recipe, warnings = as_read_before(request, recipe, () if overwrite else run.published().values())
+    recipe = recipe.working_in(run.output.listings)
+    run.scans.begin_early(run.published().values())
+    listing = list_for_run(run, recipe.source, "source")
+    listing.facts.notices[:0] = warnings
+    announce_source(run.progress, recipe.source.kind, listing)
+    return recipe, listing
+
+
+def describe_source(kind: str, listing: Listing) -> SourceSummary:
+    facts = listing.facts
+    names = list(dict.fromkeys(name for group in facts.classes for _, name in sort_by_label(group)))
+    return {
+        "kind": kind,
+        "splits": {
+            split: facts.own_splits[split] for split in sorted(facts.own_splits, key=display_sort_key)
+        },
+        "classes": names[:MOST_CLASSES],
+        "class_count": len(names),
+        "fields": build_schema(facts).as_json(),
+    }
+
+
+def announce_source(watcher: ProgressListener, kind: str, listing: Listing) -> None:
+    """Say how the source was read and what was not understood, while stopping still costs nothing."""
+    if listing.facts.own_splits:
+        watcher.note(describe_reading(describe_source(kind, listing)))
+    for warning in dict.fromkeys(listing.facts.notices):
+        watcher.note(WARNING + warning)

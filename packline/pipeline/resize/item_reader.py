@@ -1,0 +1,98 @@
+"""Read items' bytes in a worker, and ask for the coming ones early, since a read is mostly waiting."""
+
+import functools
+import json
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from itertools import islice
+
+from packline.core.errors import Reason, Rejected
+from packline.core.lazy import Lazy
+from packline.core.recipe.source import ResolvedSource
+from packline.core.threads import thread_map
+from packline.dataset.index import content_hash
+from packline.sources import open_source
+from packline.sources.base import Prefetching, Source
+from packline.sources.listing import PlannedItem
+from packline.storage.urls import is_url
+from packline.workers.crash_marker import CrashMarker
+
+# So many requests run at once. A disk is asked for the next batch of so many while one is decoded.
+_BATCH = 16
+_MOST_BYTES = 128 << 20
+
+
+@functools.lru_cache(maxsize=4)
+def _source(settings: ResolvedSource, token: str) -> Source:
+    """Kept between the calls that share a token, since opening a large zip takes a second."""
+    return open_source(settings)
+
+
+class ItemReader:
+    def __init__(self, marker: CrashMarker, settings: ResolvedSource, token: str) -> None:
+        self._marker, self._is_remote = marker, is_url(settings.path)
+        self._source = Lazy(functools.partial(_source, settings, token))
+        self.expect(())
+
+    def expect(self, items: Iterable[PlannedItem]) -> None:
+        """These will be read, in this order. Any other is read when it is asked for."""
+        self._coming, self._reads = deque(items), 0
+        self._fetched = thread_map(self._try, list(self._coming), _BATCH, _has_room)
+
+    def read(self, item: PlannedItem) -> bytes:
+        if not self._is_remote:
+            self._prefetch(item)
+        # A slow network is not the image's fault.
+        self._marker.begin(item.rank, timed=not self._is_remote)
+        result = self._take(item) if self._is_remote else self._try(item)
+        if isinstance(result, Rejected):
+            raise result
+        return result
+
+    def close(self) -> None:
+        self._fetched.close()
+
+    def _try(self, item: PlannedItem) -> bytes | Rejected:
+        if (location := json.loads(item.location)) is None:
+            return Rejected(Reason.MISSING, "the source no longer has it as it was")
+        try:
+            return self._source().read(location, item.fingerprint)
+        except Rejected as problem:
+            return problem
+
+    def _take(self, item: PlannedItem) -> bytes | Rejected:
+        while self._coming and self._coming[0].rank <= item.rank:
+            coming, result = self._coming.popleft(), next(self._fetched)
+            if coming.rank == item.rank:
+                return result
+        return self._try(item)
+
+    def _prefetch(self, item: PlannedItem) -> None:
+        while self._coming and self._coming[0].rank < item.rank:
+            self._coming.popleft()
+        if not self._reads % _BATCH and len(self._coming) > _BATCH:
+            self._marker.end()  # opening the source is no item's doing
+            source = self._source()
+            for later in islice(self._coming, _BATCH, 2 * _BATCH):
+                if isinstance(source, Prefetching) and (location := json.loads(later.location)):
+                    self._marker.begin(later.rank)  # even opening a file can block
+                    source.prefetch(location)
+        self._reads += 1
+
+
+def _has_room(under_way: Sequence[PlannedItem]) -> bool:
+    return len(under_way) < 2 * _BATCH and sum(item.size for item in under_way) < _MOST_BYTES
+
+
+def hash_items(
+    marker: CrashMarker, source: ResolvedSource, token: str, items: Sequence[PlannedItem]
+) -> list[tuple[str, int]]:
+    """One that cannot be read is left for the resize stage, which says why."""
+    hashes, items = [], [item for item in items if item.rank not in marker.failed]
+    with closing(ItemReader(marker, source, token)) as reader:
+        reader.expect(items)
+        for item in items:
+            with suppress(Rejected):
+                hashes.append((content_hash(reader.read(item)), item.rank))
+    return hashes

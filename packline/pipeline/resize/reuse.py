@@ -1,0 +1,94 @@
+"""Donors: published and abandoned stores, from which a record is copied in place of being decoded again."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from packline.core.errors import DataError
+from packline.core.schema import FRAME
+from packline.dataset.index import DROPPED, EXCLUDED, Index, IndexRow
+from packline.dataset.records import Records
+from packline.dataset.stores import IndexedStore
+from packline.pipeline.rejects import is_retryable
+from packline.sources.listing import PlannedItem
+
+
+def is_same_file(row: IndexRow, item: PlannedItem) -> bool:
+    if row.content_hash and item.content:
+        return row.content_hash == item.content
+    # A row with no hash, such as an adopted one, has nothing else to go by.
+    is_stamped_alike = not row.content_hash or (row.stamp or "") == item.stamp
+    return row.id == item.id and row.fingerprint == item.fingerprint and is_stamped_alike
+
+
+class ReusableRecords:
+    """They all have the store's pixel settings, so the same file means equal images."""
+
+    def __init__(
+        self,
+        stores: Sequence[IndexedStore],
+        max_pixels: int,
+        *,
+        augmented: bool = False,
+        has_boxes: bool = False,
+        has_steps: bool = False,
+    ) -> None:
+        self._has_steps = has_steps
+        self._augmented, self._has_boxes = augmented or has_steps, has_boxes
+        self._stores = stores
+        self._max_pixels = max_pixels
+        self._opened: dict[int, Records | None] = {}
+
+    @cached_property
+    def _indexes(self) -> dict[int, Index]:
+        indexes: dict[int, Index] = {}
+        for number, store in enumerate(self._stores):
+            with suppress(DataError):
+                indexes[number] = store.open_index()
+        return indexes
+
+    def _rows(self, item: PlannedItem) -> Iterator[tuple[int, IndexRow]]:
+        # Augmentation is seeded by the id, and a step sees it.
+        ids = [item.id] if self._augmented or not item.former_id else [item.former_id, item.id]
+        for item_id, (number, index) in itertools.product(ids, self._indexes.items()):
+            with suppress(DataError, TypeError, ValueError):
+                for row in index.rows_of(item_id, item.copy):
+                    if is_same_file(row, item) and self._fits(row, item):
+                        yield number, row
+
+    def _fits(self, row: IndexRow, item: PlannedItem) -> bool:
+        if item.reason in (DROPPED, EXCLUDED):  # it wants only what decoding found out
+            return row.content_hash is not None
+        if row.reason == DROPPED or is_retryable(row.reason, row.fingerprint):
+            return False
+        # Boxes can be a reason to reject an item, and can steer its augmentation.
+        is_changed = (row.reason or self._augmented) and row.as_listed != item.fields
+        if is_changed and (self._has_boxes or self._has_steps or FRAME in json.loads(row.as_listed)):
+            return False
+        # An adopted record does not say how large its source was.
+        return row.width * row.height <= self._max_pixels and bool(
+            row.width or row.reason or not self._has_boxes
+        )
+
+    def row_of(self, item: PlannedItem) -> IndexRow | None:
+        return next((row for _, row in self._rows(item)), None)
+
+    def list_item(self, item: PlannedItem) -> bool:
+        """Looks at the indexes alone, which cannot crash."""
+        return any(self._rows(item))
+
+    def take(self, item: PlannedItem) -> tuple[IndexRow, list[bytes]] | None:
+        """The item's row with its images, or with none where it was rejected or excluded."""
+        for number, row in sorted(self._rows(item), key=lambda found: found[1].reason == EXCLUDED):
+            if row.reason:
+                return row, []
+            with suppress(DataError, OSError, ValueError):
+                if number not in self._opened:
+                    # Stays None if the store does not open, so that it is tried once.
+                    self._opened[number] = None
+                    self._opened[number] = Records(self._stores[number])
+                if donor := self._opened[number]:
+                    return row, [donor.checked_image(row, size) for size in range(len(donor.format.sizes))]
+        return None

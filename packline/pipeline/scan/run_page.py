@@ -1,0 +1,85 @@
+"""A run's `report.html`. What it shows of a store is kept until the store changes, so a rerun reads nothing."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from markupsafe import Markup
+
+from packline.core.errors import DataError, TransientError
+from packline.core.own_files import PAGE
+from packline.dataset.digests import hash_json
+from packline.dataset.duplicates.groups import Duplicates
+from packline.dataset.stores import IndexedStore
+from packline.pipeline.deduplicate import hash_indexes
+from packline.pipeline.run import Run
+from packline.pipeline.stage_results import Built
+from packline.report import state
+from packline.report.html import Summary, render_page
+from packline.report.model import Report
+from packline.report.rejects import count_reasons
+from packline.report.summaries import Sources, summarize_duplicates, summarize_store
+from packline.report.tiles import MOST_SHEETS, count_thumbnails
+
+# Raise it when a summary gains something, so that those on disk are made again.
+_LOOK = 2
+
+
+class PageWriter:
+    def __init__(self, run: Run, built: Built) -> None:
+        self._run = run
+        self._tiles = count_thumbnails(min(len(built.plan.names), MOST_SHEETS))
+        self._sources = {
+            one.name: Sources(one.recipe, one.listing)
+            for one in (*built.plan.planned, *built.stores.values())
+        }
+        self._warnings: list[str] = []
+
+    def write(self, report: Report, stores: Sequence[IndexedStore], duplicates: Duplicates | None) -> None:
+        """The stores are those of the report's splits, in order, where it has any."""
+        shown = list(zip(report["splits"], stores, strict=False))[:MOST_SHEETS]
+        summaries = {title: summary for title, store in shown if (summary := self.summary_of(store))}
+        copies = self._copies(duplicates) if duplicates else None
+        report["warnings"] += dict.fromkeys(self._warnings)
+        reasons = count_reasons(store.open_index() for store in stores if store.has_whole_index())
+        earlier = None if report["splits"] else self._earlier_state()
+        page = render_page(report, summaries, copies, reasons, self._run.progress.seconds_by_stage(), earlier)
+        self._run.destination.write_file(PAGE, page)
+
+    def _earlier_state(self) -> Markup:
+        """A run that stops has changed no store."""
+        if not (published := self._run.published().values()):
+            return state.unpublished()
+        with suppress(FileNotFoundError):
+            if known := state.state_in((self._run.output.home / PAGE).read_bytes()):
+                return known
+        if all(map(self._run.scans.has_every_key, published)):
+            return state.whole(verified=False)
+        return state.not_whole("Some keys are missing.")
+
+    def summary_of(self, store: IndexedStore) -> Summary | None:
+        name = f"store{hash_json(store.name)[:8]}-{hash_json([hash_indexes([store]), self._tiles, _LOOK])}"
+        sources = self._sources.get(store.name)
+        return self._kept_or_made(
+            name, lambda: self._run.workers.run(summarize_store, store, sources, self._tiles)
+        )
+
+    def _copies(self, found: Duplicates) -> Summary | None:
+        stores = {name: (store, self._sources.get(name)) for name, store in self._run.published().items()}
+        name = f"copies-{found.path.stem.partition('-')[2]}"
+        return self._kept_or_made(name, lambda: self._run.workers.run(summarize_duplicates, found, stores))
+
+    def _kept_or_made(self, name: str, make: Callable[[], Summary]) -> Summary | None:
+        path = self._run.output.kept(f"{name}.json")
+        with suppress(OSError, ValueError):
+            digest, summary = json.loads(path.read_bytes())
+            if digest == hash_json([name, summary]):
+                return dict(summary)
+        try:
+            summary = make()
+        except (DataError, TransientError) as error:  # the stores matter more than their pictures
+            self._warnings.append(f"{PAGE} lacks some pictures: {error}")
+            return None
+        if not summary.get("failed"):
+            path.write_text(json.dumps([hash_json([name, summary]), summary]))
+        return summary

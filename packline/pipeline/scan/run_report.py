@@ -1,0 +1,111 @@
+"""A run's `report.json`, also where it stops."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from packline.core.errors import DataError
+from packline.core.findings import Finding
+from packline.core.messages import format_count
+from packline.core.own_files import REPORT
+from packline.dataset.duplicates.groups import Duplicates
+from packline.dataset.index import DROPPED, EXCLUDED
+from packline.dataset.stores import IndexedStore
+from packline.pipeline.run import Run
+from packline.pipeline.scan.run_page import PageWriter
+from packline.pipeline.stage_results import Built
+from packline.report.duplicates import leak_warnings, list_duplicates
+from packline.report.findings import count_finding, finding_warnings
+from packline.report.model import Report, add_verdict, make_failure, read_total, truncate_list
+from packline.report.rejects import list_rejects
+
+
+def report_too_many_rejects(run: Run, built: Built) -> DataError:
+    count, advice = format_count(built.rejects, "item"), built.plan.reject_limit.advice
+    return report_stop(
+        run, built, f"Rejected {count}, {advice}. Nothing was published; finished work is kept."
+    )
+
+
+def report_stop(run: Run, built: Built, reason: str) -> DataError:
+    """The error for a run that publishes nothing, with its report so far."""
+    everything = run.published() | {name: store.target for name, store in built.stores.items()}
+    stores = [store for name, store in everything.items() if name in built.plan.names]
+    report = build_run_report(run, built, stores, {"splits": {}, "problems": [reason], "warnings": []})
+    looked_at = sum(report[key] for key in ("processed", "reused", "dropped", "excluded", "rejected_total"))
+    if report["found"] > looked_at:
+        report["unread"] = report["found"] - looked_at
+        report["error"] += f" It stopped with {format_count(report['unread'], 'item')} never looked at."
+    if report["rejected"]:
+        first = report["rejected"][0]
+        report["error"] += f" The first reject is {first['source']} ({first['reason']})."
+    PageWriter(run, built).write(report, stores, None)
+    save_report(run, report)
+    return make_failure(report)
+
+
+def _listed(run: Run, name: str, list_in: Callable[[Path], Report]) -> Report:
+    file = run.output.home / f"report.{name}.jsonl"
+    file.unlink(missing_ok=True)
+    listed = list_in(file)
+    if run.destination.is_remote and f"{name}_file" in listed:
+        run.destination.write_file(file.name, file.read_bytes())
+        listed[f"{name}_file"] = run.destination.reworded(str(file))
+    return listed
+
+
+def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
+    report |= _listed(run, "duplicates", partial(list_duplicates, found))
+    report["warnings"] += leak_warnings(found)
+
+
+def build_run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: Report) -> Report:
+    plan, indexes = (
+        built.plan,
+        {store.name: store.open_index() for store in stores if store.has_whole_index()},
+    )
+    flags = {name: index.count_flags() for name, index in indexes.items()}
+
+    all_flags = sum(flags.values(), Counter[int]())
+
+    packed = all_flags.total()
+    processed = sum(min(built.decoded[name], counts.total()) for name, counts in flags.items())
+    dropped, excluded = (
+        sum(index.count_left_out(why) for index in indexes.values()) for why in (DROPPED, EXCLUDED)
+    )
+    rejected = _listed(run, "rejected", partial(truncate_list, "rejected", list_rejects(indexes.values())))
+    rejected["rejected_total"] = rejects = read_total(rejected, "rejected")
+    warnings = [*plan.warnings, *finding_warnings(list(indexes.values()), all_flags), *checked["warnings"]]
+    if rejects and checked["splits"] and plan.reject_limit.warning:
+        warnings.append(plan.reject_limit.warning)
+    report = {
+        "ok": True,
+        "output": run.destination.name,
+        "format": stores[0].format if stores else None,
+        "found": packed + dropped + excluded + rejects,
+        "ignored": 0,
+        **plan.facts,
+        "processed": processed,
+        "reused": packed - processed,
+        "dropped": dropped,
+        "excluded": excluded,
+        "excluded_by": dict(
+            sum((one.count_excluded() for one in indexes.values() if excluded), Counter[str]())
+        ),
+        "enlarged": count_finding(Finding.ENLARGED, all_flags),
+        "padded": count_finding(Finding.PADDED, all_flags),
+        "blended": count_finding(Finding.BLENDED, all_flags),
+        "splits": checked["splits"],
+        **rejected,
+        "problems": list(map(run.destination.reworded, [*plan.problems, *checked["problems"]])),
+        "warnings": list(map(run.destination.reworded, warnings)),
+        "seconds": run.progress.seconds(),
+    }
+    return add_verdict(report)
+
+
+def save_report(run: Run, report: Report) -> None:
+    report["seconds"] = run.progress.seconds()
+    run.destination.write_file(REPORT, json.dumps(report, indent=2).encode() + b"\n")

@@ -1,0 +1,1 @@
+"""The serialize stage: write the resized items into a staged store."""

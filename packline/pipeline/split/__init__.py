@@ -1,0 +1,1 @@
+"""The split stage: choose each store's items, and decide which stores to build."""

@@ -1,0 +1,116 @@
+"""Put each listed item in a split."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+import xxhash
+
+from packline.core.errors import DataError, UsageError
+from packline.core.messages import did_you_mean
+from packline.core.recipe.model import Recipe, ResolvedRecipe
+from packline.dataset.digests import is_shuffled
+from packline.formats import load_writer
+from packline.pipeline.resize.filters import check_filter
+from packline.pipeline.split.rules import SplitKey, build_split_rule, list_splits
+from packline.pipeline.split.store_plans import store_name
+from packline.sources.listing import Listing, insert_chosen
+
+
+def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, int], list[str]]:
+    """Choose the items. Returns how many each split got, and the warnings so far."""
+    source, capabilities = recipe.source.path, load_writer(recipe.output.format).capabilities
+    if not listing.facts.own_splits:
+        why = "".join(f" {notice}" for notice in listing.facts.notices[:1])
+        raise UsageError(
+            f"There are no images in {source}: check the path, and that its disk is mounted.{why}"
+        )
+    if listing.facts.array_layout is not None and (
+        not capabilities.holds_arrays or recipe.resize.size or recipe.augment or recipe.steps
+    ):
+        raise UsageError(f"{source} holds arrays and no images: pack it with --format tfrecord and no size.")
+    named: list[str] = []
+
+    def store_of(split: str) -> str:
+        named.append(split)
+        if recipe.output.single and len(named) > 1:
+            raise UsageError(f"{recipe.output.path} can hold one split: choose it with --splits.")
+        return store_name(recipe, split)
+
+    check_filter(recipe.filter, listing.facts)
+    warnings = list(listing.facts.notices)
+    counts = choose(listing, recipe, store_of, warnings)
+    if not any(counts.values()):
+        raise UsageError(f"The split leaves no item of {source} to pack: ask for more.")
+    return counts, warnings
+
+
+def choose(
+    listing: Listing, recipe: Recipe, store_of: Callable[[str], str], warnings: list[str]
+) -> dict[str, int]:
+    """Fill the listing's `chosen` table, and return how many items each split got."""
+    settings, by_name = recipe.split, recipe.output.index == "filename"
+    with listing.connect() as db:
+        rule = build_split_rule(settings, db, listing.facts, warnings)
+        splits = list_splits(settings, listing.facts.own_splits)
+        for name in settings.only:
+            if name not in splits:
+                raise UsageError(did_you_mean("split", name, splits))
+        counts = {split: 0 for split in splits if split in (settings.only or splits)}
+        stores = {split: store_of(split) for split in counts}
+        copies = {split: range(recipe.copies_in(split)) for split in counts}
+
+        def chosen(items: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
+            seen, limit = dict.fromkeys(listing.facts.own_splits, 0), settings.limit
+            for item, own_split, item_id, pin in items:
+                split = rule(
+                    own_split, seen[own_split], SplitKey(*json.loads(pin)).id if pin else item_id, item
+                )
+                seen[own_split] += 1
+                if split in counts and (count := counts[split]) != limit:
+                    if by_name:
+                        _check_number(item_id, count)
+                    for copy in (own := copies[split]):
+                        yield stores[split], count * len(own) + copy, copy, item
+                    counts[split] = count + 1
+
+        db.create_function("number_in", 1, _number_in, deterministic=True)
+        db.execute("DELETE FROM places")
+        order = "number_in(id), rowid" if by_name else "rowid"
+        insert_chosen(db, chosen(db.execute(f"SELECT rowid, split, id, pin FROM items ORDER BY {order}")))
+        for split in counts:
+            if is_shuffled(recipe, split):
+                _shuffle(db, stores[split], settings.seed)
+    return counts
+
+
+def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:
+    """By a hash of the id, so that items keep their order as others come and go. Copies stay together."""
+    # Not the split's own hash, which is low for all of valid.
+    db.create_function(
+        "drawn", 1, lambda id: xxhash.xxh3_64_digest(f"order {seed} {id}".encode()), deterministic=True
+    )
+    db.execute(
+        """CREATE TEMP TABLE shuffled AS SELECT row_number() OVER (ORDER BY drawn(id), rank) - 1 AS rank, copy, item
+        FROM places CROSS JOIN items ON items.rowid = item WHERE store = ?""",
+        (store,),
+    )
+    db.execute("REPLACE INTO places SELECT ?, rank, copy, item, NULL FROM shuffled", (store,))
+    db.execute("DROP TABLE shuffled")
+
+
+def _number_in(item_id: str) -> int:
+    stem = PurePosixPath(str(json.loads(item_id))).stem
+    return int(stem) if stem.isdecimal() and len(stem) < 18 else -1
+
+
+def _check_number(item_id: str, rank: int) -> None:
+    name, number = json.loads(item_id), _number_in(item_id)
+    if number < 0:
+        raise UsageError(f"output.index is filename, and {name} is not named by a number: rename it.")
+    if number > rank:
+        raise DataError(f"output.index is filename, and there is a gap: no file has the number {rank}.")
+    if number < rank:
+        raise DataError(f"output.index is filename, and {name} is the second file with the number {number}.")

@@ -1,0 +1,105 @@
+"""Give the listed classes the labels that they have in the rest of the output, or in `source.classes`."""
+
+import functools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+from packline.core.errors import UsageError
+from packline.core.items import Id
+from packline.core.messages import escape_unprintable
+from packline.core.recipe.model import ResolvedRecipe
+from packline.core.schema import FieldType, Schema, sort_by_label
+from packline.dataset.classes import Classes, find_class_conflicts, read_classes
+from packline.dataset.stores import IndexedStore
+from packline.formats import load_writer
+from packline.sources.listing import Listing
+
+
+def number_classes(listing: Listing, recipe: ResolvedRecipe, standing: Mapping[str, Classes]) -> list[str]:
+    """`standing` has the classes of the stores that the run leaves alone. Returns warnings."""
+    facts, schema, fixed = listing.facts, Schema(listing.facts.types), recipe.source.classes
+    first = load_writer(recipe.output.format).capabilities.first_label
+    if not schema.has_classes:
+        if fixed and facts.own_splits and FieldType.LABEL_MAP not in schema.parts.values():
+            raise UsageError(
+                "The source names no classes, so source.classes has none to number: leave it out."
+            )
+        facts.classes = [dict(enumerate(fixed or ()))]
+        return []
+    own = [sort_by_label(group) for group in facts.classes]
+    classes: dict[Id, str] = dict(enumerate(fixed)) if fixed else _joined([*standing.values(), *own])
+    if first is not None:
+        classes = dict(enumerate(dict.fromkeys(name for _, name in sort_by_label(classes)), first))
+    for clash in (
+        find_class_conflicts({"this pack": classes.items(), **standing}) if fixed or first is not None else ()
+    ):
+        raise UsageError(f"The splits would disagree ({escape_unprintable(clash)}): pack all of them.")
+    changed = [name for group in own for label, name in group if classes.get(label) != name]
+    if changed:
+        _relabel(listing, schema, classes, changed)
+    facts.classes = [classes]
+    if fixed or first is not None or not changed or recipe.source.more_paths:
+        return []
+    return [
+        f"The splits number their classes differently, so {changed[0]} gets the label "
+        f"{_labels(classes)[changed[0]]}, which holds in all of them. Set source.classes to fix the labels."
+    ]
+
+
+def _labels(classes: Mapping[Id, str]) -> dict[str, Id]:
+    return {name: label for label, name in reversed([*classes.items()])}
+
+
+def _joined(lists: Iterable[Classes]) -> dict[Id, str]:
+    """Earlier lists keep their labels. Of a list that disagrees with them, the new names get the next ones."""
+    joined: dict[Id, str] = {}
+    for classes in lists:
+        if not any(find_class_conflicts({"earlier": joined.items(), "this": classes})):
+            joined.update((label, name) for label, name in classes)
+            continue
+        known = set(joined.values())
+        new = dict.fromkeys(name for _, name in classes if name not in known)
+        joined |= enumerate(new, 1 + max((label for label in joined if isinstance(label, int)), default=-1))
+    return joined
+
+
+def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], changed: Sequence[str]) -> None:
+    labels, names = _labels(classes), set(changed)
+    lacking: list[str] = []
+
+    def label_for(label: Id, name: str) -> Id:
+        if name not in names or classes.get(label) == name:
+            return label
+        if name not in labels and not lacking:
+            lacking.append(name)
+        return labels.get(name, label)
+
+    @functools.lru_cache(maxsize=1)  # the items of a class often share their fields
+    def relabelled(fields: str) -> str:
+        return json.dumps(schema.relabelled(json.loads(fields), label_for))
+
+    with listing.connect() as db:
+        db.create_function("relabelled", 1, relabelled)
+        db.execute("UPDATE items SET fields = relabelled(fields) WHERE reason IS NULL")
+    if lacking:
+        raise UsageError(
+            f"The source has the class '{escape_unprintable(lacking[0])}', "
+            "and source.classes does not: add it at the end."
+        )
+
+
+def warn_of_renumbering(listing: Listing, replaced: Iterable[IndexedStore]) -> list[str]:
+    """A warning, if a class of one of these stores gets another label."""
+    now = {label: name for group in listing.facts.classes for label, name in group.items()}
+    labels = _labels(now)
+    for store in replaced if now else ():
+        moved = [
+            (label, name) for label, name in read_classes(store) if name in labels and now.get(label) != name
+        ]
+        if moved:
+            label, name = moved[0]
+            return [
+                f"The classes are numbered anew: {name} was {label} and is now {labels[name]}. A model that was "
+                "trained on the old labels needs them: list the classes in their old order in source.classes."
+            ]
+    return []

@@ -1,0 +1,70 @@
+"""Give planned stores their staging folders and donors, going on with what earlier runs left."""
+
+from collections.abc import Sequence
+
+from packline.core.errors import DataError
+from packline.dataset.index import Index
+from packline.dataset.manifest import FORMAT_VERSION
+from packline.dataset.output_folder import OutputFolder
+from packline.dataset.stores import IndexedStore
+from packline.pipeline.rejects import list_retryable_rejects
+from packline.pipeline.run import Run
+from packline.pipeline.split import guards
+from packline.pipeline.staging import PlannedStore, StagedStore, StagingInfo, list_unfinished
+
+
+def stage_stores(run: Run, planned: Sequence[PlannedStore]) -> list[StagedStore]:
+    stores, earlier = run.published(), list(list_unfinished(run.output))
+    resumed: dict[str, StagingInfo] = {}
+    for one in planned:
+        if same := next((info for info in earlier if _can_resume(run.output, one, info)), None):
+            earlier.remove(same)
+            resumed[one.name] = same
+    rebuilt = [(stores[one.name], one) for one in planned if one.name in stores and one.name not in resumed]
+    alike = [(old, new) for old, new in rebuilt if old.entry.pixels == new.entry.pixels]
+    guards.check_room(run.output, sum(guards.room_to_rebuild(old, new.items) for old, new in alike))
+
+    wanted = {one.entry.pixels for one in planned}
+    donors = [
+        run.destination.fetched(one)
+        for one in stores.values()
+        if one.entry.pixels in wanted and one.has_whole_index()
+    ]
+    for info in earlier:
+        if info.entry.pixels in wanted:
+            run.destination.gather_shards(info.entry.token)
+            donors.append(info.store_in(run.output))
+    return [_staged(run, one, donors, resumed.get(one.name)) for one in planned]
+
+
+def _staged(
+    run: Run, planned: PlannedStore, donors: Sequence[IndexedStore], resumed: StagingInfo | None
+) -> StagedStore:
+    fitting = [donor for donor in donors if donor.entry.pixels == planned.entry.pixels]
+    store = StagedStore(
+        **vars(planned),
+        output=run.output,
+        workers=resumed.workers if resumed else run.width,
+        # Those of its own name are the likeliest to have an item.
+        donors=sorted(fitting, key=lambda donor: donor.name != planned.name),
+    )
+    return store.with_entry(token=resumed.entry.token) if resumed else store.begun()
+
+
+def _can_resume(output: OutputFolder, planned: PlannedStore, info: StagingInfo) -> bool:
+    """One of an earlier format version can only be a donor."""
+    before = info.name, info.entry.version, info.entry.inputs, info.entry.listing, info.remake
+    if before != (
+        planned.name,
+        FORMAT_VERSION,
+        planned.entry.inputs,
+        planned.entry.listing,
+        list(planned.remake),
+    ):
+        return False
+    index = info.store_in(output).index
+    try:
+        # A reject that now passes would move every later record.
+        return not index.exists() or not index.stat().st_size or not list_retryable_rejects(Index(index))
+    except DataError:
+        return False

@@ -1,0 +1,179 @@
+"""The ways to take `valid` and `test` out of `train`: by counts, by a hash, by groups, and evenly by label."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import xxhash
+
+from packline.core.errors import UsageError
+from packline.core.messages import format_count
+from packline.core.recipe.model import SplitSettings
+from packline.core.schema import FieldType
+from packline.sources.listing import SourceMetadata
+
+# Gives an item's split, or None, from its own split, its place in that, the id that it goes by, and its row.
+SplitRule = Callable[[str, int, str, int], str | None]
+
+_HASHES = 2**64
+
+
+class SplitKey(NamedTuple):
+    """What a file that has moved was first split by."""
+
+    id: str
+    # The field of `split.stratify`, if there was one.
+    stratum: dict[str, Any]
+
+
+def list_splits(settings: SplitSettings, own: Mapping[str, int]) -> list[str]:
+    """The source's own splits and those taken out of train, less any that are asked to have no items."""
+    sizes = {"train": settings.train, "valid": settings.valid, "test": settings.test}
+    taken = [name for name in ("valid", "test") if sizes[name] and name not in own]
+    return [name for name in (*own, *taken) if sizes.get(name) != 0]
+
+
+def build_split_rule(
+    settings: SplitSettings, db: sqlite3.Connection, facts: SourceMetadata, notices: list[str]
+) -> SplitRule:
+    own = facts.own_splits
+    asked = {
+        name: size for name, size in (("valid", settings.valid), ("test", settings.test)) if size is not None
+    }
+    taken = {name: size for name, size in asked.items() if size and name not in own}
+    caps = {name: size for name, size in asked.items() if name not in taken and isinstance(size, int)}
+    for name in asked:
+        if name not in taken and name not in caps:
+            notices.append(
+                f"The source has a {name} split of its own, which is kept: the fraction is not used."
+            )
+    if taken:
+        _check_enough(1, own.get("train", 0), " and ".join(taken))
+    elif settings.train is not None:
+        caps["train"] = settings.train
+    for name, cap in caps.items():
+        _check_enough(cap, own.get(name, 0), name)
+    room = own | caps
+
+    if not taken:
+        return lambda split, place, item_id, row: split if place < room[split] else None
+    if any(isinstance(size, float) for size in taken.values()):
+        divide = _by_shares(
+            settings, db, stratum_field(settings, facts), taken.get("valid", 0), taken.get("test", 0)
+        )
+    else:
+        valid, test = int(taken.get("valid", 0)), int(taken.get("test", 0))
+        least = 1 if settings.train is None else settings.train
+        _check_enough(least + valid + test, own["train"], " and ".join(["train", *taken]))
+        train = own["train"] - valid - test if settings.train is None else settings.train
+        divide = _by_counts(train, valid, test)
+
+    def rule(split: str, place: int, item_id: str, row: int) -> str | None:
+        if split == "train":
+            return divide(place, item_id, row)
+        return split if place < room[split] else None
+
+    return rule
+
+
+_Divide = Callable[[int, str, int], str | None]
+
+
+def _by_counts(train: int, valid: int, test: int) -> _Divide:
+    def divide(place: int, item_id: str, row: int) -> str | None:
+        if place < train + valid:
+            return "train" if place < train else "valid"
+        return "test" if place < train + valid + test else None
+
+    return divide
+
+
+def _by_shares(
+    settings: SplitSettings, db: sqlite3.Connection, stratum: str | None, valid: float, test: float
+) -> _Divide:
+    seed = settings.seed % _HASHES
+
+    def hashed(text: str) -> int:
+        return xxhash.xxh3_64_intdigest(text.encode(), seed)
+
+    # The two shares lie at opposite ends, so that changing one moves nothing into or out of the other.
+    def side(number: int) -> str:
+        return (
+            "valid" if number < valid * _HASHES else "test" if _HASHES - number <= test * _HASHES else "train"
+        )
+
+    if not (settings.group or settings.stratify):
+        return lambda place, item_id, row: side(hashed(item_id))
+
+    # A unit is what has to stay together: a group, or else one item.
+    db.execute("CREATE TEMP TABLE units (item INTEGER PRIMARY KEY, unit BLOB, stratum TEXT)")
+    items = db.execute("SELECT rowid, id, fields, reason, pin FROM items WHERE split = 'train'")
+    units = ((row, *_unit_and_stratum(settings.group, stratum, *item)) for row, *item in items)
+    db.executemany(
+        "INSERT INTO units VALUES (?, ?, ?)", ((row, hashed(unit).to_bytes(8), of) for row, unit, of in units)
+    )
+    if not settings.stratify:
+        unit_of = "SELECT unit FROM units WHERE item = ?"
+        return lambda place, item_id, row: side(int.from_bytes(db.execute(unit_of, (row,)).fetchone()[0]))
+
+    db.execute("CREATE TEMP TABLE ranks (unit BLOB PRIMARY KEY, place INTEGER, among INTEGER) WITHOUT ROWID")
+    db.execute(
+        """INSERT INTO ranks SELECT unit, row_number() OVER (PARTITION BY stratum ORDER BY unit) - 1,
+        count(*) OVER (PARTITION BY stratum) FROM (SELECT unit, min(stratum) AS stratum FROM units GROUP BY unit)"""
+    )
+
+    def divide(place: int, item_id: str, row: int) -> str:
+        sql = "SELECT place, among FROM units JOIN ranks USING (unit) WHERE item = ?"
+        place, among = db.execute(sql, (row,)).fetchone()
+        # Each label keeps one for train, however few it has.
+        held = min(int(valid * among + 0.5), among - 1)
+        if place < held:
+            return "valid"
+        return "test" if among - place <= min(int(test * among + 0.5), among - held - 1) else "train"
+
+    return divide
+
+
+def stratum_field(settings: SplitSettings, facts: SourceMetadata) -> str | None:
+    """A class's name gives the same strata as its label, and stays the same when classes are numbered anew."""
+    by_class = (
+        settings.stratify == "label" and not settings.group and facts.types.get("class") is FieldType.CLASS
+    )
+    return "class" if by_class else settings.stratify
+
+
+def read_split_fields(item_id: str, fields: str) -> dict[str, Any]:
+    """What `split.group` and `split.stratify` can name."""
+    values: dict[str, Any] = json.loads(fields)
+    path = values.get("file_name", json.loads(item_id))
+    if isinstance(path, str) and "/" in path:
+        values.setdefault("folder", path.rpartition("/")[0])
+    return values
+
+
+def _unit_and_stratum(
+    group: str | None, stratum: str | None, item_id: str, fields: str, reason: str | None, pin: str | None
+) -> tuple[str, str]:
+    first = SplitKey(*json.loads(pin)) if pin else SplitKey(item_id, {})
+    values, name = read_split_fields(item_id, fields) | first.stratum, json.loads(item_id)
+
+    def value_of(key: str, field: str) -> str:
+        if values.get(field) not in (None, ""):
+            return json.dumps(values[field], sort_keys=True)
+        if reason:  # it is rejected wherever it goes
+            return item_id if key == "group" else ""
+        has = ", ".join(values) or "no fields"
+        raise UsageError(
+            f"split.{key} goes by {field}, and {name} has none (it has {has}): name another field."
+        )
+
+    return value_of("group", group) if group else first.id, value_of("stratify", stratum) if stratum else ""
+
+
+def _check_enough(wanted: int, present: int, purpose: str) -> None:
+    if wanted > present:
+        raise UsageError(
+            f"It takes {format_count(wanted, 'item')} for {purpose}, "
+            f"and the source has only {present:,}: ask for fewer."
+        )

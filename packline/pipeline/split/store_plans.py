@@ -1,0 +1,218 @@
+"""Work out one store's entry from the items that were chosen for it."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import xxhash
+
+from packline.core.errors import UsageError
+from packline.core.recipe.model import Recipe, ResolvedRecipe
+from packline.core.schema import FRAME, Fields, FieldType, Schema, infer_types, sort_by_label
+from packline.dataset.digests import dump_for_manifest, hash_json, pixel_digest, selection_settings
+from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
+from packline.dataset.stores import IndexedStore
+from packline.formats import load_writer
+from packline.formats.base import FormatCapabilities
+from packline.formats.sharded import ShardWriter
+from packline.pipeline.resize.reuse import is_same_file
+from packline.pipeline.staging import PlannedStore
+from packline.sources.listing import Listing, SourceMetadata
+from packline.storage.trees.base import suffix_of
+
+_SINGLE = "store"
+_ORDER_SAMPLE = 10_000
+_ROWS_A_PIECE, _BYTES_A_PIECE = 500, 8 << 20
+
+
+class _Contents:
+    def __init__(
+        self,
+        listing: Listing,
+        name: str,
+        schema: Schema,
+        recipe: Recipe,
+        split: str,
+        warn: Callable[[str], None],
+    ) -> None:
+        self.schema = schema
+        self.classes = sort_by_label(
+            {label: one for group in listing.facts.classes for label, one in group.items()}
+        )
+        self._recipe, self._added = recipe, added_fields(recipe, split)
+        self._listing, self._name, self._warn = listing, name, warn
+        self.array_layout = listing.facts.array_layout
+
+    def _column(self, column: str) -> Iterator[Any]:
+        sql = f"SELECT {column} FROM chosen WHERE store = ? AND reason IS NULL ORDER BY rank"
+        return (json.loads(value) for (value,) in self._listing.query(sql, self._name))
+
+    def ids(self) -> Iterator[Any]:
+        return self._column("id")
+
+    def fields(self) -> Iterator[dict[str, Any]]:
+        for fields in self._column("fields"):
+            fields.pop(FRAME, None)
+            yield fields | self._added
+
+    def whole_source(self) -> Iterator[dict[str, Any]]:
+        added = added_fields(self._recipe, "train")
+        yield {"id": None}
+        for item_id, text in self._listing.query("SELECT id, fields FROM items WHERE reason IS NULL"):
+            (fields := json.loads(text)).pop(FRAME, None)
+            yield {"id": json.loads(item_id), **fields, **added}
+
+    def has_steps(self) -> bool:
+        return bool(self._recipe.steps)
+
+    def source_suffixes(self) -> set[str]:
+        """Of the images, as far as their locations are file names."""
+        places = (one["image"] if isinstance(one, dict) else one for one in self._column("location"))
+        names = (one[-1] if isinstance(one, list) else one for one in places)
+        return {suffix_of(name) for name in names if isinstance(name, str)}
+
+    def has_all_parts(self) -> bool:
+        """As far as the items' locations tell. That of an item with parts names each."""
+        parts = self.schema.parts.keys()
+        return not parts or all(
+            isinstance(one, list) or (isinstance(one, dict) and parts <= one.keys())
+            for one in self._column("location")
+        )
+
+    def source_has_captions(self) -> bool:
+        return self._listing.facts.has_captions
+
+    def warn(self, message: str) -> None:
+        self._warn(message)
+
+
+def store_name(recipe: Recipe, split: str) -> str:
+    return _SINGLE if recipe.output.single else load_writer(recipe.output.format).store_name(split)
+
+
+def added_fields(recipe: Recipe, split: str) -> dict[str, Any]:
+    """Those that packing gives each record, with values of their types."""
+    shapes = {"bucket": [0, 0], "original_size": [0, 0]} if recipe.resize.mode == "buckets" else {}
+    return shapes | ({"copy": 0} if recipe.augment_in(split) else {})
+
+
+def build_schema(facts: SourceMetadata, added: Fields | None = None) -> Schema:
+    arrays = facts.array_layout
+    own = {"image": FieldType.PHOTO} if arrays is None else dict.fromkeys(arrays, FieldType.ARRAY)
+    infer_types(more := dict[str, FieldType](), added or {})
+    return Schema(own | facts.types | more, facts.skeletons)
+
+
+def plan_store(
+    recipe: ResolvedRecipe, listing: Listing, split: str, items: int, warn: Callable[[str], None]
+) -> PlannedStore:
+    name, writer = store_name(recipe, split), load_writer(recipe.output.format)
+    if not items:
+        warn(f"No item falls in {split}, so that store is empty.")
+    schema = _held_by(
+        writer.capabilities,
+        build_schema(listing.facts, added_fields(recipe, split)),
+        recipe.output.format,
+        warn,
+    )
+    contents = _Contents(listing, name, schema, recipe, split, warn)
+    options = writer.choose_options(recipe, split, contents) | (
+        {"parts": schema.parts} if schema.parts else {}
+    )
+    if issubclass(writer, ShardWriter) and split == "train" and _is_sorted_by_class(listing, name, items):
+        warn(
+            "The shards of train are sorted by class, so a streaming reader sees one class at a time: use --shuffle."
+        )
+    entry = StoreEntry(
+        version=FORMAT_VERSION,
+        split=split,
+        format=recipe.output.format,
+        records=0,
+        options=json.loads(json.dumps(options)),
+        recipe=dump_for_manifest(recipe),
+        schema=schema.as_json(),
+        classes=contents.classes,
+        skeletons=schema.skeletons,
+        token="",
+        index_checksum="",
+        pixels=pixel_digest(recipe, split, schema.parts),
+        inputs="",
+    )
+    planned = PlannedStore(
+        name=name, entry=entry, recipe=recipe, listing=listing, items=items * recipe.copies_in(split)
+    )
+    return add_digests(planned)
+
+
+def _is_sorted_by_class(listing: Listing, store: str, items: int) -> bool:
+    """Going by a sample, in which each class is one run."""
+    if "label" not in listing.facts.types:
+        return False
+    sql = "SELECT fields FROM chosen WHERE store = ? AND rank % ? = 0 AND reason IS NULL ORDER BY rank"
+    labels = [
+        str(json.loads(one).get("label")) for (one,) in listing.query(sql, store, 1 + items // _ORDER_SAMPLE)
+    ]
+    runs = [label for label, _ in itertools.groupby(labels)]
+    return 1 < len(runs) == len(set(runs)) <= len(labels) // 4
+
+
+def _held_by(
+    capabilities: FormatCapabilities, schema: Schema, name: str, warn: Callable[[str], None]
+) -> Schema:
+    """The schema without the parts that the format loses."""
+    if capabilities.needs_boxes and not schema.boxes:
+        raise UsageError(f"{name} holds boxes, and the source gives none: choose another format.")
+    own = {"image", "copy", *schema.parts}
+    lost = [field for field in schema.types if field not in {*own, *(capabilities.only_fields or ())}]
+    if lost and capabilities.only_fields is not None:
+        warn(
+            f"{name} has no place for {', '.join(lost[:10])}, so its own readers get none: "
+            "they stay in the index, for packline.open."
+        )
+    if capabilities.holds_parts or not schema.parts:
+        return schema
+    warn(f"{name} holds one picture a record, so {', '.join(schema.parts)} is left out: lmdb keeps it.")
+    return Schema(
+        {key: kind for key, kind in schema.types.items() if key not in schema.parts}, schema.skeletons
+    )
+
+
+def add_digests(store: PlannedStore) -> PlannedStore:
+    items, stamps = xxhash.xxh3_128(), xxhash.xxh3_128()
+    # Read in pieces, since a row at a time takes twice as long.
+    sql = """SELECT group_concat(id || char(31) || fingerprint || char(31) || fields || char(10), ''),
+        group_concat(stamp || char(10), '')
+        FROM (SELECT * FROM chosen WHERE store = ? AND rank >= ?2 AND rank < ?2 + ?3 ORDER BY rank)"""
+    rows = min(_ROWS_A_PIECE, 1 + _BYTES_A_PIECE // (1 + store.listing.facts.longest_fields))
+    with store.listing.connect() as db:
+        for start in range(0, store.items, rows):
+            for digest, piece in zip(
+                (items, stamps), db.execute(sql, (store.name, start, rows)).fetchone(), strict=True
+            ):
+                digest.update(piece.encode())
+    inputs = _inputs_digest(store, items)
+    return store.with_entry(inputs=inputs, listing=hash_json([inputs, stamps.hexdigest()]))
+
+
+def _inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
+    """Changes whenever anything changes that could change the store. `items` has been fed a line for each."""
+    entry = store.entry
+    for text in store.listing.query(
+        "SELECT * FROM texts WHERE split IN (?, 'train') ORDER BY rowid", entry.split
+    ):
+        items.update("\0".join(text).encode() + b"\n")
+    limits = selection_settings(store.recipe, entry.skeletons)
+    return hash_json([items.hexdigest(), entry.format, entry.options, entry.pixels, *limits])
+
+
+def has_same_content(store: IndexedStore, planned: PlannedStore) -> bool:
+    """Whether the store was made with these settings from these very files, whatever their times are now."""
+    if not store.has_whole_index() or (index := store.open_index()).count_rows() != planned.items:
+        return False
+    items = xxhash.xxh3_128()
+    for row, item in zip(index.rows(), planned.listing.chosen(planned.name), strict=True):
+        if not is_same_file(row, item):
+            return False
+        items.update(f"{item.id}\x1f{row.fingerprint}\x1f{item.fields}\n".encode())
+    return _inputs_digest(planned, items) == store.entry.inputs
