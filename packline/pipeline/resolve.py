@@ -26,6 +26,7 @@ from packline.core.steps import StepCode, find_step
 from packline.core.text import open_text
 from packline.formats import load_writer
 from packline.formats.base import FormatCapabilities
+from packline.pipeline.saved_settings import apply_saved_settings
 from packline.sources import MERGED, WITH_OBJECTS, WITH_PARTS, kind_at, source_class
 from packline.storage import location
 from packline.storage.paths import full_path, real_path
@@ -34,6 +35,14 @@ from packline.storage.urls import is_url
 _LOSSY = ("jpeg", "webp")
 _WEBP_QUALITY = 90
 _LARGEST_CLASS_FILE = 16 << 20
+
+
+def resolve_pack(recipe: Recipe, overwrite: bool) -> ResolvedRecipe:
+    """Resolve a recipe for the output that it names, whose saved settings hold until it is overwritten."""
+    if recipe.source.path and not overwrite:
+        paths = [full_path(one) for one in (recipe.source.path, *recipe.source.more_paths)]
+        recipe = apply_saved_settings(recipe, paths, _output_path(recipe.output, Path(paths[0])))
+    return resolve(recipe)
 
 
 def resolve(recipe: Recipe) -> ResolvedRecipe:

@@ -39,6 +39,10 @@ class Key(NamedTuple):
         section = getattr(recipe, self.section)
         return self.default if section is None else getattr(section, self.name)
 
+    def is_given(self, recipe: Section) -> bool:
+        section = getattr(recipe, self.section)
+        return section is not None and self.name in section.model_fields_set
+
 
 def list_keys(model: type[Section], effect: Affects) -> Iterator[Key]:
     """The keys of a recipe's sections that have this effect."""

@@ -46,15 +46,17 @@ class SourceSettings(Section):
     path: str | None = None
     # Where `path` is given as a list: all but the first.
     more_paths: tuple[str, ...] = ()
-    kind: str = "auto"
+    kind: Annotated[str, Affects.SAVED] = "auto"
     recursive: bool = True
-    layout: Literal["auto", "top"] = "auto"
+    layout: Annotated[Literal["auto", "top"], Affects.SAVED] = "auto"
     year: Positive | None = None
     column: str | None = None
     size: Size | None = None
     max_bytes: Positive = 1 << 30
     instances: bool = False
     masks: bool = False
+    # Outlines stay vertices. Without this they are stored as masks.
+    polygons: Annotated[bool, Affects.SAVED] = True
     upright_boxes: bool = False
     # Their names in the order of their labels, or a text file with a name a line.
     classes: str | tuple[str, ...] | None = None
@@ -68,7 +70,10 @@ class SourceSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _several_paths(cls, given: Any) -> Any:
+    def _spell_out(cls, given: Any) -> Any:
+        # Asking for detection is the same as naming no kind, so an output's saved kind still holds.
+        if isinstance(given, dict) and given.get("kind") == "auto":
+            given = {key: value for key, value in given.items() if key != "kind"}
         if isinstance(given, dict) and isinstance(paths := given.get("path"), list | tuple) and paths:
             return given | {"path": paths[0], "more_paths": paths[1:]}
         return given
