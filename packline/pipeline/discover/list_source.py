@@ -34,6 +34,16 @@ def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
     return list_source(source, output.listings / f"{name}.sqlite", frozenset(own))
 
 
+def discover(run: Run, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:
+    """List the source. The recipe comes back with a folder in which the source may unpack things."""
+    run.progress.begin("discover")
+    recipe = recipe.working_in(run.output.listings)
+    run.scans.begin_early(run.published().values())
+    listing = list_for_run(run, recipe.source, "source")
+    announce_source(run.progress, recipe.source.kind, listing)
+    return recipe, listing
+
+
 def discover_source(
     run: Run, request: Recipe, recipe: ResolvedRecipe, overwrite: bool
 ) -> tuple[ResolvedRecipe, Listing]:
