@@ -27,12 +27,12 @@ from packline.tasks.serialize import serialize
 from packline.tasks.verify import verify
 
 
-class _Attempt:
-    """One try at one store. Its tasks are called from the flow itself, so each is cached as it ends."""
+class _StoreBuild:
+    """One attempt to build one store. The flow itself calls its tasks, so that each is cached as it ends."""
 
     def __init__(self, run: Run, store: StagedStore) -> None:
         self._run, self.store = run, store
-        # Or Prefect would search all of it for futures, for each chunk.
+        # Without `opaque`, Prefect searches the whole store for futures on every chunk.
         self._argument: Any = opaque(store)
         self._receipt = first_receipt(store.entry.token)
         self.decoded = self.rejected = 0
@@ -49,7 +49,7 @@ class _Attempt:
         self._first = self._first or future
         return future
 
-    def seconds_of_first(self) -> float:
+    def time_first_chunk(self) -> float:
         if self._first_seconds is None:
             assert self._first
             self._first_seconds = self._first.result()["milliseconds"] / 1000
@@ -63,7 +63,7 @@ class _Attempt:
             resized = self._resize_again(chunk)
         if self.broken:
             return
-        with self._noting_breakage():
+        with self._record_damage():
             try:
                 self._receipt = self._serialize(self._run, self._argument, chunk, resized, self._receipt)
             except ChunkLost:
@@ -83,28 +83,28 @@ class _Attempt:
         return resized
 
     @contextmanager
-    def _noting_breakage(self) -> Iterator[None]:
+    def _record_damage(self) -> Iterator[None]:
         try:
             yield
         except (ChunkLost, StagingDamaged) as error:
             self.broken = self.broken or error
 
-    def write_rest(self) -> None:
-        """Also before a stop, so that the next run finds all finished records in the store."""
+    def write_last_shard(self) -> None:
+        """Also called before the run stops, so that the next run finds every finished record in the store."""
         if self._shards:
-            with self._noting_breakage():
+            with self._record_damage():
                 self._shards.finish(self._receipt)
 
     def verify(self) -> None:
         if not self.broken:
-            with self._noting_breakage():
+            with self._record_damage():
                 self.store = verify(self._run, self._argument, self._receipt["position"])
 
 
 def build(run: Run, plan: Plan) -> Built:
     built, stores = Built(plan, {store.name: store for store in plan.staged}), plan.staged
     while True:
-        built = _build_whole(run, built, stores)
+        built = _build_with_retry(run, built, stores)
         if not any(store.drops_duplicates for store in plan.planned):
             return built
         built, stores = deduplicate(run, built)
@@ -112,8 +112,8 @@ def build(run: Run, plan: Plan) -> Built:
             return built
 
 
-def _build_whole(run: Run, built: Built, stores: Sequence[StagedStore]) -> Built:
-    """A store that an earlier run left damaged is built once more."""
+def _build_with_retry(run: Run, built: Built, stores: Sequence[StagedStore]) -> Built:
+    """Build the stores. One that an earlier run left damaged is built a second time."""
     built, broken = _build(run, built, stores)
     if broken:
         for one in broken:
@@ -124,13 +124,13 @@ def _build_whole(run: Run, built: Built, stores: Sequence[StagedStore]) -> Built
     return built
 
 
-def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Built, list[_Attempt]]:
+def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Built, list[_StoreBuild]]:
     run.progress.begin("resize", sum(store.items for store in stores))
-    attempts = [_Attempt(run, store) for store in stores]
+    attempts = [_StoreBuild(run, store) for store in stores]
     # A bounded number of chunks is in flight, so they take little room beside the store.
-    in_flight: deque[tuple[_Attempt, Chunk, PrefectFuture[ResizeReceipt]]] = deque()
+    in_flight: deque[tuple[_StoreBuild, Chunk, PrefectFuture[ResizeReceipt]]] = deque()
 
-    def so_far() -> Built:
+    def collect_results() -> Built:
         return reduce(
             lambda built, one: built.with_store(one.store, one.decoded, one.rejected), attempts, before
         )
@@ -140,8 +140,8 @@ def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Buil
         one.finish(chunk, future)
 
     for one in attempts:
-        for chunk in cut_chunks(one.store, one.seconds_of_first):
-            if one.broken or so_far().has_too_many_rejects:
+        for chunk in cut_chunks(one.store, one.time_first_chunk):
+            if one.broken or collect_results().has_too_many_rejects:
                 break
             in_flight.append((one, chunk, one.start(chunk)))
             while not has_room([chunk for _, chunk, _ in in_flight], run.width):
@@ -149,9 +149,9 @@ def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Buil
     while in_flight:
         finish_oldest()
     for one in attempts:
-        one.write_rest()
-    if so_far().has_too_many_rejects:
-        raise report_too_many_rejects(run, so_far())
+        one.write_last_shard()
+    if collect_results().has_too_many_rejects:
+        raise report_too_many_rejects(run, collect_results())
     for one in attempts:
         one.verify()
-    return so_far(), [one for one in attempts if one.broken]
+    return collect_results(), [one for one in attempts if one.broken]

@@ -1,4 +1,4 @@
-"""Several named values as one. An item with parts, such as a mask, is read, hashed and handed on as a bundle."""
+"""Join an image and its parts, such as a mask, into one byte string, so that they are read and hashed together."""
 
 import io
 import struct
@@ -24,7 +24,7 @@ def unpack_members(value: bytes) -> dict[str, bytes]:
 
 
 def join_bundle(image: bytes, parts: Mapping[str, bytes]) -> bytes:
-    """With no parts, the image itself."""
+    """Join an image and its parts. An image with no parts is returned as it is."""
     return _START + pack_members({"image": image, **parts}) if parts else image
 
 

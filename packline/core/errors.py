@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by who can put it right."""
+"""The exceptions that packline raises, and the reasons for rejecting an item."""
 
 import enum
 import importlib
@@ -12,7 +12,7 @@ class PacklineError(Exception):
     exit_status: ClassVar[int] = 2
 
     def __str__(self) -> str:
-        """Bytes of a file name that are not UTF-8 are spelled out, so that the text can go anywhere."""
+        """Escape the bytes of a file name that are not UTF-8, so that the message can be printed and stored."""
         return super().__str__().encode(errors="backslashreplace").decode()
 
 
@@ -28,7 +28,7 @@ class DataError(PacklineError, ValueError):
 
 
 class TransientError(PacklineError):
-    """A passing fault: I/O, the network, a dead worker. The only kind that is retried."""
+    """A temporary failure: I/O, the network, a dead worker. The only kind that is retried."""
 
 
 class Reason(enum.StrEnum):

@@ -1,4 +1,4 @@
-"""Make something when it is first needed."""
+"""Thread-safe lazy initialization."""
 
 import threading
 from collections.abc import Callable
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Lazy(Generic[T]):
-    """Unlike `cached_property`, it makes one value however many threads ask at the same moment."""
+    """Makes a value on the first call. Unlike `cached_property`, it makes only one if threads race."""
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make

@@ -1,4 +1,4 @@
-"""Small pieces that messages share."""
+"""Helpers for error messages and warnings."""
 
 import difflib
 from collections.abc import Iterable
@@ -17,5 +17,5 @@ def format_count(number: int, noun: str) -> str:
 
 
 def escape_unprintable(text: str) -> str:
-    """Spell out control characters and undecodable bytes, so that a file name cannot steer a terminal."""
+    """Escape control characters and undecodable bytes, so that a file name cannot control a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

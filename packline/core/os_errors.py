@@ -1,4 +1,4 @@
-"""Sort the system's errors into those that pass and those that the user must put right."""
+"""Sort the system's errors into temporary ones, which are retried, and those that the user must fix."""
 
 import errno
 import sqlite3
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from packline.core.errors import TransientError, UsageError
 
 _FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
-_LASTING = {
+_PERMANENT = {
     errno.EACCES,
     errno.EPERM,
     errno.EROFS,
@@ -30,7 +30,7 @@ def translate_os_errors() -> Iterator[None]:
         if error.errno in _FULL:
             raise UsageError(_FULL_DISK) from error
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        if error.errno in _LASTING:
+        if error.errno in _PERMANENT:
             raise UsageError(f"Cannot use {cause}. Check the path and its permissions.") from error
         raise TransientError(f"Input or output failed ({cause}). Run the same command again.") from error
     except MemoryError as error:

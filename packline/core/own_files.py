@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 MANIFEST, REPORT, PAGE = "manifest.json", "report.json", "report.html"
-# With `output.single`, they lie in a folder of the store's name and this.
+# With `output.single`, they go in a folder that is named after the store, with this suffix.
 SIDECAR = ".packline"
 
 MANIFEST_START = re.compile(rb'\s*\{\s*"packline"\s*:')

@@ -1,4 +1,4 @@
-"""How a run tells whoever is watching how far it is."""
+"""Progress reporting: a run calls a listener as its stages begin and advance."""
 
 import itertools
 import time
@@ -10,7 +10,7 @@ WARNING = "Warning: "
 
 
 class ProgressListener:
-    """This one looks away."""
+    """The base class, which ignores everything."""
 
     def begin(self, stage: str, total: int | None = None) -> None:
         pass
@@ -19,19 +19,19 @@ class ProgressListener:
         pass
 
     def note(self, sentence: str) -> None:
-        """Something to know before the run ends. A warning starts with `WARNING`."""
+        """Show a message while the run is going. A warning starts with `WARNING`."""
 
 
 class StageTimer(ProgressListener):
-    """Notes when each stage begins, and passes everything on."""
+    """Times each stage, and forwards every call to another listener."""
 
     def __init__(self, outer: ProgressListener) -> None:
         self._outer = outer
         self._started = time.monotonic()
-        self._beginnings: list[tuple[str, float]] = []
+        self._stage_starts: list[tuple[str, float]] = []
 
     def begin(self, stage: str, total: int | None = None) -> None:
-        self._beginnings.append((stage, time.monotonic()))
+        self._stage_starts.append((stage, time.monotonic()))
         self._outer.begin(stage, total)
 
     def advance(self, items: int) -> None:
@@ -45,23 +45,23 @@ class StageTimer(ProgressListener):
 
     def seconds_by_stage(self) -> dict[str, float]:
         seconds: dict[str, float] = {}
-        for (stage, start), (_, end) in itertools.pairwise([*self._beginnings, ("", time.monotonic())]):
+        for (stage, start), (_, end) in itertools.pairwise([*self._stage_starts, ("", time.monotonic())]):
             name = "resize and serialize" if stage == "resize" else stage.partition(" ")[0]
             seconds[name] = round(seconds.get(name, 0) + end - start, 2)
         return seconds
 
 
-_watcher: ContextVar[ProgressListener | None] = ContextVar("watcher", default=None)
+_listener: ContextVar[ProgressListener | None] = ContextVar("listener", default=None)
 
 
 def current_listener() -> ProgressListener:
-    return _watcher.get() or ProgressListener()
+    return _listener.get() or ProgressListener()
 
 
 @contextmanager
-def report_progress_to(watcher: ProgressListener) -> Iterator[None]:
-    token = _watcher.set(watcher)
+def report_progress_to(listener: ProgressListener) -> Iterator[None]:
+    token = _listener.set(listener)
     try:
         yield
     finally:
-        _watcher.reset(token)
+        _listener.reset(token)

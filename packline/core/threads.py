@@ -1,4 +1,4 @@
-"""Overlap calls that are mostly waiting: requests, and calls to workers."""
+"""Run calls that mostly wait, such as requests and calls to workers, on threads."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -15,20 +15,20 @@ def thread_map(
     threads: int = 16,
     has_room: Callable[[Sequence[T]], bool] | None = None,
 ) -> Generator[R, None, None]:
-    """Results in the order of the inputs, which are drawn only a little ahead.
+    """Map `work` over the inputs on threads, in order. Inputs are read only a little ahead.
 
-    `has_room` is given the inputs that are under way, and says whether another may start.
+    `has_room` is given the inputs that are running, and says whether another may start.
     """
     pool = ThreadPoolExecutor(threads)
     started: deque[Future[R]] = deque()
-    under_way: deque[T] = deque()
+    running: deque[T] = deque()
     wait = True
     try:
         for one in inputs:
             started.append(pool.submit(work, one))
-            under_way.append(one)
-            while started and (len(started) >= 4 * threads or (has_room and not has_room(under_way))):
-                under_way.popleft()
+            running.append(one)
+            while started and (len(started) >= 4 * threads or (has_room and not has_room(running))):
+                running.popleft()
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()

@@ -1,4 +1,4 @@
-"""Search an output's stores for duplicates, and with `split.duplicates: drop`, leave the spare ones out.
+"""Search an output's stores for duplicates, and with `split.duplicates: drop`, leave out all but one of each.
 
 Copies are known only once all are decoded. So a store is built whole, and if it has any, built again without
 them, from its own records. A later pack starts from what the last one dropped, and so seldom needs that.
@@ -24,7 +24,7 @@ def hash_indexes(stores: Iterable[IndexedStore]) -> str:
 
 
 def find_duplicates(run: Run, stores: Iterable[IndexedStore]) -> Duplicates:
-    """The answer is kept until an index changes."""
+    """Search these stores. The result is cached until one of their indexes changes."""
     whole = select_comparable([store for store in stores if store.has_whole_index()])
     found = Duplicates(run.output.kept(f"duplicates-{hash_indexes(whole)}.sqlite"))
     if not found.is_whole():
@@ -40,7 +40,7 @@ def drop_known_duplicates(staged: Iterable[StagedStore], published: Mapping[str,
 
 
 def restage_without_duplicates(run: Run, built: Built) -> tuple[Built, list[StagedStore]]:
-    """Begin again each store that holds a spare copy, or has dropped what is no longer one."""
+    """Stage again each store that holds an extra copy, or that dropped an image whose original has gone."""
     run.progress.begin("duplicates")
     published, again = run.published(), []
     stores = published | {name: store.target for name, store in built.stores.items()}
@@ -49,26 +49,28 @@ def restage_without_duplicates(run: Run, built: Built) -> tuple[Built, list[Stag
     )
     for planned in built.plan.planned:
         name = planned.name
-        if not planned.drops_duplicates or _is_settled(stores[name], found):
+        if not planned.drops_duplicates or _has_dropped_all_copies(stores[name], found):
             continue
         planned.listing.drop(name, ((kept, item, None) for item, kept, _ in found.spare(name)))
         if staged := built.stores.get(name):
             # Counter's sum stops at zero.
-            built = built.with_store(staged.begun_again(), decoded=-_newly_dropped(staged, published, found))
+            built = built.with_store(
+                staged.begun_again(), decoded=-_count_newly_dropped(staged, published, found)
+            )
         else:
             built = built.with_store(stage_stores(run, [planned])[0])
         again.append(built.stores[name])
     return built, again
 
 
-def _is_settled(store: IndexedStore, found: Duplicates) -> bool:
+def _has_dropped_all_copies(store: IndexedStore, found: Duplicates) -> bool:
     spare = dropped = 0
     for *_, is_dropped in found.spare(store.name):
         spare, dropped = spare + 1, dropped + is_dropped
     return spare == dropped == store.open_index().count_left_out(DROPPED)
 
 
-def _newly_dropped(store: StagedStore, published: Mapping[str, IndexedStore], found: Duplicates) -> int:
+def _count_newly_dropped(store: StagedStore, published: Mapping[str, IndexedStore], found: Duplicates) -> int:
     """How many of the items that this run decoded will not be records after all."""
     old = published[store.name].open_index() if published.get(store.name) in store.donors else None
     return sum(

@@ -1,12 +1,12 @@
-"""Which rejects stand, and which the next pack tries again."""
+"""Which rejected items the next pack tries again."""
 
 from packline.core.errors import Reason
 from packline.dataset.index import Index, IndexRow
 from packline.sources.listing import LISTED_BAD
 
-# The bytes could not be had. `chmod` changes no fingerprint, so only trying tells whether they now can.
+# The file could not be read. `chmod` changes no fingerprint, so only trying tells whether they now can.
 READ_FAILURES = frozenset({Reason.MISSING, Reason.UNREADABLE})
-# These too can pass with the same bytes: given more time or memory, a higher limit, or another extra.
+# These too can succeed with the same bytes: given more time or memory, a higher limit, or another extra.
 _RETRYABLE = READ_FAILURES | {
     Reason.CRASHED,
     Reason.TIMEOUT,

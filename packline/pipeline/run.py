@@ -36,22 +36,22 @@ _LARGE_STORE = 20_000  # records
 
 
 class KeyScans:
-    """Whether published stores have all their keys."""
+    """Checks whether published stores have all their keys."""
 
     def __init__(self, destination: Destination, workers: Workers) -> None:
         self._destination, self._workers = destination, workers
-        self._begun: dict[str, Future[bool]] = {}
+        self._early_scans: dict[str, Future[bool]] = {}
 
     def begin_early(self, stores: Iterable[IndexedStore]) -> None:
-        """Workers are idle while the source is listed, so they look through what may turn out to be current."""
+        """Scan large stores while the source is listed. The workers are idle then."""
         thread = ThreadPoolExecutor(1)
         for store in stores:
             if not self._destination.is_remote and store.entry.records >= _LARGE_STORE:
-                self._begun[store.name] = thread.submit(self._scan, store)
+                self._early_scans[store.name] = thread.submit(self._scan, store)
         thread.shutdown(wait=False)
 
     def has_every_key(self, store: IndexedStore) -> bool:
-        early = self._begun.pop(store.name, None)
+        early = self._early_scans.pop(store.name, None)
         return early.result() if early else self._scan(store)
 
     def _scan(self, store: IndexedStore) -> bool:
@@ -93,24 +93,24 @@ class Run:
         return f"{self.shared_folder(store)}/chunks/{start}"
 
     def workers_for(self, store: StagedStore, items: Iterable[PlannedItem]) -> Workers:
-        """A chunk with records to reuse has to be done where the donors can be read."""
+        """Choose the workers for a chunk. One that reuses records has to run where the old stores can be read."""
         if self.cluster is None or self.cluster is self.workers:
             return self.workers
-        donors = ReusableRecords(store.donors, store.recipe.image.max_pixels)
-        return self.workers if any(map(donors.list_item, items)) else self.cluster
+        reusable = ReusableRecords(store.donors, store.recipe.image.max_pixels)
+        return self.workers if any(map(reusable.list_item, items)) else self.cluster
 
 
 @contextmanager
 def open_run(
     destination: Destination, settings: RunSettings, source: str | None, on_wait: Callable[[], None] | None
 ) -> Iterator[Run]:
-    """Take the output. A cluster has to see `source`, where that is known."""
+    """Lock the output and start the workers. A cluster must be able to read `source`, if it is given."""
     with ExitStack() as stack:
         forks = stack.enter_context(take_fork_server(PRELOADED_MODULES))
         pool = Pool(settings.workers or usable_cores(), settings.image_seconds, forks)
         writer = Pool(1, forks=forks)
         try:
-            # Taking the output may start workers and then fail.
+            # Locking the output may start workers and then fail.
             stack.callback(pool.close)
             stack.enter_context(destination.taken(pool, on_wait))
             stack.callback(shutil.rmtree, destination.output.listings, ignore_errors=True)
@@ -118,7 +118,9 @@ def open_run(
             stack.callback(pool.close)
             stack.callback(writer.close)
             cluster = (
-                stack.enter_context(_joined(settings, destination, source)) if settings.cluster else None
+                stack.enter_context(_connect_cluster(settings, destination, source))
+                if settings.cluster
+                else None
             )
             workers = cluster if cluster and not destination.is_remote else pool
             remove_stale_staging(destination.output, set())
@@ -136,7 +138,9 @@ def open_run(
 
 
 @contextmanager
-def _joined(settings: RunSettings, destination: Destination, source: str | None) -> Iterator[Workers]:
+def _connect_cluster(
+    settings: RunSettings, destination: Destination, source: str | None
+) -> Iterator[Workers]:
     from packline.workers.cluster import Cluster
 
     home = destination.name if destination.is_remote else str(destination.output.home)

@@ -11,7 +11,7 @@ from packline.report.model import Report
 @dataclass(frozen=True)
 class RejectLimit:
     allowed: int
-    # How the sentence goes on that says how many items were rejected.
+    # The end of the error message, after the number of rejected items.
     advice: str
     # A warning for a run that has any rejects.
     warning: str | None = None
@@ -19,15 +19,15 @@ class RejectLimit:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    # The stores that the run answers for.
+    # The stores that the run checks and reports on.
     names: Sequence[str]
     # Those whose items were chosen from the source, whether or not they are built.
     planned: Sequence[PlannedStore]
     # Those to build.
     staged: Sequence[StagedStore]
-    # Those that stay as they are, having been found to have every key; each with its count of rejects.
+    # Those that are up to date, each with its number of rejected items.
     current: Mapping[str, int] = field(default_factory=dict)
-    # Stores of another format, whose place the new ones take.
+    # Stores in another format, which the new ones replace.
     retired: Sequence[str] = ()
     reject_limit: RejectLimit
     overwrite: bool = False

@@ -38,7 +38,7 @@ class PlannedStore:
     recipe: ResolvedRecipe
     listing: Listing
     items: int
-    # Ranks to decode again even where a donor has them.
+    # Ranks to decode again even if an earlier store has their records.
     remake: Sequence[int] = ()
 
     @property
@@ -51,7 +51,7 @@ class PlannedStore:
 
 @dataclass(frozen=True, kw_only=True)
 class StagingInfo:
-    """What a staging folder says of itself."""
+    """The description that a staging folder holds, from which a later run resumes."""
 
     name: str
     entry: StoreEntry
@@ -93,7 +93,7 @@ class StagedStore(PlannedStore):
         return store
 
     def begun_again(self) -> StagedStore:
-        """What is whole in this folder is copied from it."""
+        """Start again in a new folder, reusing the undamaged records of this one."""
         return replace(self, donors=(*self.donors, self.target)).begun()
 
 

@@ -59,8 +59,8 @@ def test_a_fraction_goes_by_the_id_alone(split):
 @pytest.mark.parametrize(
     ("items", "rule", "said"),
     [
-        (range(4), {"train": 3, "valid": 2}, "takes 5 items for train and valid, and the source has only 4"),
-        (OWN, {"valid": 3}, "takes 3 items for valid, and the source has only 2"),
+        (range(4), {"train": 3, "valid": 2}, "needs 5 items for train and valid, and the source has only 4"),
+        (OWN, {"valid": 3}, "needs 3 items for valid, and the source has only 2"),
         (OWN, {"only": "trian"}, "did you mean 'train'"),
     ],
 )

@@ -23,19 +23,19 @@ def shipped_recipes() -> dict[str, Path]:
 def load_request(
     recipe: str | None, source: str | None, output: str | None, overrides: Mapping[str, Any] | None
 ) -> Recipe:
-    """The recipe for the flow's parameters. A source may stand in place of the recipe."""
+    """Build the recipe from the flow's parameters. `recipe` may name a source instead."""
     settings = dict(overrides or {})
-    if recipe and not source and "source.path" not in settings and not _names_recipe(recipe):
+    if recipe and not source and "source.path" not in settings and not _is_recipe_name(recipe):
         recipe, source = None, recipe
     given = {"source.path": source, "output.path": output}
     return load_recipe(recipe, {**settings, **{key: path for key, path in given.items() if path}})
 
 
-def _names_recipe(name: str) -> bool:
+def _is_recipe_name(name: str) -> bool:
     if not _is_yaml(name):
         return name in shipped_recipes() and not os.path.exists(name)
     # YOLO describes a dataset in YAML, and no recipe has that key at its top.
-    return "://" not in name and "train" not in read_yaml(_find(name))
+    return "://" not in name and "train" not in read_yaml(_find_recipe(name))
 
 
 def _is_yaml(name: str) -> bool:
@@ -43,9 +43,11 @@ def _is_yaml(name: str) -> bool:
 
 
 def as_overrides(document: Mapping[str, Any]) -> dict[str, Any]:
-    """A recipe's sections, each spelled out."""
+    """Expand a recipe's short forms, such as `source: photos`, into full sections."""
     settings = {
-        name: _lowered(section) for name, section in _lowered(dict(document)).items() if section is not None
+        name: _lower_keys(section)
+        for name, section in _lower_keys(dict(document)).items()
+        if section is not None
     }
     for section in ("source", "output"):
         if isinstance(settings.get(section), str | os.PathLike | list):
@@ -54,18 +56,18 @@ def as_overrides(document: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def load_recipe(name_or_path: str | None, overrides: Mapping[str, Any]) -> Recipe:
-    document = read_yaml(_find(name_or_path)) if name_or_path else {}
+    document = read_yaml(_find_recipe(name_or_path)) if name_or_path else {}
     settings = as_overrides(document)
     for key, value in overrides.items():
-        _override(settings, key, value)
+        _apply_override(settings, key, value)
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
-        raise UsageError(_sentence(error.errors()[0])) from None
+        raise UsageError(_describe_error(error.errors()[0])) from None
 
 
-def _lowered(section: Any) -> Any:
-    """A copy, with its keys in lower case. Without a copy a YAML alias would let one override change two."""
+def _lower_keys(section: Any) -> Any:
+    """Copy a section, with its keys in lower case. The copy separates sections that share a YAML alias."""
     if not isinstance(section, dict):
         return section
     lowered = {str(key).lower(): copy.deepcopy(value) for key, value in section.items()}
@@ -76,7 +78,7 @@ def _lowered(section: Any) -> Any:
     return lowered
 
 
-def _find(name: str) -> Path:
+def _find_recipe(name: str) -> Path:
     if _is_yaml(name):
         path = Path(os.path.expanduser(name))
         return path if path.exists() or path.name != name else shipped_recipes().get(path.stem, path)
@@ -85,7 +87,7 @@ def _find(name: str) -> Path:
     return shipped_recipes()[name]
 
 
-def _override(settings: dict[str, Any], dotted: str, value: Any) -> None:
+def _apply_override(settings: dict[str, Any], dotted: str, value: Any) -> None:
     *sections, name = dotted.split(".")
     for section in sections:
         if section == "augment" and isinstance(settings.get(section), list):
@@ -99,22 +101,22 @@ def _override(settings: dict[str, Any], dotted: str, value: Any) -> None:
         settings[name] = os.fspath(value) if isinstance(value, os.PathLike) else copy.deepcopy(value)
 
 
-def _keys(model: type[BaseModel], prefix: str = "") -> list[str]:
+def _list_dotted_keys(model: type[BaseModel], prefix: str = "") -> list[str]:
     keys = []
     for name, field in model.model_fields.items():
         keys.append(prefix + name)
         for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, BaseModel):
-                keys += _keys(inner, f"{prefix}{name}.")
+                keys += _list_dotted_keys(inner, f"{prefix}{name}.")
     return keys
 
 
-def _sentence(error: Mapping[str, Any]) -> str:
+def _describe_error(error: Mapping[str, Any]) -> str:
     key = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
     given = error["input"]
     if error["type"] == "extra_forbidden":
         section, _, name = key.rpartition(".")
-        known = _keys(Recipe)
+        known = _list_dotted_keys(Recipe)
         if moved := [other for other in known if other.endswith(f".{name}")]:
             return f"Unknown recipe key '{key}': did you mean '{moved[-1]}'?"
         return did_you_mean("recipe key", key, [one for one in known if one.rpartition(".")[0] == section])

@@ -11,7 +11,7 @@ from pydantic import (
 )
 
 
-def _no_bool(value: Any) -> Any:
+def _refuse_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
@@ -23,17 +23,17 @@ def parse_list(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
-Positive = Annotated[int, BeforeValidator(_no_bool), Field(gt=0)]
-Count = Annotated[int, BeforeValidator(_no_bool), Field(ge=0)]
+Positive = Annotated[int, BeforeValidator(_refuse_bool), Field(gt=0)]
+Count = Annotated[int, BeforeValidator(_refuse_bool), Field(ge=0)]
 # JPEG cannot hold a longer edge.
-Edge = Annotated[int, BeforeValidator(_no_bool), Field(gt=0, le=65500)]
+Edge = Annotated[int, BeforeValidator(_refuse_bool), Field(gt=0, le=65500)]
 _EDGE = TypeAdapter(Edge)
 
 
-def _size(value: Any) -> int | str:
-    oblong = isinstance(value, str) and re.fullmatch(r"(\d+) ?[xX×] ?(\d+)", value.strip())
+def _parse_size(value: Any) -> int | str:
+    rectangle = isinstance(value, str) and re.fullmatch(r"(\d+) ?[xX×] ?(\d+)", value.strip())
     try:
-        width, height = map(_EDGE.validate_python, oblong.groups() if oblong else (value, value))
+        width, height = map(_EDGE.validate_python, rectangle.groups() if rectangle else (value, value))
     except ValidationError as error:
         raise ValueError(
             error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -42,5 +42,5 @@ def _size(value: Any) -> int | str:
 
 
 # An edge, or a width and a height as in `512x384`.
-Size = Annotated[int | str, BeforeValidator(_size)]
+Size = Annotated[int | str, BeforeValidator(_parse_size)]
 Names = Annotated[tuple[str, ...], BeforeValidator(parse_list)]

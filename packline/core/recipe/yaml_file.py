@@ -25,25 +25,27 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
-def _limit() -> int:
+def _read_size_limit() -> int:
     given = os.environ.get(_LIMIT_VARIABLE, str(1 << 20))
     if not given.isdecimal():
         raise UsageError(f"{_LIMIT_VARIABLE} should be a number of bytes, not '{given}'.")
     return int(given)
 
 
-def _too_large(name: str) -> UsageError:
-    return UsageError(f"{name} is over {_limit():,} bytes with aliases expanded: raise {_LIMIT_VARIABLE}.")
+def _size_error(name: str) -> UsageError:
+    return UsageError(
+        f"{name} is over {_read_size_limit():,} bytes with aliases expanded: raise {_LIMIT_VARIABLE}."
+    )
 
 
-def _check(root: yaml.Node, name: str) -> None:
-    """Walk the document as it would expand, before anything is built from it."""
-    room, waiting = _limit(), [root]
+def _check_nodes(root: yaml.Node, name: str) -> None:
+    """Refuse repeated keys, and aliases that expand past the size limit, before any object is built."""
+    room, waiting = _read_size_limit(), [root]
     while waiting:
         node = waiting.pop()
         room -= 1 + len(node.value)
         if room < 0:
-            raise _too_large(name)
+            raise _size_error(name)
         if isinstance(node, yaml.SequenceNode):
             waiting += node.value
         elif isinstance(node, yaml.MappingNode):
@@ -58,7 +60,7 @@ def _check(root: yaml.Node, name: str) -> None:
 
 
 class _LiteralLoader(_Loader):
-    """A class may well be named `no` or `1.0`."""
+    """Leaves booleans and floats as text, since a class may be named `no` or `1.0`."""
 
 
 for _tag in ("bool", "float"):
@@ -66,8 +68,8 @@ for _tag in ("bool", "float"):
 
 
 def parse_yaml(text: str, name: str, *, as_written: bool = False) -> Any:
-    if len(text) > _limit():
-        raise _too_large(name)
+    if len(text) > _read_size_limit():
+        raise _size_error(name)
     # Text copied from a web page has no-break spaces, which YAML would take for letters.
     text = re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     try:
@@ -75,7 +77,7 @@ def parse_yaml(text: str, name: str, *, as_written: bool = False) -> Any:
         root = loader.get_single_node()
         if root is None:
             return None
-        _check(root, name)
+        _check_nodes(root, name)
         return loader.construct_document(root)
     except UsageError:
         raise
@@ -97,8 +99,8 @@ def parse_yaml(text: str, name: str, *, as_written: bool = False) -> Any:
 def read_yaml(path: Path) -> dict[Any, Any]:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
-    if path.stat().st_size > _limit():
-        raise _too_large(str(path))
+    if path.stat().st_size > _read_size_limit():
+        raise _size_error(str(path))
     try:
         with open_text(path.open("rb"), str(path), advice="save the file as UTF-8") as file:
             text = file.read()

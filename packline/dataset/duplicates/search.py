@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from packline.dataset.duplicates.likeness import Thumbnails, are_alike, hashes
+from packline.dataset.duplicates.similarity import Thumbnails, are_alike, compute_hashes
 from packline.imaging.thumbnails import EDGE
 
 Numbers = NDArray[np.int64]
@@ -20,7 +20,7 @@ _BATCH = 10_000
 _THUMBNAIL_BYTES = EDGE * EDGE * 3
 # The hashes are sorted this many times, each with their bits in another order. Near copies differ in few bits,
 # so in some order those come late, and the two end up side by side.
-_ORDERS, _NEIGHBOURS, _MOST_DIFFERENT_BITS = 12, 3, 8
+_PERMUTATIONS, _NEIGHBOURS, _MAX_HAMMING_DISTANCE = 12, 3, 8
 _BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.uint64)
 
 
@@ -40,7 +40,9 @@ def group(pictures: Iterable[Picture], scratch: Path) -> Groups:
             file.write(data := b"".join(one or bytes(_THUMBNAIL_BYTES) for one in small))
             content = np.frombuffer(bytes.fromhex("".join(contents)), "V16")
             sizes = np.array([widths, heights], np.float32).T
-            parts.append((content, sizes, *hashes(np.frombuffer(data, np.uint8).reshape(-1, EDGE, EDGE, 3))))
+            parts.append(
+                (content, sizes, *compute_hashes(np.frombuffer(data, np.uint8).reshape(-1, EDGE, EDGE, 3)))
+            )
         if not parts:
             return Groups(np.zeros(0, np.int64), np.zeros(0, np.int64))
         file.flush()
@@ -50,17 +52,17 @@ def group(pictures: Iterable[Picture], scratch: Path) -> Groups:
         _, firsts, kinds = np.unique(content, return_index=True, return_inverse=True)
         same_file = firsts[kinds]
         leaders, distinct = same_file.copy(), firsts[has_detail[firsts]]
-        for ones, others in _close_pairs(codes[distinct]):
+        for ones, others in _find_close_pairs(codes[distinct]):
             ones, others = distinct[ones], distinct[others]
-            apart = (leaders[ones] != leaders[others]) & _have_one_shape(sizes[ones], sizes[others])
-            _join(leaders, *_alike(thumbnails, ones[apart], others[apart]))
+            apart = (leaders[ones] != leaders[others]) & _have_same_aspect(sizes[ones], sizes[others])
+            _join(leaders, *_keep_alike(thumbnails, ones[apart], others[apart]))
     return Groups(same_file, leaders)
 
 
-def _close_pairs(codes: NDArray[np.uint64]) -> Iterator[tuple[Numbers, Numbers]]:
-    chance, columns = np.random.RandomState(0), codes.view(np.uint8).reshape(-1, 8).T.copy()
-    for _ in range(_ORDERS):
-        places = np.uint64(1) << chance.permutation(64).astype(np.uint64).reshape(8, 8)
+def _find_close_pairs(codes: NDArray[np.uint64]) -> Iterator[tuple[Numbers, Numbers]]:
+    random, columns = np.random.RandomState(0), codes.view(np.uint8).reshape(-1, 8).T.copy()
+    for _ in range(_PERMUTATIONS):
+        places = np.uint64(1) << random.permutation(64).astype(np.uint64).reshape(8, 8)
         shuffled = np.zeros_like(codes)
         for column, to in zip(columns, places, strict=True):
             shuffled |= (_BITS_OF_BYTES @ to)[column]
@@ -72,20 +74,20 @@ def _close_pairs(codes: NDArray[np.uint64]) -> Iterator[tuple[Numbers, Numbers]]
 
 
 def _have_few_bits(values: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    for _ in range(_MOST_DIFFERENT_BITS):
+    for _ in range(_MAX_HAMMING_DISTANCE):
         values &= values - np.uint64(1)  # clears the lowest
     few: NDArray[np.bool_] = values == 0
     return few
 
 
-def _have_one_shape(ones: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _have_same_aspect(ones: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Resizing rounds each edge to a whole pixel."""
     ratio = ones[:, 0] * others[:, 1] / (ones[:, 1] * others[:, 0])
     same: NDArray[np.bool_] = np.abs(np.log(ratio)) <= 0.01 + 2 / np.minimum(ones, others).min(axis=1)
     return same
 
 
-def _alike(thumbnails: Thumbnails, ones: Numbers, others: Numbers) -> tuple[Numbers, Numbers]:
+def _keep_alike(thumbnails: Thumbnails, ones: Numbers, others: Numbers) -> tuple[Numbers, Numbers]:
     alike = np.zeros(len(ones), bool)
     for part in (slice(start, start + _BATCH) for start in range(0, len(ones), _BATCH)):
         alike[part] = are_alike(thumbnails[ones[part]], thumbnails[others[part]])

@@ -43,7 +43,7 @@ def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, i
     warnings = list(listing.facts.notices)
     counts = choose(listing, recipe, store_of, warnings)
     if not any(counts.values()):
-        raise UsageError(f"The split leaves no item of {source} to pack: ask for more.")
+        raise UsageError(f"The split takes no image of {source}: raise its counts.")
     return counts, warnings
 
 
@@ -76,9 +76,9 @@ def choose(
                         yield stores[split], count * len(own) + copy, copy, item
                     counts[split] = count + 1
 
-        db.create_function("number_in", 1, _number_in, deterministic=True)
+        db.create_function("file_number", 1, _parse_file_number, deterministic=True)
         db.execute("DELETE FROM places")
-        order = "number_in(id), rowid" if by_name else "rowid"
+        order = "file_number(id), rowid" if by_name else "rowid"
         insert_chosen(db, chosen(db.execute(f"SELECT rowid, split, id, pin FROM items ORDER BY {order}")))
         for split in counts:
             if is_shuffled(recipe, split):
@@ -87,13 +87,13 @@ def choose(
 
 
 def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:
-    """By a hash of the id, so that items keep their order as others come and go. Copies stay together."""
+    """Order a store by a hash of the id, so that items keep their order when others are added or removed."""
     # Not the split's own hash, which is low for all of valid.
     db.create_function(
-        "drawn", 1, lambda id: xxhash.xxh3_64_digest(f"order {seed} {id}".encode()), deterministic=True
+        "shuffle_key", 1, lambda id: xxhash.xxh3_64_digest(f"order {seed} {id}".encode()), deterministic=True
     )
     db.execute(
-        """CREATE TEMP TABLE shuffled AS SELECT row_number() OVER (ORDER BY drawn(id), rank) - 1 AS rank, copy, item
+        """CREATE TEMP TABLE shuffled AS SELECT row_number() OVER (ORDER BY shuffle_key(id), rank) - 1 AS rank, copy, item
         FROM places CROSS JOIN items ON items.rowid = item WHERE store = ?""",
         (store,),
     )
@@ -101,13 +101,13 @@ def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:
     db.execute("DROP TABLE shuffled")
 
 
-def _number_in(item_id: str) -> int:
+def _parse_file_number(item_id: str) -> int:
     stem = PurePosixPath(str(json.loads(item_id))).stem
     return int(stem) if stem.isdecimal() and len(stem) < 18 else -1
 
 
 def _check_number(item_id: str, rank: int) -> None:
-    name, number = json.loads(item_id), _number_in(item_id)
+    name, number = json.loads(item_id), _parse_file_number(item_id)
     if number < 0:
         raise UsageError(f"output.index is filename, and {name} is not named by a number: rename it.")
     if number > rank:

@@ -34,10 +34,10 @@ def check_pack(
     for one in planned:
         if one.name not in stores and destination.is_occupied(one.name):
             raise name_taken_error(destination.output.store(one.name))
-        rivals = [store for store in stores.values() if is_rival(store, [one.entry.split], recipe)]
-        _check_source_survives(destination, recipe, [one.name, *(store.name for store in rivals)])
+        replaced_stores = [store for store in stores.values() if is_rival(store, [one.entry.split], recipe)]
+        _check_source_survives(destination, recipe, [one.name, *(store.name for store in replaced_stores)])
         if not overwrite:
-            for store in [stores[one.name]] if one.name in stores else rivals:
+            for store in [stores[one.name]] if one.name in stores else replaced_stores:
                 check_content(store, recipe)
 
     listing, by_name, warnings = planned[0].listing, {one.name: one for one in planned}, []
@@ -46,25 +46,25 @@ def check_pack(
         is_sibling = name == store_name(recipe, store.split) and store.format == recipe.output.format
         if name in current or not (new or is_sibling):
             continue
-        fate = (
+        changes = (
             predict_changes(store, listing)
             if store.has_whole_index()
             else StoreChanges(new.items if new else 0, None)
         )
         if (
-            fate.moved
+            changes.moved
             and not new
             and (overwrite or store.entry.recipe["source"]["path"] != recipe.source.path)
         ):
             warnings.append(
-                f"{fate.moved} have ids that are now in another split too. That store is left as it was."
+                f"{changes.moved} have ids that are now in another split too. That store is left as it was."
             )
-        elif fate.moved and not overwrite:
+        elif changes.moved and not overwrite:
             raise UsageError(
-                f"{fate.moved} would change split: use --overwrite, or split by a plain fraction, which moves nothing."
+                f"{changes.moved} would change split: use --overwrite, or split by a plain fraction, which moves nothing."
             )
         if new and not overwrite:
-            check_loss(store, fate.kept)
+            check_loss(store, changes.kept)
     return warnings
 
 

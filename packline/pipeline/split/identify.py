@@ -1,4 +1,4 @@
-"""Know each listed file by its bytes: find the earlier record that has them, whatever the file's time or name.
+"""Match listed files to earlier records by their content, so that a touched or renamed file is not decoded again.
 
 A file is hashed only if it may be one that an earlier record was made from, and its stamp does not prove it.
 """
@@ -17,25 +17,25 @@ from packline.pipeline.run import Run
 from packline.pipeline.staging import list_unfinished
 from packline.sources.listing import BY_FORMER_ID, Listing, PlannedItem
 
-_MOST_ITEMS, _MOST_BYTES = 2000, 64 << 20
+_BATCH_ITEMS, _BATCH_BYTES = 2000, 64 << 20
 
 # `store` is null for one that was staged and never published.
 _KNOWN = "CREATE TABLE known (store TEXT, id TEXT, fingerprint TEXT, stamp TEXT, size INTEGER, content TEXT)"
 _BY_STAMP = """UPDATE items SET content = known.content FROM known WHERE reason IS NULL AND known.id = items.id
     AND known.fingerprint = items.fingerprint AND coalesce(known.stamp, '') = items.stamp"""
-_UNCLAIMED = "NOT EXISTS (SELECT 1 FROM items WHERE items.id = known.id AND items.content = known.content)"
+_UNMATCHED = "NOT EXISTS (SELECT 1 FROM items WHERE items.id = known.id AND items.content = known.content)"
 # An index of version 1 has no sizes.
-_IN_DOUBT = f"""CREATE TABLE in_doubt AS WITH sizes AS MATERIALIZED (SELECT DISTINCT size FROM known WHERE {_UNCLAIMED})
+_TO_HASH = f"""CREATE TABLE to_hash AS WITH sizes AS MATERIALIZED (SELECT DISTINCT size FROM known WHERE {_UNMATCHED})
     SELECT rowid AS item FROM items WHERE content IS NULL AND reason IS NULL
     AND (size IN sizes OR EXISTS (SELECT 1 FROM sizes WHERE size IS NULL))"""
-# Where several files have the same bytes, those that went and those that came are paired in order.
+# Where several files have the same bytes, the removed and the added ones are paired in order.
 _MOVES = f"""WITH
-    gone AS MATERIALIZED (SELECT id, content, row_number() OVER (PARTITION BY content ORDER BY id) AS place
-        FROM known WHERE store NOT NULL AND {_UNCLAIMED} GROUP BY id, content),
-    came AS MATERIALIZED (SELECT rowid AS item, content, row_number() OVER (PARTITION BY content ORDER BY id) AS place
+    removed AS MATERIALIZED (SELECT id, content, row_number() OVER (PARTITION BY content ORDER BY id) AS place
+        FROM known WHERE store NOT NULL AND {_UNMATCHED} GROUP BY id, content),
+    added AS MATERIALIZED (SELECT rowid AS item, content, row_number() OVER (PARTITION BY content ORDER BY id) AS place
         FROM items WHERE content NOT NULL AND NOT EXISTS
         (SELECT 1 FROM known WHERE known.id = items.id AND known.content = items.content AND store NOT NULL))
-    UPDATE items SET former_id = gone.id FROM came JOIN gone USING (content, place) WHERE items.rowid = item"""
+    UPDATE items SET former_id = removed.id FROM added JOIN removed USING (content, place) WHERE items.rowid = item"""
 
 
 def identify_files(
@@ -54,22 +54,22 @@ def identify_files(
                 db.executemany("INSERT INTO known VALUES (?, ?, ?, ?, ?, ?)", files)
         db.execute("CREATE INDEX known_by_id ON known (id)")
         db.execute(_BY_STAMP)
-        db.execute(_IN_DOUBT)
-        _hash_those_in_doubt(run, source, db)
+        db.execute(_TO_HASH)
+        _hash_candidates(run, source, db)
         db.execute(_MOVES)
         db.execute(BY_FORMER_ID)
         return bool(db.execute("SELECT 1 FROM items WHERE former_id NOT NULL").fetchone())
 
 
-def _hash_those_in_doubt(run: Run, source: ResolvedSource, db: sqlite3.Connection) -> None:
-    (count,) = db.execute("SELECT count(*) FROM in_doubt").fetchone()
+def _hash_candidates(run: Run, source: ResolvedSource, db: sqlite3.Connection) -> None:
+    (count,) = db.execute("SELECT count(*) FROM to_hash").fetchone()
     if not count:
         return
     run.progress.begin("hash", count)
     token = secrets.token_hex(8)
     sql = """SELECT item, 0, id, location, fingerprint, stamp, size, '', NULL, NULL
-        FROM in_doubt CROSS JOIN items ON items.rowid = item"""
-    batches = _batches(PlannedItem(*row) for row in db.execute(sql))
+        FROM to_hash CROSS JOIN items ON items.rowid = item"""
+    batches = _make_batches(PlannedItem(*row) for row in db.execute(sql))
     for hashes in thread_map(
         lambda items: run.workers.run(hash_items, source, token, items), batches, run.workers.size
     ):
@@ -77,11 +77,11 @@ def _hash_those_in_doubt(run: Run, source: ResolvedSource, db: sqlite3.Connectio
         run.progress.advance(len(hashes))
 
 
-def _batches(items: Iterable[PlannedItem]) -> Iterator[list[PlannedItem]]:
+def _make_batches(items: Iterable[PlannedItem]) -> Iterator[list[PlannedItem]]:
     batch, size = [], 0
     for item in items:
         batch.append(item)
-        if (size := size + item.size) >= _MOST_BYTES or len(batch) == _MOST_ITEMS:
+        if (size := size + item.size) >= _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
             yield batch
             batch, size = [], 0
     if batch:

@@ -36,30 +36,32 @@ from packline.workers.pool import Workers
 def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: bool) -> Plan:
     run.progress.begin("split")
     stores = run.published()
-    splits = _splits_of_run(listing, recipe, stores)
+    splits = _list_run_splits(listing, recipe, stores)
     names = {store_name(recipe, split) for split in splits}
-    rivals = [name for name in stores if name not in names and guards.is_rival(stores[name], splits, recipe)]
-    standing = {name: read_classes(stores[name]) for name in stores if name not in (*names, *rivals)}
-    renumbered = number_classes(listing, recipe, standing)
+    replaced = [
+        name for name in stores if name not in names and guards.is_rival(stores[name], splits, recipe)
+    ]
+    other_classes = {name: read_classes(stores[name]) for name in stores if name not in (*names, *replaced)}
+    renumbered = number_classes(listing, recipe, other_classes)
     restore_pins(listing, recipe.split, stores)
-    planned, warnings = _planned(listing, recipe, splits)
+    planned, warnings = _plan_stores(listing, recipe, splits)
     check_transforms(run.workers, recipe)
 
-    current = _current(run, planned, stores)
+    current = _find_up_to_date(run, planned, stores)
     if len(current) < len(planned):
         if identify_files(run, recipe.source, listing, stores.values()):
             pin_moved_files(listing, recipe.split, stores)
-            planned, warnings = _planned(listing, recipe, splits)
-            current = _current(run, planned, stores)
+            planned, warnings = _plan_stores(listing, recipe, splits)
+            current = _find_up_to_date(run, planned, stores)
         current |= {
             one.name
             for one in planned
             if (store := stores.get(one.name)) and store.entry.listing != one.entry.listing
-            if has_same_content(store, one) and _is_whole(run, one, store)
+            if has_same_content(store, one) and _is_complete(run, one, store)
         }
     warnings += renumbered + guards.check_pack(run.destination, recipe, planned, stores, current, overwrite)
     warnings += warn_of_renumbering(
-        listing, (stores[name] for name in stores if name in {*names, *rivals} - current)
+        listing, (stores[name] for name in stores if name in {*names, *replaced} - current)
     )
     check_shared_names(run.destination, {one.name: one.entry for one in planned})
     if load_writer(recipe.output.format).capabilities.needs_valid and "valid" not in {
@@ -78,8 +80,8 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
         planned=planned,
         staged=staged,
         current={name: stores[name].open_index().count_rejects() for name in current},
-        retired=rivals if overwrite else [],
-        reject_limit=_reject_limit(recipe, found),
+        retired=replaced if overwrite else [],
+        reject_limit=_build_reject_limit(recipe, found),
         overwrite=overwrite,
         facts={
             "source": recipe.source.path,
@@ -92,15 +94,17 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
     )
 
 
-def _reject_limit(recipe: ResolvedRecipe, found: int) -> RejectLimit:
+def _build_reject_limit(recipe: ResolvedRecipe, found: int) -> RejectLimit:
     if recipe.output.index == "filename":
-        return RejectLimit(0, "and output.index: filename allows none: mend them, and run again")
+        return RejectLimit(0, "and output.index: filename allows none: fix them, and run again")
     split, allowed = recipe.split, recipe.run.rejects_allowed(found)
     counts = split.limit or split.train or int in (type(split.valid), type(split.test))
     return RejectLimit(
         allowed,
-        f"and max_rejects allows {allowed:,}: mend or delete them, or raise --max-rejects",
-        "Counts and limits choose before decoding, so a reject is not made up for." if counts else None,
+        f"and max_rejects allows {allowed:,}: fix or delete them, or raise --max-rejects",
+        "Some of the chosen files were rejected, so a split has fewer records than its count or limit asks for."
+        if counts
+        else None,
     )
 
 
@@ -110,7 +114,7 @@ def _load_steps(marker: CrashMarker, code: Sequence[StepCode]) -> None:
 
 
 def check_transforms(workers: Workers, recipe: ResolvedRecipe) -> None:
-    """In a worker, which spares the flow loading albumentations and the user's code."""
+    """Check that the steps and transforms load. A worker does it, so the flow never imports them."""
     if recipe.code:
         workers.run(_load_steps, recipe.code)
     if recipe.augment:
@@ -121,8 +125,8 @@ def _build_transforms(marker: CrashMarker, transforms: Sequence[Any]) -> None:
     build_transforms(transforms)
 
 
-def _splits_of_run(listing: Listing, recipe: Recipe, stores: Mapping[str, IndexedStore]) -> list[str]:
-    """Also splits that this very recipe once found in the source. They are now empty, not out of the run."""
+def _list_run_splits(listing: Listing, recipe: Recipe, stores: Mapping[str, IndexedStore]) -> list[str]:
+    """The splits to pack. One that this recipe packed before stays in the run, even if it is empty now."""
     made, now = list_splits(recipe.split, listing.facts.own_splits), dump_for_manifest(recipe)
     earlier = [
         store.split
@@ -133,26 +137,28 @@ def _splits_of_run(listing: Listing, recipe: Recipe, stores: Mapping[str, Indexe
     return sorted({*chosen, *earlier}, key=held_out_sort_key)
 
 
-def _planned(
+def _plan_stores(
     listing: Listing, recipe: ResolvedRecipe, splits: Sequence[str]
 ) -> tuple[list[PlannedStore], list[str]]:
-    """The stores, and warnings."""
+    """Split the items and plan a store for each split. Also returns warnings."""
     counts, warnings = split_listing(listing, recipe)
     return [plan_store(recipe, listing, one, counts.get(one, 0), warnings.append) for one in splits], warnings
 
 
-def _current(run: Run, planned: Sequence[PlannedStore], stores: Mapping[str, IndexedStore]) -> set[str]:
-    """The stores that are whole, and whose files have not been so much as touched."""
+def _find_up_to_date(
+    run: Run, planned: Sequence[PlannedStore], stores: Mapping[str, IndexedStore]
+) -> set[str]:
+    """The stores that are complete, and whose source files have the same names, sizes and times."""
     return {
         one.name
         for one in planned
         if (store := stores.get(one.name)) and store.entry.listing == one.entry.listing
-        if _is_whole(run, one, store)
+        if _is_complete(run, one, store)
     }
 
 
-def _is_whole(run: Run, planned: PlannedStore, store: IndexedStore) -> bool:
-    """Whether a store of the right items has every key, and no reject that would pass now."""
+def _is_complete(run: Run, planned: PlannedStore, store: IndexedStore) -> bool:
+    """Whether a store of the right items has every key, and no rejected item that would decode now."""
     if not run.scans.has_every_key(store):
         return False
     rejects = [

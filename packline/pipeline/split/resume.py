@@ -1,4 +1,4 @@
-"""Give planned stores their staging folders and donors, going on with what earlier runs left."""
+"""Give each planned store a staging folder and the stores whose records it may reuse, resuming an earlier run."""
 
 from collections.abc import Sequence
 
@@ -34,25 +34,25 @@ def stage_stores(run: Run, planned: Sequence[PlannedStore]) -> list[StagedStore]
         if info.entry.pixels in wanted:
             run.destination.gather_shards(info.entry.token)
             donors.append(info.store_in(run.output))
-    return [_staged(run, one, donors, resumed.get(one.name)) for one in planned]
+    return [_stage_store(run, one, donors, resumed.get(one.name)) for one in planned]
 
 
-def _staged(
+def _stage_store(
     run: Run, planned: PlannedStore, donors: Sequence[IndexedStore], resumed: StagingInfo | None
 ) -> StagedStore:
-    fitting = [donor for donor in donors if donor.entry.pixels == planned.entry.pixels]
+    matching = [donor for donor in donors if donor.entry.pixels == planned.entry.pixels]
     store = StagedStore(
         **vars(planned),
         output=run.output,
         workers=resumed.workers if resumed else run.width,
         # Those of its own name are the likeliest to have an item.
-        donors=sorted(fitting, key=lambda donor: donor.name != planned.name),
+        donors=sorted(matching, key=lambda donor: donor.name != planned.name),
     )
     return store.with_entry(token=resumed.entry.token) if resumed else store.begun()
 
 
 def _can_resume(output: OutputFolder, planned: PlannedStore, info: StagingInfo) -> bool:
-    """One of an earlier format version can only be a donor."""
+    """Whether a staging folder was begun for the same items. One of an older format version is only reused."""
     before = info.name, info.entry.version, info.entry.inputs, info.entry.listing, info.remake
     if before != (
         planned.name,

@@ -13,14 +13,14 @@ from packline.core.recipe.model import SplitSettings
 from packline.core.schema import FieldType
 from packline.sources.listing import SourceMetadata
 
-# Gives an item's split, or None, from its own split, its place in that, the id that it goes by, and its row.
+# Takes an item's split in the source, its place there, its id and its row. Returns its split, or None.
 SplitRule = Callable[[str, int, str, int], str | None]
 
 _HASHES = 2**64
 
 
 class SplitKey(NamedTuple):
-    """What a file that has moved was first split by."""
+    """The values that decided a file's split before it was renamed or moved."""
 
     id: str
     # The field of `split.stratify`, if there was one.
@@ -59,7 +59,7 @@ def build_split_rule(
     if not taken:
         return lambda split, place, item_id, row: split if place < room[split] else None
     if any(isinstance(size, float) for size in taken.values()):
-        divide = _by_shares(
+        divide = _divide_by_fractions(
             settings, db, stratum_field(settings, facts), taken.get("valid", 0), taken.get("test", 0)
         )
     else:
@@ -67,7 +67,7 @@ def build_split_rule(
         least = 1 if settings.train is None else settings.train
         _check_enough(least + valid + test, own["train"], " and ".join(["train", *taken]))
         train = own["train"] - valid - test if settings.train is None else settings.train
-        divide = _by_counts(train, valid, test)
+        divide = _divide_by_counts(train, valid, test)
 
     def rule(split: str, place: int, item_id: str, row: int) -> str | None:
         if split == "train":
@@ -80,7 +80,7 @@ def build_split_rule(
 _Divide = Callable[[int, str, int], str | None]
 
 
-def _by_counts(train: int, valid: int, test: int) -> _Divide:
+def _divide_by_counts(train: int, valid: int, test: int) -> _Divide:
     def divide(place: int, item_id: str, row: int) -> str | None:
         if place < train + valid:
             return "train" if place < train else "valid"
@@ -89,33 +89,36 @@ def _by_counts(train: int, valid: int, test: int) -> _Divide:
     return divide
 
 
-def _by_shares(
+def _divide_by_fractions(
     settings: SplitSettings, db: sqlite3.Connection, stratum: str | None, valid: float, test: float
 ) -> _Divide:
     seed = settings.seed % _HASHES
 
-    def hashed(text: str) -> int:
+    def hash_text(text: str) -> int:
         return xxhash.xxh3_64_intdigest(text.encode(), seed)
 
     # The two shares lie at opposite ends, so that changing one moves nothing into or out of the other.
-    def side(number: int) -> str:
+    def pick_split(number: int) -> str:
         return (
             "valid" if number < valid * _HASHES else "test" if _HASHES - number <= test * _HASHES else "train"
         )
 
     if not (settings.group or settings.stratify):
-        return lambda place, item_id, row: side(hashed(item_id))
+        return lambda place, item_id, row: pick_split(hash_text(item_id))
 
     # A unit is what has to stay together: a group, or else one item.
     db.execute("CREATE TEMP TABLE units (item INTEGER PRIMARY KEY, unit BLOB, stratum TEXT)")
     items = db.execute("SELECT rowid, id, fields, reason, pin FROM items WHERE split = 'train'")
-    units = ((row, *_unit_and_stratum(settings.group, stratum, *item)) for row, *item in items)
+    units = ((row, *_read_unit_and_stratum(settings.group, stratum, *item)) for row, *item in items)
     db.executemany(
-        "INSERT INTO units VALUES (?, ?, ?)", ((row, hashed(unit).to_bytes(8), of) for row, unit, of in units)
+        "INSERT INTO units VALUES (?, ?, ?)",
+        ((row, hash_text(unit).to_bytes(8), of) for row, unit, of in units),
     )
     if not settings.stratify:
         unit_of = "SELECT unit FROM units WHERE item = ?"
-        return lambda place, item_id, row: side(int.from_bytes(db.execute(unit_of, (row,)).fetchone()[0]))
+        return lambda place, item_id, row: pick_split(
+            int.from_bytes(db.execute(unit_of, (row,)).fetchone()[0])
+        )
 
     db.execute("CREATE TEMP TABLE ranks (unit BLOB PRIMARY KEY, place INTEGER, among INTEGER) WITHOUT ROWID")
     db.execute(
@@ -152,7 +155,7 @@ def read_split_fields(item_id: str, fields: str) -> dict[str, Any]:
     return values
 
 
-def _unit_and_stratum(
+def _read_unit_and_stratum(
     group: str | None, stratum: str | None, item_id: str, fields: str, reason: str | None, pin: str | None
 ) -> tuple[str, str]:
     first = SplitKey(*json.loads(pin)) if pin else SplitKey(item_id, {})
@@ -174,6 +177,6 @@ def _unit_and_stratum(
 def _check_enough(wanted: int, present: int, purpose: str) -> None:
     if wanted > present:
         raise UsageError(
-            f"It takes {format_count(wanted, 'item')} for {purpose}, "
+            f"The split needs {format_count(wanted, 'item')} for {purpose}, "
             f"and the source has only {present:,}: ask for fewer."
         )

@@ -1,4 +1,4 @@
-"""A file that was renamed or moved keeps its side: it is pinned to what it was first split by."""
+"""Keep a renamed or moved file in its split, by storing the id and the class that first decided the split."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +15,7 @@ _MOVED = """SELECT items.id, former_id, min(known.store) FROM items
 
 
 def _takes_pins(settings: SplitSettings) -> bool:
-    """A group has to stay together, and counts go by order, so there a move is refused."""
+    """Only fractions do. With groups or counts, a rename that would change a file's split is refused."""
     return float in (type(settings.valid), type(settings.test)) and not settings.group
 
 

@@ -23,10 +23,10 @@ from packline.storage.trees.base import suffix_of
 
 _SINGLE = "store"
 _ORDER_SAMPLE = 10_000
-_ROWS_A_PIECE, _BYTES_A_PIECE = 500, 8 << 20
+_ROWS_PER_READ, _BYTES_PER_READ = 500, 8 << 20
 
 
-class _Contents:
+class _StoreContents:
     def __init__(
         self,
         listing: Listing,
@@ -67,13 +67,13 @@ class _Contents:
         return bool(self._recipe.steps)
 
     def source_suffixes(self) -> set[str]:
-        """Of the images, as far as their locations are file names."""
+        """The suffixes of the image files, for items whose location is a file name."""
         places = (one["image"] if isinstance(one, dict) else one for one in self._column("location"))
         names = (one[-1] if isinstance(one, list) else one for one in places)
         return {suffix_of(name) for name in names if isinstance(name, str)}
 
     def has_all_parts(self) -> bool:
-        """As far as the items' locations tell. That of an item with parts names each."""
+        """Whether every item has every part, as far as the items' locations tell."""
         parts = self.schema.parts.keys()
         return not parts or all(
             isinstance(one, list) or (isinstance(one, dict) and parts <= one.keys())
@@ -92,7 +92,7 @@ def store_name(recipe: Recipe, split: str) -> str:
 
 
 def added_fields(recipe: Recipe, split: str) -> dict[str, Any]:
-    """Those that packing gives each record, with values of their types."""
+    """The fields that packing adds to each record, with an example value of each."""
     shapes = {"bucket": [0, 0], "original_size": [0, 0]} if recipe.resize.mode == "buckets" else {}
     return shapes | ({"copy": 0} if recipe.augment_in(split) else {})
 
@@ -109,14 +109,14 @@ def plan_store(
 ) -> PlannedStore:
     name, writer = store_name(recipe, split), load_writer(recipe.output.format)
     if not items:
-        warn(f"No item falls in {split}, so that store is empty.")
-    schema = _held_by(
+        warn(f"The {split} split is empty: no image falls in it.")
+    schema = _fit_schema_to_format(
         writer.capabilities,
         build_schema(listing.facts, added_fields(recipe, split)),
         recipe.output.format,
         warn,
     )
-    contents = _Contents(listing, name, schema, recipe, split, warn)
+    contents = _StoreContents(listing, name, schema, recipe, split, warn)
     options = writer.choose_options(recipe, split, contents) | (
         {"parts": schema.parts} if schema.parts else {}
     )
@@ -157,7 +157,7 @@ def _is_sorted_by_class(listing: Listing, store: str, items: int) -> bool:
     return 1 < len(runs) == len(set(runs)) <= len(labels) // 4
 
 
-def _held_by(
+def _fit_schema_to_format(
     capabilities: FormatCapabilities, schema: Schema, name: str, warn: Callable[[str], None]
 ) -> Schema:
     """The schema without the parts that the format loses."""
@@ -167,8 +167,8 @@ def _held_by(
     lost = [field for field in schema.types if field not in {*own, *(capabilities.only_fields or ())}]
     if lost and capabilities.only_fields is not None:
         warn(
-            f"{name} has no place for {', '.join(lost[:10])}, so its own readers get none: "
-            "they stay in the index, for packline.open."
+            f"{name} has no place for {', '.join(lost[:10])}, so other programs will not see them. "
+            "packline.open still returns them."
         )
     if capabilities.holds_parts or not schema.parts:
         return schema
@@ -184,18 +184,18 @@ def add_digests(store: PlannedStore) -> PlannedStore:
     sql = """SELECT group_concat(id || char(31) || fingerprint || char(31) || fields || char(10), ''),
         group_concat(stamp || char(10), '')
         FROM (SELECT * FROM chosen WHERE store = ? AND rank >= ?2 AND rank < ?2 + ?3 ORDER BY rank)"""
-    rows = min(_ROWS_A_PIECE, 1 + _BYTES_A_PIECE // (1 + store.listing.facts.longest_fields))
+    rows = min(_ROWS_PER_READ, 1 + _BYTES_PER_READ // (1 + store.listing.facts.longest_fields))
     with store.listing.connect() as db:
         for start in range(0, store.items, rows):
             for digest, piece in zip(
                 (items, stamps), db.execute(sql, (store.name, start, rows)).fetchone(), strict=True
             ):
                 digest.update(piece.encode())
-    inputs = _inputs_digest(store, items)
+    inputs = _hash_inputs(store, items)
     return store.with_entry(inputs=inputs, listing=hash_json([inputs, stamps.hexdigest()]))
 
 
-def _inputs_digest(store: PlannedStore, items: xxhash.xxh3_128) -> str:
+def _hash_inputs(store: PlannedStore, items: xxhash.xxh3_128) -> str:
     """Changes whenever anything changes that could change the store. `items` has been fed a line for each."""
     entry = store.entry
     for text in store.listing.query(
@@ -215,4 +215,4 @@ def has_same_content(store: IndexedStore, planned: PlannedStore) -> bool:
         if not is_same_file(row, item):
             return False
         items.update(f"{item.id}\x1f{row.fingerprint}\x1f{item.fields}\n".encode())
-    return _inputs_digest(planned, items) == store.entry.inputs
+    return _hash_inputs(planned, items) == store.entry.inputs
