@@ -15,7 +15,7 @@ from packline.flows.artifact_text import sanitize_text
 from packline.flows.build import build
 from packline.flows.lifecycle import fail_with_reason, open_flow_run, sanitize_parameters
 from packline.pipeline.destinations import open_destination
-from packline.pipeline.resolve import resolve
+from packline.pipeline.resolve import resolve_pack
 from packline.report.model import Report
 from packline.tasks.discover import discover
 from packline.tasks.publish import publish
@@ -43,11 +43,10 @@ def pack(
         overrides: Recipe keys and their values, such as {"resize.size": 128}.
         overwrite: Replace stores that were packed with other settings, or that would lose most records.
     """
-    request = load_request(recipe, source, output, overrides)
-    settings = resolve(request)
+    settings = resolve_pack(load_request(recipe, source, output, overrides), overwrite)
     get_run_logger().info("Source: %s (%s)", sanitize_text(settings.source.path), settings.source.kind)
     with open_flow_run(open_destination(settings), settings.run, settings.source.path) as run:
-        settings, listing = discover(run, request, settings, overwrite)
+        settings, listing = discover(run, settings)
         plan = split(run, settings, listing, overwrite)
         built = build(run, plan)  # resize, serialize, verify
         published = publish(run, built)

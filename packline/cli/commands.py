@@ -106,7 +106,7 @@ def pack(
     if dry_run:
         from packline.commands import dry_run as previewing
 
-        return previewing.dry_run(source_or_recipe, source, output, overrides)
+        return previewing.dry_run(source_or_recipe, source, output, overrides, overwrite)
     from packline.launch import launch_pack
 
     return launch_pack(source_or_recipe, source, output, overrides, overwrite)

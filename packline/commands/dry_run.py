@@ -9,7 +9,7 @@ from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_request
 from packline.core.splits import display_sort_key
 from packline.pipeline.discover.list_source import describe_source
-from packline.pipeline.resolve import resolve
+from packline.pipeline.resolve import resolve_pack
 from packline.report.model import Report
 from packline.workers.cores import usable_cores
 
@@ -21,9 +21,9 @@ _INDEX_BYTES = 400
 
 @translate_os_errors()
 def dry_run(
-    recipe: str | None, source: str | None, output: str | None, overrides: Mapping[str, Any]
+    recipe: str | None, source: str | None, output: str | None, overrides: Mapping[str, Any], overwrite: bool
 ) -> Report:
-    settings = resolve(load_request(recipe, source, output, overrides))
+    settings = resolve_pack(load_request(recipe, source, output, overrides), overwrite)
     workers = min(settings.run.workers or usable_cores(), usable_cores())
     with preview_source(settings) as preview:
         size = seconds = rejects = 0.0
