@@ -1,22 +1,17 @@
-"""The tuned path: SIMD resizing of only the part that is kept, turned upright once it is small."""
+"""The fast resize: a SIMD resizer scales only the part that is kept, and the small result is turned upright."""
 
 import functools
 import math
 from collections.abc import Sequence
 
+import cykooz_resizer as simd  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
-import PIL
 from numpy.typing import NDArray
 from PIL import Image
 
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging.exact import upright
 from packline.imaging.geometry import Box, Placement, Size, orient_size
-
-try:
-    import cykooz_resizer as simd  # type: ignore[import-untyped, unused-ignore]
-except ImportError:
-    simd = None
 
 Pixels = NDArray[np.uint8]
 
@@ -25,8 +20,7 @@ _FILTERS = {"lanczos": "lanczos3", "bicubic": "catmull_rom", "bilinear": "biline
 # within the PSNR bounds. Small files were mostly shrunk once already, so they are sharper and need more.
 _HEADROOM_LARGE, _HEADROOM_SMALL = 2.9, 4.0
 _LARGE_PIXELS = 2_000_000
-# An older Pillow crashes when it hands a borrowed buffer on through Arrow.
-_SHARES_BUFFERS = int(PIL.__version__.partition(".")[0]) >= 13
+_RESIZER = simd.Resizer()
 
 
 @functools.cache
@@ -39,27 +33,25 @@ def reuse_freed_memory() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def handles(settings: PixelSettings) -> bool:
+def supports(settings: PixelSettings) -> bool:
     return not settings.exact and settings.filter in _FILTERS
 
 
 def decode_shrink(placements: Sequence[Placement]) -> int:
-    """How many times smaller a JPEG may be decoded for all of these."""
+    """Return the largest factor by which a JPEG may be shrunk while it is decoded, for all the placements."""
     scale = max(max(placement.scale) for placement in placements)
     headroom = _HEADROOM_LARGE if math.prod(placements[0].original) >= _LARGE_PIXELS else _HEADROOM_SMALL
     return next((shrink for shrink in (8, 4, 2) if shrink * scale * headroom <= 1), 1)
 
 
 def as_image(rgbx: Pixels) -> Image.Image:
-    """Pillow holds RGB in four bytes a pixel, so it can take these over without a copy."""
+    """Wrap RGBX pixels as an RGB image. Pillow also uses four bytes a pixel, so nothing is copied."""
     size = rgbx.shape[1], rgbx.shape[0]
-    if not _SHARES_BUFFERS:
-        return Image.frombytes("RGB", size, rgbx, "raw", "RGBX")
     return Image.fromarrow(Image.frombuffer("RGBX", size, rgbx, "raw", "RGBX", 0, 1), "RGB", size)
 
 
 def resize(image: Image.Image, placement: Placement, name: str, shrink: int = 1) -> Image.Image:
-    """Place an RGB image that is as the file holds it, but `shrink` times smaller."""
+    """Resize, crop, turn and pad an RGB image that was decoded `shrink` times smaller than its file."""
     left, top, right, bottom = (edge / shrink for edge in placement.kept_in_file)
     size = orient_size(placement.visible, placement.orientation)
     if placement.resized:
@@ -74,13 +66,8 @@ def resize(image: Image.Image, placement: Placement, name: str, shrink: int = 1)
     return canvas
 
 
-@functools.cache
-def _resizer() -> "simd.Resizer":
-    return simd.Resizer()
-
-
 @functools.lru_cache(maxsize=256)
-def _options(box: Box, name: str) -> "simd.ResizeOptions":
+def _options(box: Box, name: str) -> simd.ResizeOptions:
     left, top, right, bottom = box
     return simd.ResizeOptions(
         simd.ResizeAlg.convolution(simd.FilterType[_FILTERS[name]]),
@@ -91,14 +78,14 @@ def _options(box: Box, name: str) -> "simd.ResizeOptions":
 def resample(image: Image.Image, box: Box, size: Size, name: str) -> Image.Image:
     """Resize a part of an RGB image."""
     # The resizer goes down the columns first, which would blow a long flat strip up before shrinking it.
-    if simd is None or (size[1] > image.height and box[2] - box[0] > size[0]):
+    if size[1] > image.height and box[2] - box[0] > size[0]:
         return image.resize(size, Image.Resampling[name.upper()], box)
     target = Image.new("RGB", size, None)
-    _resizer().resize_pil(image, target, _options(box, name))
+    _RESIZER.resize_pil(image, target, _options(box, name))
     return target
 
 
 def _span(start: float, end: float) -> float:
-    """The resizer refuses a box that rounding pushes past the edge."""
+    """Return `end - start`, rounded down: the resizer refuses a box that rounding pushes past the edge."""
     span = end - start
     return span if start + span <= end else math.nextafter(span, 0)

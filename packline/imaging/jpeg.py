@@ -7,14 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 
 from packline.core.errors import Reason, Rejected
-
-try:
-    import simplejpeg
-except ImportError:
-    simplejpeg = None  # type: ignore[assignment, unused-ignore]
 
 # Markers that a length follows. Searching for them steps over padding and junk, as libjpeg does.
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
@@ -79,7 +75,7 @@ def read_header(data: bytes) -> Header:
 
 
 def with_end_marker(data: bytes) -> bytes:
-    """Some cameras leave it out. It is added only if every coefficient of every block is there."""
+    """Add the end marker that some cameras leave out, but only if every coefficient of every block is there."""
     if data.endswith(_END):
         return data
     *_, (_, first_scan, _) = _segments(data)
@@ -110,14 +106,14 @@ def without_metadata(data: bytes) -> bytes:
 
 
 def decode(data: bytes, header: Header, colours: str, shrink: int = 1) -> NDArray[np.uint8] | None:
-    """Decode at 1/shrink of the size (1, 2, 4 or 8). None leaves the verdict to Pillow."""
-    if simplejpeg is None or header.lossless:
+    """Decode at 1/shrink of the size (1, 2, 4 or 8). Returns None where only Pillow can tell if it is valid."""
+    if header.lossless:
         return None
-    for tidy in (False, True):
+    for stripped in (False, True):
         try:
             pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(
                 # Only the first warning is reported, so one about the header could hide a worse one.
-                without_metadata(data) if tidy else data,
+                without_metadata(data) if stripped else data,
                 colours,
                 min_width=-(-header.width // shrink) if shrink > 1 else 0,
                 min_height=-(-header.height // shrink) if shrink > 1 else 0,
@@ -133,5 +129,5 @@ def decode(data: bytes, header: Header, colours: str, shrink: int = 1) -> NDArra
 
 
 def is_whole(data: bytes, header: Header) -> bool:
-    """Decode as cheaply as can be. Raises for lost pixels; False leaves the verdict to Pillow."""
+    """Check for lost pixels with the cheapest decode. Raises for those, and returns False if it cannot tell."""
     return decode(data, header, "CMYK" if header.channels == 4 else "GRAY", 8) is not None

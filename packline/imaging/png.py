@@ -4,12 +4,8 @@ import struct
 import zlib
 
 import numpy as np
+from isal import isal_zlib
 from numpy.typing import NDArray
-
-try:
-    from isal import isal_zlib
-except ImportError:
-    isal_zlib = None  # type: ignore[assignment]
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _NEEDED = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
@@ -37,8 +33,6 @@ def without_metadata(data: bytes) -> bytes:
 
 def encode_photo(pixels: NDArray[np.uint8]) -> bytes | None:
     """Encode RGB with one filter and ISA-L. None where Pillow would do clearly better."""
-    if isal_zlib is None:
-        return None
     height, width, _ = pixels.shape
     framed = np.zeros((height + 1, (width + 1) * 3), np.uint8)
     framed[1:, 3:] = pixels.reshape(height, -1)
@@ -66,6 +60,6 @@ def _paeth_residuals(framed: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _window_bits(rows: NDArray[np.uint8]) -> int:
-    """Distant matches cost a colour photo more than they save. A nearly grey one repeats itself enough."""
+    """Choose deflate's window. A large one pays off only for nearly grey photos, which repeat themselves more."""
     red, green, blue = (rows[::16, channel::3] for channel in (1, 2, 3))
     return 15 if np.count_nonzero((red == green) & (green == blue)) > 0.6 * red.size else 9

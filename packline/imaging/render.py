@@ -110,7 +110,7 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
     )
     only_checked = all(_keeps_bytes(plain, placement, settings) for placement in placements)
 
-    if header.channels == 4 or not (only_checked or fast.handles(settings)):
+    if header.channels == 4 or not (only_checked or fast.supports(settings)):
         jpeg.is_whole(data, header)
         return _load(data, "JPEG", settings, orientation)
     shrink = thumbnails.decode_shrink(placements[0]) if only_checked else fast.decode_shrink(placements)
@@ -140,7 +140,7 @@ def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | No
     )
     if blends and decoded.image.getchannel("A").getextrema() != (255, 255):
         findings |= Finding.BLENDED
-    if fast.handles(settings) and image.mode == "RGB":
+    if fast.supports(settings) and image.mode == "RGB":
         return _Picture(
             placements,
             plain,

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image, ImageFile
 
 from packline.core.errors import Reason, Rejected
-from packline.imaging import jpeg
 from packline.imaging.stored import decode_stored
 from tests.support.pictures import exif, photo, pixels_of, saved, value_of
 
@@ -69,10 +68,9 @@ def test_half_a_jpeg_even_if_it_was_closed_or_has_a_harmless_flaw(mode, progress
     assert reasons(data[: len(data) // 2] + ending) == {Reason.TRUNCATED}
 
 
-def test_half_a_jpeg_with_pillow_alone_and_told_to_pad(monkeypatch):
-    monkeypatch.setattr(jpeg, "simplejpeg", None)
+def test_half_a_file_is_rejected_though_pillow_is_told_to_pad(monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    assert rejection(saved(PHOTO, "JPEG")[:1000]).reason == Reason.TRUNCATED
+    assert rejection(saved(PHOTO, "PNG")[:1000]).reason == Reason.TRUNCATED
     assert ImageFile.LOAD_TRUNCATED_IMAGES
 
 

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from packline.core.findings import Finding
 from packline.core.pixel_settings import PixelSettings
-from packline.imaging import fast, jpeg, png
+from packline.imaging import fast
 from packline.imaging.render import render
 from tests.support.pictures import MODES, exif, noise, opened, photo, pixels_of, saved
 from tests.support.psnr import psnr
@@ -121,13 +121,6 @@ def test_odd_shapes_agree_on_both_paths(mode):
         tuned, exact = (pixels_of(data, mode=mode, sizes=(size,), exact=flag) for flag in (False, True))
         assert tuned.shape == exact.shape
         assert psnr(tuned, exact) >= 40, (width, height, size)
-
-
-def test_pillow_stands_in_for_missing_libraries(photos, monkeypatch):
-    monkeypatch.setattr(fast, "simd", None)
-    monkeypatch.setattr(jpeg, "simplejpeg", None)
-    monkeypatch.setattr(png, "isal_zlib", None)
-    assert_close_to_exact(photos, mode="cover", sizes=(100,), codec="png")
 
 
 @pytest.mark.parametrize("exact", [False, True])
