@@ -15,7 +15,7 @@ def prepare(record: dict) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def main(output: str) -> None:
-    classes = 1 + packline.open(output)[-1]["label"]  # a folder's records are in the order of their classes
+    classes = len(packline.open(output).classes)
     data = read(f"{output}/train", shuffle=True).unbatch().map(prepare).batch(8).prefetch(tf.data.AUTOTUNE)
     model = keras.Sequential(
         [

@@ -7,7 +7,7 @@ from packline.core.errors import import_extra
 
 
 def loader(dataset: Any, batch_size: int, workers: int = 0) -> Any:
-    """A sequential DataLoader with `num_samples` and `num_batches`, pinned when there is a GPU."""
+    """Make a sequential DataLoader with `num_samples` and `num_batches`. It pins memory if there is a GPU."""
     torch = import_extra("torch", "clip")
     batches = torch.utils.data.DataLoader(
         dataset,
@@ -22,13 +22,13 @@ def loader(dataset: Any, batch_size: int, workers: int = 0) -> Any:
 
 
 def _collate(samples: list[Any]) -> Any:
-    """torch's own, but ids that no tensor holds (text among numbers, or over 64 bits) stay a tuple."""
+    """Collate as torch does, but leave ids as a tuple if one is text or needs more than 64 bits."""
     collate = import_extra("torch", "clip").utils.data.default_collate
     if type(samples[0]) is not tuple:
         return collate(samples)
     columns = zip(*samples, strict=True)
-    return [column if any(map(_fits_no_tensor, column)) else collate(column) for column in columns]
+    return [column if any(map(_is_text_or_huge, column)) else collate(column) for column in columns]
 
 
-def _fits_no_tensor(value: Any) -> bool:
+def _is_text_or_huge(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, int) and not -(1 << 63) <= value < 1 << 63)

@@ -18,7 +18,7 @@ _RESOLUTIONS = {
 
 
 def resolution(model: str | os.PathLike[str]) -> int:
-    """For a model's name, or the path of its JSON file."""
+    """Look up the input resolution, by a model's name or in its JSON file."""
     name = os.fspath(model)
     if known := _RESOLUTIONS.get(name.replace("/", "-")):
         return known
@@ -32,5 +32,5 @@ def resolution(model: str | os.PathLike[str]) -> int:
     except (ValueError, LookupError, TypeError, RecursionError):
         value = None
     if type(value) is not int or value < 1:
-        raise DataError(f"{path} must be a JSON object with a positive whole image_resolution.")
+        raise DataError(f"{path} must be a JSON object whose image_resolution is a positive integer.")
     return value

@@ -16,14 +16,14 @@ _STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32).reshape(3, 1, 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000", "ICO", "QOI", "TGA")
 
 
-def decode(data: bytes, what: str) -> Image.Image:
+def decode(data: bytes, name: str) -> Image.Image:
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         image.load()
     except UnidentifiedImageError:
-        raise DataError(f"{what} is not an image.") from None
+        raise DataError(f"{name} is not an image.") from None
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise DataError(f"{what} does not decode ({error}).") from None
+        raise DataError(f"{name} does not decode ({error}).") from None
     return image
 
 

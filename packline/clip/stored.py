@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from packline.clip.pixels import Pixels, decode, preprocess
-from packline.clip.tokens import Tokenize, Tokenizer, Tokens
+from packline.clip.tokens import TextEncoder, Tokenizer, Tokens
 from packline.core.arguments import require_at_least
 from packline.core.errors import DataError, UsageError
 from packline.formats import pickles
@@ -27,7 +27,7 @@ class Images:
     def __init__(self, lmdb_folder: str | os.PathLike[str], resolution: int = 224) -> None:
         self._resolution = require_at_least(1, "resolution", resolution)
         folder = Path(lmdb_folder).expanduser()
-        self._images = _Pinned(folder / "imgs" if (folder / "imgs").is_dir() else folder)
+        self._images = _Lmdb(folder / "imgs" if (folder / "imgs").is_dir() else folder)
         store = self._images.store()
         if "num_samples" in store:
             raise UsageError(f"{folder} holds pairs: give the imgs folder beside it.")
@@ -35,21 +35,21 @@ class Images:
         self._keys = np.array(
             [key.encode("utf-8", "surrogateescape") for key in store if key != "num_images"]
         )
-        stated = self._images.count("num_images")
-        # The old script counts a repeated id twice, so this need not be damage.
-        if stated not in (None, count := len(self._keys)):
-            warnings.warn(f"{folder} holds {count} images, but num_images says {stated}.", stacklevel=2)
+        declared = self._images.count("num_images")
+        # Chinese-CLIP's script counts a repeated id twice, so this need not be damage.
+        if declared not in (None, count := len(self._keys)):
+            warnings.warn(f"{folder} holds {count} images, but num_images says {declared}.", stacklevel=2)
 
     def __len__(self) -> int:
         return len(self._keys)
 
     def __getitem__(self, index: int) -> tuple[int | str, Pixels]:
-        image_id, image = self._decoded(index)
+        image_id, image = self._read_image(index)
         return image_id, preprocess(image, self._resolution)
 
-    def _decoded(self, index: int) -> tuple[int | str, Image.Image]:
+    def _read_image(self, index: int) -> tuple[int | str, Image.Image]:
         key = self._keys[index].decode("utf-8", "surrogateescape")
-        return int(key) if _NUMERIC.fullmatch(key) else key, _image(self._images, key)
+        return int(key) if _NUMERIC.fullmatch(key) else key, _decode_image(self._images, key)
 
 
 class Pairs:
@@ -64,10 +64,10 @@ class Pairs:
     ) -> None:
         self._resolution = require_at_least(1, "resolution", resolution)
         folder = Path(split_folder).expanduser()
-        self._images, self._pairs = _Pinned(folder / "imgs"), _Pinned(folder / "pairs")
-        stated = self._pairs.count("num_samples")
-        self._length = len(self._pairs.store()) if stated is None else stated
-        self._tokenize = Tokenize(tokenizer, context_length)
+        self._images, self._pairs = _Lmdb(folder / "imgs"), _Lmdb(folder / "pairs")
+        declared = self._pairs.count("num_samples")
+        self._length = len(self._pairs.store()) if declared is None else declared
+        self._encoder = TextEncoder(tokenizer, context_length)
 
     def __len__(self) -> int:
         return self._length
@@ -83,18 +83,20 @@ class Pairs:
             raise DataError(f"Pair {key} of {self._pairs.path}: {error}") from None
         match pair:
             case (int() | str() | np.integer() as image_id, _, str() | int() | float() as text):
-                return preprocess(_image(self._images, str(image_id)), self._resolution), self._tokenize(text)
+                return preprocess(
+                    _decode_image(self._images, str(image_id)), self._resolution
+                ), self._encoder(text)
         raise DataError(f"Pair {key} of {self._pairs.path} is not (image id, text id, text).")
 
 
-class _Pinned:
-    """An LMDB that pickles without its handle, and never reopens as another store."""
+class _Lmdb:
+    """An LMDB that pickles without its handle, and refuses to reopen after a repack."""
 
     def __init__(self, path: Path) -> None:
         if not path.exists():
             raise UsageError(f"There is no LMDB folder {path}.")
         self.path = path.absolute()
-        self._identity = self._identify()
+        self._identity = self._file_identity()
         self._store: LmdbContainer | None = None
         self.store()
 
@@ -104,8 +106,10 @@ class _Pinned:
     def store(self) -> LmdbContainer:
         if self._store is None:
             store = open_lmdb(self.path)
-            if self._identify() != self._identity:
-                raise DataError(f"{self.path} was packed again since this dataset was made: make it anew.")
+            if self._file_identity() != self._identity:
+                raise DataError(
+                    f"{self.path} was packed again since this dataset was made: create the dataset again."
+                )
             self._store = store
         return self._store
 
@@ -121,7 +125,7 @@ class _Pinned:
             raise DataError(f"{key} in {self.path} is not a number.")
         return None if value is None else int(value)
 
-    def _identify(self) -> tuple[int, int, int] | None:
+    def _file_identity(self) -> tuple[int, int, int] | None:
         try:
             status = data_file(self.path).stat()
         except OSError:
@@ -129,11 +133,11 @@ class _Pinned:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _image(images: _Pinned, key: str) -> Image.Image:
-    what = f"Image {key!r} of {images.path}"
+def _decode_image(images: _Lmdb, key: str) -> Image.Image:
+    name = f"Image {key!r} of {images.path}"
     try:
         # This takes both alphabets, and ignores padding that is not needed.
         data = base64.urlsafe_b64decode(images.get(key) + b"==")
     except binascii.Error:
-        raise DataError(f"{what} is not base64.") from None
-    return decode(data, what)
+        raise DataError(f"{name} is not base64.") from None
+    return decode(data, name)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from packline.clip.tokens import Tokenize, Tokenizer, Tokens
+from packline.clip.tokens import TextEncoder, Tokenizer, Tokens
 from packline.core.errors import DataError, UsageError
 
 _MAX_LINE = 1 << 30
@@ -25,14 +25,14 @@ class Texts:
             raise UsageError(f"{path} cannot be read ({error.strerror}).") from None
         except UnicodeError:
             raise DataError(f"{path} is neither UTF-8 nor UTF-16: save it as UTF-8.") from None
-        self._tokenize = Tokenize(tokenizer, context_length)
+        self._encoder = TextEncoder(tokenizer, context_length)
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __getitem__(self, index: int) -> tuple[Any, Tokens]:
         text_id, text = self.texts[index]
-        return text_id, self._tokenize(text)
+        return text_id, self._encoder(text)
 
 
 def _read_texts(path: Path) -> Iterator[tuple[Any, Any]]:
@@ -45,7 +45,7 @@ def _read_texts(path: Path) -> Iterator[tuple[Any, Any]]:
             try:
                 entry = json.loads(line)
             except (ValueError, RecursionError):
-                raise DataError(f"Line {number} of {path} is cut or is not JSON.") from None
+                raise DataError(f"Line {number} of {path} is truncated or is not JSON.") from None
             if not isinstance(entry, dict) or not {"text_id", "text"} <= entry.keys():
                 raise DataError(f"Line {number} of {path} needs the keys text_id and text.")
             yield entry["text_id"], entry["text"]

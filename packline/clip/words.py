@@ -1,6 +1,6 @@
 """Text to words, by BERT's rules as Chinese-CLIP applies them.
 
-The `tokenizers` library has capabilities of its own: it drops private-use characters, lacks a block of ideographs,
+The `tokenizers` library has rules of its own: it drops private-use characters, lacks a block of ideographs,
 and goes by older Unicode tables. A model must get the tokens that it was trained on.
 """
 
@@ -17,18 +17,18 @@ _IDEOGRAPH = re.compile(
 _UNKNOWN_LETTER = "\U0010ffff"
 
 
-def cleaned(text: str) -> str:
-    """The Chinese vocabulary has neither capitals nor curly double quotes."""
+def clean_text(text: str) -> str:
+    """Lower the case and straighten double quotes: the Chinese vocabulary has no capitals or curly quotes."""
     return text.lower().translate(_PLAIN_QUOTES)
 
 
-def words(text: str) -> list[str]:
-    """Lower case and without accents. Each ideograph and each punctuation mark is a word."""
-    return "".join(map(_spelled, unicodedata.normalize("NFD", text.lower()))).split()
+def split_words(text: str) -> list[str]:
+    """Split into lower-case words without accents. Each ideograph and each punctuation mark is a word."""
+    return "".join(map(_normalize_letter, unicodedata.normalize("NFD", text.lower()))).split()
 
 
 @functools.lru_cache(1 << 16)
-def _spelled(letter: str) -> str:
+def _normalize_letter(letter: str) -> str:
     category = unicodedata.category(letter)
     if letter in "\t\n\r":
         return " "

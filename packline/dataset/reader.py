@@ -1,4 +1,4 @@
-"""What `packline.open` returns."""
+"""The map-style dataset that `packline.open` returns."""
 
 import json
 import operator
@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from packline.core.errors import DataError, UsageError
 from packline.core.pixel_settings import PartSettings
@@ -15,8 +15,13 @@ from packline.core.schema import Schema, sort_by_label
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.opening import open_at_url, open_on_disk
 from packline.dataset.records import Records, size_number
+from packline.dataset.streaming import StreamedRecords
 from packline.storage.file_cache import parse_byte_size
 from packline.storage.urls import is_url
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 Transform = Callable[[dict[str, Any]], Any]
 
@@ -42,32 +47,32 @@ class Reader:
         self._path = found if isinstance(found, Path) else str(path)
         records = open_on_disk(found, split) if isinstance(found, Path) else found
         self._records: Records | None = records
-        self._limit, self._identity, self._count = limit, _identity(records), records.count
+        self._cache_bytes, self._identity, self._count = limit, _identity(records), records.count
         self._schema, self._size = records.schema, size_number(records.store, size)
-        self._transform = as_callable(transform, self._schema, records.entry)
+        self.transform = as_callable(transform, self._schema, records.entry)
         self._alpha = bool(records.entry and records.entry.recipe["image"]["alpha"] == "keep")
 
-    def _opened(self) -> Records:
+    def _open(self) -> Records:
         if self._records is None:
             if isinstance(self._path, Path):
                 reopened: Records | Path = open_on_disk(self._path, self._split)
             else:
-                reopened = open_at_url(self._path, self._split, self._limit)
+                reopened = open_at_url(self._path, self._split, self._cache_bytes)
             if isinstance(reopened, Path) or _identity(reopened) != self._identity:
-                raise DataError(f"{self._path} was packed again since it was opened: open it anew.")
+                raise DataError(f"{self._path} was packed again since it was opened: open it again.")
             self._records = reopened
         return self._records
 
     @property
     def schema(self) -> dict[str, str]:
         """The type of each field."""
-        arrays = self._opened().format.array_layout()
+        arrays = self._open().format.array_layout()
         return (dict.fromkeys(arrays, "array") if arrays else {"image": "photo"}) | self._schema.as_json()
 
     @property
     def classes(self) -> list[str]:
         """The names of the whole output's classes, in the order of their labels."""
-        records = self._opened()
+        records = self._open()
         if records.entry and records.entry.schema:
             return [name for _, name in records.entry.classes]
         fields = map(records.details, range(self._count if self._schema.has_classes else 0))
@@ -76,8 +81,8 @@ class Reader:
         ]
 
     def index_of(self, id: str | int) -> int:
-        """The number of the record with that id, or of its first copy."""
-        records = self._opened()
+        """Find the index of the record with that id, or of its first copy."""
+        records = self._open()
         if records.index:
             found = (
                 row.position for row in records.index.rows_of(json.dumps(id)) if row.position is not None
@@ -87,6 +92,29 @@ class Reader:
         if (position := next(found, None)) is None:
             raise UnknownId(f"{self._path} has no record with the id {id!r}.")
         return position
+
+    # With `transform` and `schema`, the next four are all that a loader needs to know.
+
+    @property
+    def inputs_digest(self) -> str:
+        """Changes when the store is packed from other records or with other settings."""
+        entry = self._open().entry
+        return entry.inputs if entry else str(self._count)
+
+    @property
+    def stream(self) -> StreamedRecords | None:
+        """The shards in object storage, or None for a store on disk."""
+        records = self._open()
+        return records if isinstance(records, StreamedRecords) else None
+
+    def shard_lengths(self) -> list[int]:
+        """The number of records in each shard. Empty if the store has no shards."""
+        index = self._open().index
+        return [shard.records for shard in index.shards()] if index else []
+
+    def bucket_ids(self) -> "NDArray[np.int64] | None":
+        """A number for each record's aspect bucket. None if the store has no buckets."""
+        return self._open().shapes()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_records": None}
@@ -101,12 +129,12 @@ class Reader:
         position = operator.index(index)
         if not -self._count <= position < self._count:
             raise IndexError(f"There is no record {position}: the store has {self._count:,}.")
-        record = self._opened().record(position % self._count, self._size, alpha=self._alpha)
+        record = self._open().record(position % self._count, self._size, alpha=self._alpha)
         if self._schema.masks:
             from packline.imaging.masks import as_arrays
 
             record = as_arrays(record, self._schema)
-        return self._transform(record) if self._transform else record
+        return self.transform(record) if self.transform else record
 
     def __repr__(self) -> str:
         return f"<packline reader of {self._path}, {self._count:,} records>"
@@ -131,7 +159,7 @@ def as_callable(
 
 
 def _identity(records: Records) -> str | tuple[int, ...]:
-    """Anyone else's store has no token, and an inode alone may be given out again."""
+    """A value that changes with a repack. Another tool's store has no token, and inodes are reused."""
     store = records.store
     if records.entry:
         return records.entry.token

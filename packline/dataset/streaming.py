@@ -19,7 +19,7 @@ from packline.storage.disk import file_checksum
 from packline.storage.file_cache import FileCache
 
 _TRIES = 3
-_PARTS_AT_ONCE = 4
+_DOWNLOAD_THREADS = 4
 _MISSES_IN_A_ROW = 3
 
 
@@ -30,17 +30,17 @@ def can_stream(store: IndexedStore) -> bool:
 
 
 class StreamedRecords(Records):
-    """A record whose shard is not in the cache is fetched alone, so a small cache costs requests and no bytes."""
+    """Reads records from cached shards. If a shard is not in the cache, its records are fetched one at a time."""
 
     def __init__(self, store: IndexedStore, url: str, cache: FileCache) -> None:
         self.store, self.url, self.cache = store, url, cache
         self.format, self.entry, self.count = store.open(), store.entry, store.entry.records
         self.index = store.open_index()
         self.shards = {shard.name: shard for shard in self.index.shards()}
-        # A loader does it for its workers, ahead of them.
+        # A loader turns this off, because it prefetches the shards itself.
         self.fetches_shards = True
-        self._fits = sum(shard.size for shard in self.shards.values()) <= cache.limit
-        self._framing = cast(ShardCodec, cast(ShardWriter, store.writer()).framing)
+        self._all_shards_fit = sum(shard.size for shard in self.shards.values()) <= cache.limit
+        self._codec = cast(ShardCodec, cast(ShardWriter, store.writer()).framing)
         self._misses: deque[str] = deque(maxlen=_MISSES_IN_A_ROW)
 
     def checked_image(self, row: IndexRow, size: int) -> bytes:
@@ -48,33 +48,33 @@ class StreamedRecords(Records):
         shard, start = self.shards[split_key(key)[0]], row.offset or 0
         span = range(start, start + (row.length or 0))
         for _ in range(_TRIES):
-            descriptor = self._cached(shard)
-            value = self._alone(shard, span) if descriptor is None else self._read(descriptor, span)
+            descriptor = self._open_cached(shard)
+            value = self._fetch_record(shard, span) if descriptor is None else self._read(descriptor, span)
             if value is not None and checksum(value) == expected:
                 return self.format.picture([value])
             if descriptor is not None:
                 self.cache.discard(shard.checksum)
                 self.fetch(shard)
-        raise self._unlike(shard)
+        raise self._mismatch_error(shard)
 
-    def _cached(self, shard: Shard) -> int | None:
+    def _open_cached(self, shard: Shard) -> int | None:
         if (descriptor := self.cache.open(shard.checksum)) is not None or not self.fetches_shards:
             return descriptor
         self._misses.append(shard.name)
-        if self._fits or self._misses.count(shard.name) == _MISSES_IN_A_ROW:
+        if self._all_shards_fit or self._misses.count(shard.name) == _MISSES_IN_A_ROW:
             self.fetch(shard)
         return self.cache.open(shard.checksum)
 
     def _read(self, descriptor: int, span: range) -> bytes | None:
-        """Closes the descriptor."""
+        """Read one record and close the descriptor. None means that the bytes are damaged."""
         try:
-            return self._framing.read(descriptor, span.start, span.stop)
+            return self._codec.read(descriptor, span.start, span.stop)
         except DataError:
             return None
         finally:
             os.close(descriptor)
 
-    def _alone(self, shard: Shard, span: range) -> bytes | None:
+    def _fetch_record(self, shard: Shard, span: range) -> bytes | None:
         with tempfile.TemporaryFile(buffering=0) as file:
             file.write(self._download(shard, span))
             return self._read(os.dup(file.fileno()), range(len(span)))
@@ -84,26 +84,29 @@ class StreamedRecords(Records):
             return get_storage(self.url).read(f"{self.url}/{shard.name}", span)
         except FileNotFoundError:
             raise DataError(
-                f"{self.url}/{shard.name} is gone: open the output anew if it was packed again, or else repair it."
+                f"{self.url}/{shard.name} is gone: "
+                "open the output again if it was packed again, or else run `packline repair`."
             ) from None
 
     def fetch(self, shard: Shard, keep: Collection[str] = ()) -> None:
+        """Download a shard into the cache, without evicting those whose checksums are in `keep`."""
+
         def fill(draft: Path) -> None:
             with draft.open("r+b") as file:
                 for _ in range(_TRIES):
                     thread_for_each(
                         lambda span: os.pwrite(file.fileno(), self._download(shard, span), span.start),
                         spans(shard.size, PART_BYTES),
-                        _PARTS_AT_ONCE,
+                        _DOWNLOAD_THREADS,
                     )
                     if file_checksum(draft) == shard.checksum:
                         return
-            raise self._unlike(shard)
+            raise self._mismatch_error(shard)
 
         self.cache.fetch(shard.checksum, shard.size, fill, keep)
 
-    def _unlike(self, shard: Shard) -> DataError:
+    def _mismatch_error(self, shard: Shard) -> DataError:
         return DataError(
             f"{self.url}/{shard.name} is not the shard that was opened: "
-            "open the output anew if it was packed again, or else repair it."
+            "open the output again if it was packed again, or else run `packline repair`."
         )

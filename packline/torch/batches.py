@@ -1,4 +1,4 @@
-"""Make a batch of records."""
+"""Collate records into a batch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -26,24 +26,24 @@ _OBJECTS: dict[str, tuple[Any, tuple[int, ...]]] = {
 Allocate = Callable[[tuple[int, ...]], Any]
 
 
-def new_images(shape: tuple[int, ...]) -> Any:
-    """In a worker, memory that it shares with the main process."""
+def allocate_images(shape: tuple[int, ...]) -> Any:
+    """Allocate a batch of images. In a worker it is in shared memory."""
     images = torch.empty(shape, dtype=torch.uint8)
     return images.share_memory_() if get_worker_info() else images
 
 
 def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None) -> Any:
-    """For a DataLoader's `collate_fn`. Without a reader's `schema`, fields go by their usual names."""
-    return as_tensors(collate_records(records, len(records), schema or _USUAL, new_images))
+    """Make a batch, as a DataLoader's `collate_fn`. Without a reader's `schema`, a field's name gives its type."""
+    return to_tensors(collate_records(records, len(records), schema or _USUAL, allocate_images))
 
 
-def collate_records(coming: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate) -> Any:
-    """Objects are still arrays, since each tensor that leaves a worker costs a file descriptor."""
-    images = _Stack(count, allocate)
-    records = [images.taking(record) for record in coming]
+def collate_records(source: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate) -> Any:
+    """Collate, but leave objects as arrays: each tensor that leaves a worker costs a file descriptor."""
+    images = _ImageStack(count, allocate)
+    records = [images.add(record) for record in source]
     if not all(isinstance(record, Mapping) for record in records):
         return default_collate(records)
-    if images.batch is not None and not images.is_full:  # they must not stay in memory that is used again
+    if images.batch is not None and not images.is_full:  # that memory will be reused
         records = [
             {**one, "image": one["image"].clone()} if isinstance(one.get("image"), torch.Tensor) else one
             for one in records
@@ -52,12 +52,12 @@ def collate_records(coming: Iterable[Any], count: int, schema: Mapping[str, str]
     return {
         name: images.batch
         if name == "image" and images.is_full
-        else _column(name, [one.get(name) for one in records], schema.get(name))
+        else _collate_field(name, [one.get(name) for one in records], schema.get(name))
         for name in names
     }
 
 
-def as_tensors(batch: Any) -> Any:
+def to_tensors(batch: Any) -> Any:
     def converted(value: Any) -> Any:
         return (
             torch.from_numpy(value) if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else value
@@ -71,17 +71,17 @@ def as_tensors(batch: Any) -> Any:
     }
 
 
-def _column(name: str, values: list[Any], kind: str | None) -> Any:
+def _collate_field(name: str, values: list[Any], kind: str | None) -> Any:
     if kind in _OBJECTS:
         return [_objects(value, kind) for value in values]
     if name != "id" and all(type(value) in (int, float, bool) and abs(value) < 2**63 for value in values):
         return np.array(values)
     arrays = [np.array(value) if isinstance(value, Image.Image) else value for value in values]
     tensors = [
-        _tensor(value, kind) if isinstance(value, np.ndarray | torch.Tensor) else value for value in arrays
+        _to_tensor(value, kind) if isinstance(value, np.ndarray | torch.Tensor) else value for value in arrays
     ]
-    is_even = all(isinstance(one, torch.Tensor) and one.shape == tensors[0].shape for one in tensors)
-    return default_collate(tensors) if is_even else tensors
+    same_shape = all(isinstance(one, torch.Tensor) and one.shape == tensors[0].shape for one in tensors)
+    return default_collate(tensors) if same_shape else tensors
 
 
 def _objects(value: Any, kind: str) -> Any:
@@ -99,7 +99,7 @@ def _objects(value: Any, kind: str) -> Any:
     return np.array(value) if all(type(one) in (int, float, bool) for one in value) else value
 
 
-def _tensor(value: Any, kind: str | None) -> Any:
+def _to_tensor(value: Any, kind: str | None) -> Any:
     if isinstance(value, torch.Tensor):
         tensor = value.as_subclass(torch.Tensor)
     elif kind == FieldType.PHOTO:
@@ -109,8 +109,8 @@ def _tensor(value: Any, kind: str | None) -> Any:
     return tensor.long() if kind == FieldType.LABEL_MAP else tensor
 
 
-class _Stack:
-    """The usual case in one copy: each image goes into the batch while it is still in the processor's cache."""
+class _ImageStack:
+    """Copies images of one size into the batch as they are decoded, while they are in the CPU's cache."""
 
     def __init__(self, count: int, allocate: Allocate) -> None:
         self._count, self._filled, self._allocate = count, 0, allocate
@@ -120,7 +120,7 @@ class _Stack:
     def is_full(self) -> bool:
         return self._filled == self._count
 
-    def taking(self, record: Any) -> Any:
+    def add(self, record: Any) -> Any:
         image = record.get("image") if isinstance(record, Mapping) else None
         if not (
             isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in ((3,), (4,))

@@ -14,17 +14,16 @@ from torch.utils.data import DataLoader, get_worker_info
 from packline.core.arguments import require_at_least
 from packline.core.errors import UsageError
 from packline.dataset.reader import Reader, Transform
-from packline.dataset.streaming import StreamedRecords
 from packline.imaging.fast import reuse_freed_memory
-from packline.torch.batches import as_tensors, collate_records, new_images
-from packline.torch.order import Batches, shuffled, window_for
+from packline.torch.batches import allocate_images, collate_records, to_tensors
+from packline.torch.order import BatchPlan, choose_window, shuffle_records
 from packline.torch.prefetching import Prefetcher
-from packline.torch.seeding import keeping_random_state, seed_record
+from packline.torch.seeding import preserve_random_state, seed_record
 from packline.workers.cores import usable_cores
 
 # The seed, the epoch, and the records.
 _Task = tuple[int, int, list[int]]
-_PREFETCHED = 2  # batches for each worker
+_PREFETCH_FACTOR = 2  # batches for each worker
 
 
 def loader(
@@ -41,7 +40,7 @@ def loader(
     rank: int | None = None,
     world_size: int | None = None,
 ) -> "Loader":
-    """Batches of one split, for one rank. The ranks come from `torch.distributed` unless they are given."""
+    """Load one split in batches, for one rank. The ranks come from `torch.distributed` unless they are given."""
     is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
     if (rank is None) != (world_size is None) and not is_distributed:
         raise UsageError("Give both rank and world_size, or neither.")
@@ -63,25 +62,27 @@ def loader(
     )
 
 
-class _BatchMaker:
+class _BatchDataset:
     """The DataLoader's dataset. An item is a whole batch."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._schema = reader, reader.schema
-        self._used: deque[Any] = deque()
+        self._blocks: deque[Any] = deque()
 
-    def _images(self, shape: tuple[int, ...]) -> Any:
-        """New shared memory costs a third as much as decoding into it. So a worker uses a few blocks in turn."""
+    def _allocate(self, shape: tuple[int, ...]) -> Any:
+        """Reuse a few blocks in turn: allocating shared memory costs a third as much as decoding into it."""
         if not get_worker_info():
-            return new_images(shape)
-        oldest = self._used.popleft() if len(self._used) > _PREFETCHED else None
-        self._used.append(oldest if oldest is not None and oldest.shape == shape else new_images(shape))
-        return self._used[-1]
+            return allocate_images(shape)
+        oldest = self._blocks.popleft() if len(self._blocks) > _PREFETCH_FACTOR else None
+        self._blocks.append(
+            oldest if oldest is not None and oldest.shape == shape else allocate_images(shape)
+        )
+        return self._blocks[-1]
 
     def __getitem__(self, task: _Task) -> Any:
-        (seed, epoch, positions), transform = task, self._reader._transform
-        if isinstance(opened := self._reader._opened(), StreamedRecords):
-            opened.fetches_shards = False
+        (seed, epoch, positions), transform = task, self._reader.transform
+        if stream := self._reader.stream:
+            stream.fetches_shards = False
         reuse_freed_memory()
         if get_worker_info():
             cv2.setNumThreads(0)  # each worker has one core
@@ -91,21 +92,21 @@ class _BatchMaker:
                 seed_record(transform, seed, epoch, position)
             return self._reader[position]
 
-        with keeping_random_state() if transform else nullcontext():
-            return collate_records(map(record_at, positions), len(positions), self._schema, self._images)
+        with preserve_random_state() if transform else nullcontext():
+            return collate_records(map(record_at, positions), len(positions), self._schema, self._allocate)
 
 
-class _Tasks:
+class _TaskSampler:
     """The DataLoader's sampler. Its workers outlive an epoch, so each epoch puts its own tasks here."""
 
-    coming: Iterator[_Task] = iter(())
+    tasks_of_epoch: Iterator[_Task] = iter(())
 
     def __iter__(self) -> Iterator[_Task]:
-        return self.coming
+        return self.tasks_of_epoch
 
 
-def _with_own_images(batch: Any) -> Any:
-    """The worker will write into that memory again."""
+def _copy_shared_images(batch: Any) -> Any:
+    """Copy the images out of shared memory, which the worker will reuse."""
     images = batch.get("image") if isinstance(batch, dict) else None
     if isinstance(images, torch.Tensor) and images.dtype == torch.uint8 and images.is_shared():
         reuse_freed_memory()
@@ -113,7 +114,7 @@ def _with_own_images(batch: Any) -> Any:
     return batch
 
 
-def _as_it_is(batch: Any) -> Any:
+def _identity(batch: Any) -> Any:
     return batch
 
 
@@ -134,43 +135,41 @@ class Loader:
     ) -> None:
         self.dataset, self.epoch = dataset, 0
         self._batch_size, self._drop_last, self._rank, self._ranks = batch_size, drop_last, rank, ranks
-        self._records = records = dataset._opened()
-        self._shards = [shard.records for shard in records.index.shards()] if records.index else []
-        self._shapes = records.shapes()
-        window = window_for(len(self._shards)) if isinstance(records, StreamedRecords) else 0
+        self._shards, self._buckets = dataset.shard_lengths(), dataset.bucket_ids()
+        window = choose_window(len(self._shards)) if dataset.stream else 0
         self._order = {"seed": seed, "shuffle": shuffle, "window": window}
-        # What a place in the order means nothing without.
+        # A position in the middle of an epoch holds only while these stay the same.
         self._fixed = {
-            "store": records.entry.inputs if records.entry else str(records.count),
-            "global_batch": None if self._shapes is None else batch_size * ranks,
+            "store": dataset.inputs_digest,
+            "global_batch": None if self._buckets is None else batch_size * ranks,
         }
         self._done = self._resume_at = 0
-        self._tasks = _Tasks()
+        self._tasks = _TaskSampler()
         self._loader = DataLoader(
-            _BatchMaker(dataset),
+            _BatchDataset(dataset),
             batch_size=None,
             sampler=self._tasks,
             num_workers=workers,
-            prefetch_factor=_PREFETCHED if workers else None,
-            collate_fn=_as_it_is,
+            prefetch_factor=_PREFETCH_FACTOR if workers else None,
+            collate_fn=_identity,
             pin_memory=torch.cuda.is_available(),
             persistent_workers=workers > 0,
             generator=torch.Generator(),  # or it would draw from the training loop's
         )
 
     def set_epoch(self, epoch: int) -> None:
-        """A state that was loaded for this very epoch still holds."""
+        """Choose the next epoch. If a state was loaded for this same epoch, its position is kept."""
         if require_at_least(0, "epoch", epoch) != self.epoch:
             self.epoch, self._done, self._resume_at = int(epoch), 0, 0
 
     def state_dict(self) -> dict[str, Any]:
-        """Plain data, and the same on every rank."""
+        """Return the position as plain data. It is the same on every rank."""
         return {"epoch": self.epoch, "records": self._done, **self._order, **self._fixed}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass goes on after the last batch that was handed out."""
-        if lacking := self.state_dict().keys() - state.keys():
-            raise UsageError(f"That is no state of a packline loader: it lacks {min(lacking)}.")
+        """Make the next pass go on after the last batch that the saved loader handed out."""
+        if missing := self.state_dict().keys() - state.keys():
+            raise UsageError(f"That is not the state of a packline loader: it lacks {min(missing)}.")
         if state["records"] and any(state[key] != value for key, value in self._fixed.items()):
             raise UsageError(
                 "That state is from the middle of an epoch over other records, or with buckets of another global "
@@ -179,33 +178,35 @@ class Loader:
         self._order = {key: state[key] for key in self._order} | ({} if self._shards else {"window": 0})
         self.epoch, self._done, self._resume_at = state["epoch"], state["records"], state["records"]
 
-    def _batches(self) -> Batches:
+    def _plan(self) -> BatchPlan:
         count, (seed, shuffles, window) = len(self.dataset), self._order.values()
-        order = shuffled(count, seed, self.epoch, self._shards, window) if shuffles else np.arange(count)
-        return Batches(order, self._shapes, self._batch_size, self._ranks, self._drop_last)
+        order = (
+            shuffle_records(count, seed, self.epoch, self._shards, window) if shuffles else np.arange(count)
+        )
+        return BatchPlan(order, self._buckets, self._batch_size, self._ranks, self._drop_last)
 
     def __len__(self) -> int:
-        """Of a whole epoch."""
+        """The number of batches in a whole epoch."""
         order = np.arange(len(self.dataset))
-        return len(Batches(order, self._shapes, self._batch_size, self._ranks, self._drop_last))
+        return len(BatchPlan(order, self._buckets, self._batch_size, self._ranks, self._drop_last))
 
     def __iter__(self) -> Iterator[Any]:
-        batches, epoch, start = self._batches(), self.epoch, self._resume_at
+        batches, epoch, start = self._plan(), self.epoch, self._resume_at
         self._done, self._resume_at = start, 0
-        under_way: deque[int] = deque()
+        in_flight: deque[int] = deque()
 
         def tasks() -> Iterator[_Task]:
-            for positions, end in batches.of_rank(self._rank, start):
-                if ahead:
-                    ahead.advance(self._done, end)
-                under_way.append(end)
+            for positions, end in batches.for_rank(self._rank, start):
+                if prefetcher:
+                    prefetcher.advance(self._done, end)
+                in_flight.append(end)
                 yield self._order["seed"], epoch, positions.tolist()
 
-        streamed = self._records if isinstance(self._records, StreamedRecords) else None
-        with closing(Prefetcher(streamed, batches.order, start)) if streamed else nullcontext() as ahead:
-            self._tasks.coming = tasks()
+        streamed = self.dataset.stream
+        with closing(Prefetcher(streamed, batches.order, start)) if streamed else nullcontext() as prefetcher:
+            self._tasks.tasks_of_epoch = tasks()
             for batch in self._loader:
-                self._done = under_way.popleft()
-                yield as_tensors(_with_own_images(batch))
+                self._done = in_flight.popleft()
+                yield to_tensors(_copy_shared_images(batch))
         if self.epoch == epoch:
             self.set_epoch(epoch + 1)

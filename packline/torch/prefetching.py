@@ -10,13 +10,13 @@ from packline.dataset.index import Shard
 from packline.dataset.streaming import StreamedRecords
 from packline.torch.order import Positions
 
-_AHEAD = 3
-# A shard that found no room until this share of its time had passed is read record by record.
+_SHARDS_AHEAD = 3
+# If the cache has no room for a shard until this share of its span has been read, it is not fetched whole.
 _TOO_LATE = 0.1
 
 
-class _Use(NamedTuple):
-    """The places in the order of a shard's first record and its last."""
+class _ShardSpan(NamedTuple):
+    """Where in the epoch's order a shard's first and last records come."""
 
     first: int
     last: int
@@ -30,23 +30,25 @@ class Prefetcher:
         places[order] = np.arange(len(order))
         of_shard = np.split(places, np.cumsum([shard.records for shard in shards])[:-1])
         left = ((own[own >= start], shard) for own, shard in zip(of_shard, shards, strict=True))
-        self._coming = deque(sorted(_Use(own.min(), own.max(), shard) for own, shard in left if len(own)))
+        self._pending = deque(
+            sorted(_ShardSpan(own.min(), own.max(), shard) for own, shard in left if len(own))
+        )
         self._records, self._threads = records, ThreadPoolExecutor(2)
-        self._held: dict[_Use, Future[None]] = {}
+        self._fetches: dict[_ShardSpan, Future[None]] = {}
 
     def advance(self, done: int, wanted: int) -> None:
-        """The order has been read up to `done`. Wait for the shards that it takes up to `wanted`."""
-        self._held = {use: fetched for use, fetched in self._held.items() if use.last >= done}
-        while self._coming and sum(use.first >= wanted for use in self._held) < _AHEAD:
-            use = self._coming[0]
-            if done - use.first <= _TOO_LATE * (use.last - use.first):
-                if use.shard.size + sum(one.shard.size for one in self._held) > self._records.cache.limit:
+        """Let go of the shards that end before `done`, and wait for those that start before `wanted`."""
+        self._fetches = {span: fetched for span, fetched in self._fetches.items() if span.last >= done}
+        while self._pending and sum(span.first >= wanted for span in self._fetches) < _SHARDS_AHEAD:
+            span = self._pending[0]
+            if done - span.first <= _TOO_LATE * (span.last - span.first):
+                if span.shard.size + sum(one.shard.size for one in self._fetches) > self._records.cache.limit:
                     break
-                keep = {one.shard.checksum for one in self._held}
-                self._held[use] = self._threads.submit(self._records.fetch, use.shard, keep)
-            self._coming.popleft()
-        for use, fetched in self._held.items():
-            if use.first < wanted:
+                keep = {one.shard.checksum for one in self._fetches}
+                self._fetches[span] = self._threads.submit(self._records.fetch, span.shard, keep)
+            self._pending.popleft()
+        for span, fetched in self._fetches.items():
+            if span.first < wanted:
                 fetched.result()
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Give each record its own random numbers, whichever worker it falls to."""
+"""Seed the random generators for each record, so that its augmentation does not depend on the worker."""
 
 import random
 from collections.abc import Iterator
@@ -13,17 +13,17 @@ from packline.imaging.augment.pipeline import Pipeline
 
 
 def seed_record(transform: Any, seed: int, epoch: int, position: int) -> None:
-    own = xxhash.xxh3_64_intdigest(b"%d %d %d" % (seed, epoch, position))
+    record_seed = xxhash.xxh3_64_intdigest(b"%d %d %d" % (seed, epoch, position))
     if isinstance(transform, Pipeline):
-        transform.seed(own)
-    random.seed(own)
-    np.random.seed(own % 2**32)
-    torch.default_generator.manual_seed(own)
+        transform.seed(record_seed)
+    random.seed(record_seed)
+    np.random.seed(record_seed % 2**32)
+    torch.default_generator.manual_seed(record_seed)
 
 
 @contextmanager
-def keeping_random_state() -> Iterator[None]:
-    """With no workers, the generators are the training loop's own."""
+def preserve_random_state() -> Iterator[None]:
+    """Restore the global generators afterwards: with no workers, the training loop uses them too."""
     states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     try:
         yield
