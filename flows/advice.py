@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from packline.formats import FORMATS
+from packline.formats import list_formats
 
 RECIPE_KEYS = {
     "format": "output.format",
@@ -32,9 +32,7 @@ _PHRASES = {
     "`packline scan`": "the check flow",
     "`packline pack`": "the pack flow",
 }
-_FLAG = (
-    rf"--set (?P<key>[\w.]+)=(?P<setting>\S*\w)|--(?P<flag>[a-z-]+)(?: (?P<value>\d+|{'|'.join(FORMATS)}))?"
-)
+_FLAG = rf"--set (?P<key>[\w.]+)=(?P<setting>\S*\w)|--(?P<flag>[a-z-]+)(?: (?P<value>\d+|{'|'.join(list_formats())}))?"
 _ADVICE = re.compile(
     rf"(?<=[ (])(?:{'|'.join(map(re.escape, _PHRASES))}|(?P<tick>`?)(?:{_FLAG})(?P=tick))"
     # Whole words, and not those of a file name: no slash or extension follows closely.

@@ -18,7 +18,7 @@ from packline.pipeline.resize.worker import ResizeReceipt
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_report import report_stop, report_too_many_rejects
 from packline.pipeline.serialize.writer import first_receipt
-from packline.pipeline.stage_results import Built, Plan
+from packline.pipeline.stage_results import BuildResult, Plan
 from packline.pipeline.staging import StagedStore, StagingDamaged
 from packline.tasks.deduplicate import deduplicate
 from packline.tasks.policy import drop_unsafe_results, storage_at
@@ -101,8 +101,8 @@ class _StoreBuild:
                 self.store = verify(self._run, self._argument, self._receipt["position"])
 
 
-def build(run: Run, plan: Plan) -> Built:
-    built, stores = Built(plan, {store.name: store for store in plan.staged}), plan.staged
+def build(run: Run, plan: Plan) -> BuildResult:
+    built, stores = BuildResult(plan, {store.name: store for store in plan.staged}), plan.staged
     while True:
         built = _build_with_retry(run, built, stores)
         if not any(store.drops_duplicates for store in plan.planned):
@@ -112,25 +112,27 @@ def build(run: Run, plan: Plan) -> Built:
             return built
 
 
-def _build_with_retry(run: Run, built: Built, stores: Sequence[StagedStore]) -> Built:
+def _build_with_retry(run: Run, built: BuildResult, stores: Sequence[StagedStore]) -> BuildResult:
     """Build the stores. One that an earlier run left damaged is built a second time."""
     built, broken = _build(run, built, stores)
     if broken:
         for one in broken:
             run.destination.gather_shards(one.store.entry.token)
-        built, broken = _build(run, built, [one.store.begun_again() for one in broken])
+        built, broken = _build(run, built, [one.store.restart() for one in broken])
     if broken:
         raise report_stop(run, built, str(broken[0].broken))
     return built
 
 
-def _build(run: Run, before: Built, stores: Sequence[StagedStore]) -> tuple[Built, list[_StoreBuild]]:
+def _build(
+    run: Run, before: BuildResult, stores: Sequence[StagedStore]
+) -> tuple[BuildResult, list[_StoreBuild]]:
     run.progress.begin("resize", sum(store.items for store in stores))
     attempts = [_StoreBuild(run, store) for store in stores]
     # A bounded number of chunks is in flight, so they take little room beside the store.
     in_flight: deque[tuple[_StoreBuild, Chunk, PrefectFuture[ResizeReceipt]]] = deque()
 
-    def collect_results() -> Built:
+    def collect_results() -> BuildResult:
         return reduce(
             lambda built, one: built.with_store(one.store, one.decoded, one.rejected), attempts, before
         )

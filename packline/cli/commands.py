@@ -17,7 +17,7 @@ from packline.cli.options import (
     parse_names,
     parse_settings,
 )
-from packline.formats import WRITTEN_FORMATS
+from packline.formats import list_formats
 from packline.report.model import Report
 
 app = App(
@@ -34,7 +34,7 @@ def pack(
     *more_sources: str,
     source: str | None = None,
     output: Annotated[str | None, Parameter(alias="-o")] = None,
-    format: Annotated[str | None, Parameter(help=f"One of {', '.join(WRITTEN_FORMATS)}.")] = None,
+    format: Annotated[str | None, Parameter(help=f"One of {', '.join(list_formats())}.")] = None,
     size: str | None = None,
     resize: str | None = None,
     exact: bool = False,

@@ -44,7 +44,7 @@ def dry_run(
             "kind": settings.source.kind,
             "reading": describe_source(settings.source.kind, preview.listing),
             "found": sum(preview.counts.values()),
-            "ignored": preview.listing.facts.ignored,
+            "ignored": preview.listing.metadata.ignored,
             "splits": {
                 split: {"records": preview.counts[split] * settings.copies_in(split)}
                 for split in sorted(preview.counts, key=display_sort_key)

@@ -90,7 +90,7 @@ def _line(key: str, value: object, why: str = "", *, on: bool = True) -> str:
 
 
 def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator[str]:
-    fields, arrays = _fields(preview), preview.listing.facts.array_layout is not None
+    fields, arrays = _fields(preview), preview.listing.metadata.array_layout is not None
     yield "source:"
     yield _line("path", source)
     yield _line("kind", recipe.source.kind)

@@ -133,7 +133,7 @@ def check_frame(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResu
 
     def survey() -> None:
         found.records = form.count()
-        closing.extend((key, None) for key in form.closing_keys())
+        closing.extend((key, None) for key in form.metadata_keys())
 
     def compare_count() -> None:
         declared = form.declared_count()
@@ -151,7 +151,7 @@ def check_frame(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResu
     elif not found.problems:
         checker.tried(survey, found.problems)
     for key, expected in closing:
-        checker.check(key, expected, None if expected else partial(form.check_closing, key))
+        checker.check(key, expected, None if expected else partial(form.check_metadata, key))
     if not found.problems:
         checker.tried(compare_count, found.problems)
     return found
@@ -194,7 +194,7 @@ def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: Check
     def expected_keys() -> Iterator[str]:
         if checker.index:
             return checker.index.keys()
-        return itertools.chain(form.closing_keys(), *map(form.keys_at, range(found.records)))
+        return itertools.chain(form.metadata_keys(), *map(form.keys_at, range(found.records)))
 
     def find_strays() -> None:
         present = found.expected_keys - len(found.missing)
@@ -225,7 +225,7 @@ def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: Check
             with suppress(FileNotFoundError):  # a pack has just replaced it
                 checker.tried(compare_shards, found.problems)
         with suppress(DataError):
-            found.problems += form.explain([*found.missing, *found.damaged])
+            found.problems += form.describe_damage([*found.missing, *found.damaged])
     if isinstance(store, IndexedStore) and depth in (Depth.VERIFY, Depth.DEEP):
         found.classes = classes_in_records(store)
     found.missing, found.damaged = (list(map(form.key_text, keys)) for keys in (found.missing, found.damaged))

@@ -10,7 +10,8 @@ from packline.core.own_files import SIDECAR
 from packline.dataset.manifest import read_manifest
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import FoundStores, PublishedStores, StoreRef, list_published, store_sort_key
-from packline.formats import FORMATS, load_format, usual_store_names
+from packline.formats import list_formats, load_format, usual_store_names
+from packline.formats.base import FULL
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 from packline.formats.shard_names import split_in_name
 from packline.storage.urls import is_url
@@ -76,15 +77,15 @@ def _children(path: Path) -> list[Path]:
 
 
 def _foreign(path: Path) -> list[StoreRef]:
-    for name in FORMATS:
-        if found := load_format(name).detect(path):
+    for name in sorted(list_formats(), key=lambda name: -load_format(name).priority):
+        if (detect := load_format(name).detect) and (found := detect(path)):
             return [
                 StoreRef(
                     name=options["split"] if len(found) > 1 else path.name,
                     split=options.get("split") or split_in_name(path.name),
                     path=path,
                     format=name,
-                    options=options,
+                    options=options | {"labels": options.get("labels") or [FULL]},
                 )
                 for options in found
             ]

@@ -1,4 +1,4 @@
-"""What a format must say about itself. Packing, checking, repair and reading are built on this alone."""
+"""The interface of a format. Packing, verifying, repairing and reading use nothing else of it."""
 
 from __future__ import annotations
 
@@ -19,17 +19,18 @@ if TYPE_CHECKING:
     from packline.core.schema import Schema
     from packline.formats.containers.base import Container, ContainerWriter, Entry
 
-# Plain JSON data that says how one store is laid out. "labels" has its sizes as text, or "full".
+# JSON data that describes one store, and is saved in the manifest.
+# packline adds "labels", the image sizes as text, and "parts", the types of a record's other pictures.
 Options = dict[str, Any]
-FULL = "full"
-# Where a format has fixed columns, this one holds as JSON what steps add.
+FULL = "full"  # the size of an image that was not resized
+# In a format with fixed columns, this column holds the fields that steps add, as JSON.
 STEP_FIELDS = "step_fields"
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FormatCapabilities:
-    """A format's defaults, and what it cannot hold."""
+    """A format's defaults, and what it can hold."""
 
     mode: Mode = "cover"
     sizes: tuple[int, ...] = ()
@@ -37,42 +38,51 @@ class FormatCapabilities:
     jpeg_quality: int = 95
     keeps_unsized: bool = False  # with no size, the default codec is `keep`
     fixed_codec: bool = False
-    fixed_resize: bool = False  # always `mode`, by albumentations
+    fixed_resize: bool = False  # always resizes by `mode`, with albumentations
     several_sizes: bool = False
     holds_alpha: bool = True
     holds_arrays: bool = False
     holds_parts: bool = False
     needs_boxes: bool = False
-    first_label: int | None = None  # its classes count from this, with no gap
+    first_label: int | None = None  # classes are numbered from this, with no gaps
     needs_valid: bool = False
-    # The only fields that its own readers get. None: every field, of any type.
+    # The fields that it holds, by name. None means every field, of any type.
     only_fields: frozenset[str] | None = None
+    # Besides `only_fields`, it holds one field of each of these types, whatever the field's name.
+    annotation_types: frozenset[str] = frozenset()
     keyed_by_id: bool = False
     shuffles_train: bool = False
-    # A folder of the output whose every file its readers take for data.
+    # A folder of the output in which the format's readers treat every file as data.
     shared_folder: str | None = None
-    output_keys: frozenset[str] = frozenset()  # the recipe's `output` keys that only some formats take
-    companion: bool = False  # lies beside another format's stores, and does not stand in for them
+    output_keys: frozenset[str] = frozenset()  # which of the optional `output` keys it accepts
+    companion: bool = False  # its stores are written beside another format's, and do not replace them
+
+    def list_lost_fields(self, schema: Schema) -> list[str]:
+        """Return the fields, other than pictures, that the format cannot hold."""
+        if self.only_fields is None:
+            return []
+        first_of_type = {str(kind): name for name, kind in reversed(schema.types.items())}
+        held = {"image", "copy", *schema.parts, *self.only_fields}
+        held |= {name for kind, name in first_of_type.items() if kind in self.annotation_types}
+        return [name for name in schema.types if name not in held]
 
 
 class Contents(Protocol):
     """What is about to be packed into one store."""
 
-    @property
-    def array_layout(self) -> Mapping[str, Mapping[str, Any]] | None: ...
-
-    @property
-    def schema(self) -> Schema: ...
-
-    @property
-    def classes(self) -> list[list[Any]]: ...
+    recipe: ResolvedRecipe
+    split: str
+    schema: Schema
+    classes: list[list[Any]]
+    array_layout: dict[str, dict[str, Any]] | None
+    warn: Callable[[str], None]
 
     def ids(self) -> Iterator[Id]: ...
 
     def fields(self) -> Iterator[dict[str, Any]]: ...
 
     def whole_source(self) -> Iterator[dict[str, Any]]:
-        """The id and fields of the items of every split."""
+        """Yield the id and fields of each item of every split."""
 
     def source_suffixes(self) -> set[str]: ...
 
@@ -80,23 +90,17 @@ class Contents(Protocol):
 
     def source_has_captions(self) -> bool: ...
 
-    def has_steps(self) -> bool:
-        """Whether records may get fields that are not known yet."""
-
-    def warn(self, message: str) -> None: ...
-
 
 def size_names(recipe: ResolvedRecipe) -> list[str]:
     return [str(size) for size in recipe.resize.size] or [FULL]
 
 
 class FormatReader(ABC):
-    """One store. A record's keys start with its image's at each size, and then each part's, if it has own keys."""
+    """Reads one store. A record's keys are those of its image at each size, then of its parts, then the rest."""
 
-    # The key that tells the format's own reader how many records there are.
+    # The key that holds the number of records, if the format has one.
     count_key: ClassVar[str | None] = None
-
-    # Or else they lie in the image's value.
+    # False where a record's parts are stored inside its image's value.
     parts_have_keys: ClassVar[bool] = False
 
     def __init__(self, path: Path, options: Options) -> None:
@@ -121,44 +125,45 @@ class FormatReader(ABC):
     def fetch(self, key: str) -> bytes:
         value = self.container.get(key)
         if value is None:
-            raise DataError(f"{self.path} has no key {self.key_text(key)}: `packline scan` lists the holes.")
+            raise DataError(
+                f"{self.path} has no key {self.key_text(key)}: `packline scan` lists all missing keys."
+            )
         return value
 
     def image(self, value: bytes) -> bytes:
-        """The encoded image, or the bundle, within the value of an image key."""
+        """Extract the encoded image, or the bundle, from the value of an image key."""
         return value
 
     def of_size(self, keys: Sequence[T], size: int) -> Sequence[T]:
-        """Those of a record's keys that hold its pictures at one size."""
+        """Select the keys of a record that hold its pictures at one size."""
         return keys[size : self.picture_keys : len(self.sizes)]
 
     def picture(self, values: Sequence[bytes]) -> bytes:
-        """The image or the bundle, from the values of those keys."""
+        """Build the image or the bundle from the values of the keys that `of_size` selects."""
         if len(values) == 1:
             return self.image(values[0])
-        return join_bundle(
-            values[0], {name: one for name, one in zip(self.parts, values[1:], strict=True) if one}
-        )
+        parts = zip(self.parts, values[1:], strict=True)
+        return join_bundle(values[0], {name: data for name, data in parts if data})
 
     def unpack(self, image: bytes, *, alpha: bool = False) -> dict[str, Any]:
-        """What a reader hands out for an image."""
+        """Decode an image or a bundle into the arrays of a record."""
         from packline.imaging.stored import decode_record
 
         return decode_record(image, self.parts, alpha=alpha)
 
     def array_layout(self) -> dict[str, dict[str, Any]] | None:
-        """Set for a store of arrays. What stands for its images is then a serialized Example."""
+        """Return the layout of a store of arrays, which has serialized Examples in place of images."""
         return None
 
     def key_text(self, key: str) -> str:
-        """A key as reports show it."""
+        """Format a key for a report."""
         return key
 
-    def explain(self, bad_keys: Iterable[str]) -> list[str]:
-        """Sentences about the larger parts of the store that these keys belong to."""
+    def describe_damage(self, bad_keys: Iterable[str]) -> list[str]:
+        """Describe the damaged shards or databases that these keys belong to."""
         return []
 
-    # Reading with no index
+    # The methods below read a store that has no index.
 
     @abstractmethod
     def count(self) -> int: ...
@@ -167,17 +172,17 @@ class FormatReader(ABC):
     def keys_at(self, position: int) -> list[str]: ...
 
     def details(self, position: int) -> dict[str, Any]:
-        """A record's id and fields."""
+        """Return a record's id and fields."""
         return {"id": position}
 
-    def closing_keys(self) -> Iterable[str]:
-        """The keys that the store should have besides its records'."""
+    def metadata_keys(self) -> Iterable[str]:
+        """Return the keys that the store should have besides those of its records."""
         return [self.count_key] if self.count_key else []
 
-    def check_closing(self, key: str) -> None:
-        """Raise DataError if the value of a closing key would fail the format's own reader."""
+    def check_metadata(self, key: str) -> None:
+        """Raise DataError if the format's own reader would fail on this key's value."""
         if key == self.count_key and not self.fetch(key).strip().isdigit():
-            raise DataError(f"{self.key_text(key)} in {self.path} is no number.")
+            raise DataError(f"{self.key_text(key)} in {self.path} is not a number.")
 
     def declared_count(self) -> int | None:
         value = self.container.get(self.count_key) if self.count_key else None
@@ -187,7 +192,7 @@ class FormatReader(ABC):
         return iter(())
 
     def passed_over(self) -> Iterator[SkippedFile]:
-        """What the store holds that is in no record."""
+        """Yield what the store holds outside its records."""
         return iter(())
 
 
@@ -200,14 +205,14 @@ class PublishedStore(NamedTuple):
 
 
 class Link(NamedTuple):
-    """To a path within the output. In object storage a file is copied instead."""
+    """A link to a path within the output. In object storage a file is copied instead."""
 
     target: str
     is_file: bool = False
 
 
 class Card(NamedTuple):
-    """A dataset card. packline sets these keys of its front matter, and the rest is the user's to edit."""
+    """A dataset card. packline sets these keys of its front matter, and the user may edit the rest."""
 
     keys: dict[str, Any]
     first_text: str
@@ -217,7 +222,7 @@ Shared = bytes | Link | Card
 
 
 class FormatWriter(ABC):
-    """Says which keys and values one store gets."""
+    """Turns the records of one store into keys and values."""
 
     capabilities: ClassVar[FormatCapabilities] = FormatCapabilities()
 
@@ -230,9 +235,9 @@ class FormatWriter(ABC):
         return split
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
-        """Raise UsageError if the contents cannot go into this format."""
-        return {"labels": size_names(recipe)}
+    def choose_options(cls, contents: Contents) -> Options:
+        """Decide how to lay out the store. Raise UsageError if the format cannot hold the contents."""
+        return {}
 
     @abstractmethod
     def open_container(self) -> ContainerWriter: ...
@@ -241,41 +246,43 @@ class FormatWriter(ABC):
     def entries(self, position: int, record: Record) -> list[Entry]: ...
 
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterable[Entry]:
-        """The keys that belong to no record, such as `length`."""
+        """Return the entries that belong to no record, such as `length`."""
         return ()
 
     def listing_entries(self, records: Iterator[StoredRecord]) -> Iterable[Entry]:
-        """Closing keys that list the records, such as an annotation file."""
+        """Return the entries that list all the records, such as an annotation file."""
         return ()
 
     @classmethod
     def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, Shared]:
-        """What lies in the output beside this format's stores and leads its readers to them, by name."""
+        """Return the files that belong beside the stores, such as `data.yaml`, by their paths."""
         return {}
 
     def pictures(self, record: Record) -> list[bytes]:
-        """The record's images, and then each part at each size. One that it lacks is empty."""
+        """Return the record's images, and then each part at each size. A missing part is empty."""
         if "parts" not in self.options:
             return list(record.images)
         images, parts = zip(*map(split_bundle, record.images), strict=True)
         return [*images, *(own.get(name, b"") for name in self.options["parts"] for own in parts)]
 
     def from_arrays(self, data: bytes) -> bytes:
-        """With `capabilities.holds_arrays`: what stands for the image of an item that holds arrays. Raises Rejected."""
+        """Convert an item's arrays into the value that is stored in place of an image, or raise Rejected."""
         return data
 
     def owns(self, name: str) -> bool:
-        """Whether a file in the store's folder, by its relative name, is part of the store."""
+        """Tell whether a file in the store's folder is part of the store."""
         return name in ("data.mdb", "lock.mdb")
 
     def would_read(self, name: str) -> bool:
-        """Whether the format's own reader would take such a file in the store's folder for data."""
+        """Tell whether the format's own reader would treat such a file in the store's folder as data."""
         return self.owns(name)
 
 
 @dataclass(frozen=True)
 class Format:
-    # The options of each store of this format at a path that has no manifest. "split" may name its split.
-    detect: Callable[[Path], list[Options]]
     reader: type[FormatReader]
     writer: type[FormatWriter] | None = None
+    # Recognises stores that have no manifest, and returns the options of each. "split" may name its split.
+    detect: Callable[[Path], list[Options]] | None = None
+    # Where several formats recognise a path, the highest priority wins.
+    priority: int = 0

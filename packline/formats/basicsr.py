@@ -8,28 +8,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packline.core.errors import DataError, UsageError
 from packline.core.items import Record, StoredRecord
 from packline.formats.base import (
-    FULL,
     Contents,
     Format,
     FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
-    size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.group import GroupContainer, GroupWriter
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 from packline.formats.file_names import choose_naming, stem_for
 from packline.formats.shard_names import split_in_name
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 _META = "meta_info.txt"
 _META_LINE = re.compile(r"(?m)^(.+)\.\w+ \(\d+, ?\d+")
@@ -52,22 +47,22 @@ class BasicSrReader(FormatReader):
 
     def open_container(self) -> GroupContainer:
         root, folders = self.path.parent if self.options.get("alone") else self.path, _folders(self.options)
-        return GroupContainer(root, {name: root / name for name in folders}, self.closing_keys())
+        return GroupContainer(root, {name: root / name for name in folders}, self.metadata_keys())
 
-    def closing_keys(self) -> list[str]:
+    def metadata_keys(self) -> list[str]:
         return [f"./{folder}/{_META}" for folder in _folders(self.options)]
 
     def key_text(self, key: str) -> str:
         return key.removeprefix("./")
 
-    def explain(self, bad_keys: Iterable[str]) -> list[str]:
+    def describe_damage(self, bad_keys: Iterable[str]) -> list[str]:
         return self.container.faults()
 
     @cached_property
     def _names(self) -> list[str]:
         """What any part lists or holds, so that half a pair is missed."""
         names: dict[str, None] = {}
-        for folder, meta in zip(_folders(self.options), self.closing_keys(), strict=True):
+        for folder, meta in zip(_folders(self.options), self.metadata_keys(), strict=True):
             listed = (self.container.get(meta) or b"").decode("utf-8", "surrogateescape")
             held = (key.partition("/")[2] for key in self.container.keys_of(folder))
             names |= dict.fromkeys([*_META_LINE.findall(listed), *held])
@@ -89,12 +84,12 @@ class BasicSrWriter(FormatWriter):
     )
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         if not contents.has_all_parts():
             raise UsageError(
-                f"basicsr has the same keys in each part, and some images of {split} lack one: use lmdb."
+                f"basicsr has the same keys in each part, and some images of {contents.split} lack one: use lmdb."
             )
-        return {"labels": size_names(recipe), "naming": choose_naming(contents)}
+        return {"naming": choose_naming(contents)}
 
     def open_container(self) -> ContainerWriter:
         return GroupWriter(self.path, _folders(self.options))
@@ -142,7 +137,7 @@ def _role(folder: str) -> str | None:
 def _detect(path: Path) -> list[Options]:
     with suppress(OSError):
         if _is_part(path):
-            return [{"labels": [FULL], "folders": [path.name], "alone": True}]
+            return [{"folders": [path.name], "alone": True}]
         by_split = defaultdict(list)
         for folder in sorted(filter(_is_part, path.glob("*.lmdb"))):
             by_split[split_in_name(folder.stem)].append(folder.name)
@@ -163,7 +158,8 @@ def _paired(folders: list[str]) -> Options:
         for folder, role in zip(others, roles, strict=True)
     ]
     parts = {name: "label_map" if name == "mask" else "photo" for name in names}
-    return {"labels": [FULL], "folders": [*images, *others]} | ({"parts": parts} if parts else {})
+    return {"folders": [*images, *others]} | ({"parts": parts} if parts else {})
 
 
-BASICSR = Format(_detect, BasicSrReader, BasicSrWriter)
+# Its keys can look like those of any other LMDB.
+BASICSR = Format(BasicSrReader, BasicSrWriter, _detect, priority=2)

@@ -15,14 +15,12 @@ from typing import TYPE_CHECKING, Any
 from packline.core.errors import DataError, UsageError
 from packline.core.items import Record
 from packline.formats.base import (
-    FULL,
     Contents,
     Format,
     FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
-    size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.group import GroupContainer, GroupWriter
@@ -30,7 +28,6 @@ from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
 if TYPE_CHECKING:
     from packline.core.items import Id, Text
-    from packline.core.recipe.model import ResolvedRecipe
 
 _IMAGE_COUNT, _PAIR_COUNT = "imgs/num_images", "pairs/num_samples"
 _LONGEST_KEY = 511
@@ -56,7 +53,7 @@ class CnClipReader(FormatReader):
     def key_text(self, key: str) -> str:
         return key.removeprefix("imgs/")
 
-    def explain(self, bad_keys: Iterable[str]) -> list[str]:
+    def describe_damage(self, bad_keys: Iterable[str]) -> list[str]:
         return self.container.faults()
 
     @cached_property
@@ -103,8 +100,8 @@ class CnClipReader(FormatReader):
             "text_ids": [text_id for text_id, _ in texts],
         }
 
-    def closing_keys(self) -> Iterator[str]:
-        yield from super().closing_keys()
+    def metadata_keys(self) -> Iterator[str]:
+        yield from super().metadata_keys()
         if self.options.get("images_only"):
             return
         yield _PAIR_COUNT
@@ -118,10 +115,10 @@ class CnClipReader(FormatReader):
                 continue
         yield from sorted(key for key in named if key not in self.container)
 
-    def check_closing(self, key: str) -> None:
+    def check_metadata(self, key: str) -> None:
         if key.startswith("pairs/") and key != _PAIR_COUNT:
             self._pair(key)
-        super().check_closing(key)
+        super().check_metadata(key)
 
     def texts(self) -> Iterator[Text]:
         from packline.core.items import Text
@@ -138,7 +135,7 @@ class CnClipWriter(FormatWriter):
     )
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         if not contents.source_has_captions():
             raise UsageError("cn-clip pairs images with texts, and the source has no captions: add some.")
         all_numbers = True
@@ -150,7 +147,7 @@ class CnClipWriter(FormatWriter):
                 contents.warn(
                     f"Chinese-CLIP's evaluation calls int() on image ids, and '{name}' is no number."
                 )
-        return {"labels": size_names(recipe), "texts": f"{split}_texts.jsonl"}
+        return {"texts": f"{contents.split}_texts.jsonl"}
 
     def open_container(self) -> ContainerWriter:
         return GroupWriter(self.path, ["imgs", "pairs"])
@@ -178,10 +175,10 @@ class CnClipWriter(FormatWriter):
 
 def _detect(path: Path) -> list[Options]:
     if is_lmdb(path / "imgs"):
-        return [{"labels": [FULL]}]
+        return [{}]
     if path.is_dir() and is_lmdb(path) and "num_images" in open_lmdb(path):
-        return [{"labels": [FULL], "images_only": True}]
+        return [{"images_only": True}]
     return []
 
 
-CN_CLIP = Format(_detect, CnClipReader, CnClipWriter)
+CN_CLIP = Format(CnClipReader, CnClipWriter, _detect)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packline.core.items import Record, StoredRecord
 from packline.formats.base import (
@@ -16,15 +16,11 @@ from packline.formats.base import (
     Link,
     Options,
     PublishedStore,
-    size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.files import FileWriter
 from packline.formats.file_names import choose_naming, stem_for
 from packline.formats.image_files import IMAGE_ENDINGS, ImageFilesReader, ending_of
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 _OWN_IMAGE = re.compile(r"[^/.]+\.(jpg|png|webp)")
 _as_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -44,7 +40,7 @@ class CocoWriter(FormatWriter):
     )
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         naming, skeletons = choose_naming(contents), contents.schema.skeletons
         own_labels = all(type(label) is int for label, _ in contents.classes)
         categories = []
@@ -54,12 +50,12 @@ class CocoWriter(FormatWriter):
                 names = skeleton.get("names") or list(map(str, range(len(skeleton.get("flip", ())))))
                 categories[-1] |= {"keypoints": names, "skeleton": skeleton.get("edges", [])}
         return {
-            "labels": size_names(recipe),
             "naming": naming,
-            "file": f"instances_{split}.json",
+            "file": f"instances_{contents.split}.json",
             "categories": categories,
             "own_labels": own_labels,
-            "own_ids": recipe.copies_in(split) == 1 and all(type(one) is int for one in contents.ids()),
+            "own_ids": contents.recipe.copies_in(contents.split) == 1
+            and all(type(one) is int for one in contents.ids()),
         }
 
     def open_container(self) -> ContainerWriter:
@@ -123,4 +119,4 @@ def _objects(fields: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield one
 
 
-COCO = Format(lambda path: [], CocoReader, CocoWriter)
+COCO = Format(CocoReader, CocoWriter)

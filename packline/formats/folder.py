@@ -57,4 +57,4 @@ def _detect(path: Path) -> list[Options]:
     return [options] if options else []
 
 
-FOLDER = Format(_detect, FolderReader, FolderWriter)
+FOLDER = Format(FolderReader, FolderWriter, _detect)

@@ -38,5 +38,5 @@ class ImageFilesReader(FormatReader):
     def details(self, position: int) -> dict[str, Any]:
         return {"id": self._images[position]}
 
-    def closing_keys(self) -> Iterable[str]:
+    def metadata_keys(self) -> Iterable[str]:
         return [key for key in self.container if key.endswith(self.label_ending)]

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packline.formats.base import FULL, Format, FormatReader, Options
+from packline.formats.base import Format, FormatReader, Options
 from packline.formats.containers.base import Container
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
@@ -38,7 +38,7 @@ class LsunReader(FormatReader):
 
 def _detect(path: Path) -> list[Options]:
     found = is_lmdb(path) and any(map(is_lsun_key, itertools.islice(open_lmdb(path), 4)))
-    return [{"labels": [FULL]}] if found else []
+    return [{}] if found else []
 
 
-LSUN = Format(_detect, LsunReader)
+LSUN = Format(LsunReader, detect=_detect, priority=1)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from packline.core.errors import DataError
 from packline.core.items import Record, Text
@@ -24,9 +24,6 @@ from packline.formats.base import (
 )
 from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 IMAGES_ONLY = FormatCapabilities(
     several_sizes=True, only_fields=frozenset(), output_keys=frozenset({"digits", "prefix", "index"})
@@ -102,11 +99,10 @@ class NumberedWriter(FormatWriter):
     suffix: ClassVar[str] = ""
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
-        labels, output = size_names(recipe), recipe.output
+    def choose_options(cls, contents: Contents) -> Options:
+        output = contents.recipe.output
         return {
-            "labels": labels,
-            "prefixes": [output.prefix] if output.prefix else labels,
+            "prefixes": [output.prefix] if output.prefix else size_names(contents.recipe),
             "digits": output.digits or cls.default_digits(Path(output.path)),
             "fields": cls.capabilities.only_fields is None,
         }
@@ -175,10 +171,10 @@ def _detect(writer: type[NumberedWriter], path: Path) -> list[Options]:
     # Other keys end in numbers too, such as `image-000000001` beside `label-000000001`.
     if sum(not label.isdecimal() for label in options["labels"]) > 1:
         return []
-    return [options if options["labels"] else {**options, "labels": [FULL], "prefixes": [FULL]}]
+    return [options if options["labels"] else {**options, "prefixes": [FULL]}]
 
 
 LMDB, INFINITYGAN, DIFFAE, STYLEGAN2 = (
-    Format(partial(_detect, writer), NumberedReader, writer)
+    Format(NumberedReader, writer, partial(_detect, writer))
     for writer in (LmdbFormatWriter, InfinityGanWriter, DiffaeWriter, StyleGan2Writer)
 )

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from packline.core.messages import format_count
-from packline.formats.base import FULL, FormatReader, FormatWriter, Options
+from packline.formats.base import FormatReader, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter
 from packline.formats.containers.shards import (
     HEAD_BYTES,
@@ -18,8 +18,8 @@ from packline.formats.containers.shards import (
     ShardContainer,
     ShardCutter,
     ShardFolderWriter,
+    ShardFormat,
     ShardPlace,
-    Sizing,
     split_key,
 )
 from packline.formats.shard_names import (
@@ -37,7 +37,7 @@ from packline.storage.trees.base import is_junk
 class ShardReader(FormatReader):
     container: ShardContainer
 
-    def explain(self, bad_keys: Iterable[str]) -> list[str]:
+    def describe_damage(self, bad_keys: Iterable[str]) -> list[str]:
         shards = Counter(shard for shard, number in map(split_key, bad_keys) if number is not None)
         present = set(self.container.shards())
         return [
@@ -51,7 +51,7 @@ class ShardReader(FormatReader):
         """Those that the others' names show, though nothing says how many records they had."""
         return lost_shards([] if self.options.get("single_file") else self._shards[0])
 
-    def closing_keys(self) -> Iterator[str]:
+    def metadata_keys(self) -> Iterator[str]:
         return (f"{shard}:0" for shard in self.lost_shards())
 
     @property
@@ -76,7 +76,7 @@ class ShardReader(FormatReader):
 class ShardWriter(FormatWriter):
     """A record is one value that does not depend on its position, so workers can write shards side by side."""
 
-    framing: Sizing
+    framing: ShardFormat
 
     def open_container(self) -> ContainerWriter:
         return ShardFolderWriter(self.path)
@@ -95,7 +95,6 @@ def detect_shards(path: Path, kind: str, framing: ShardCodec) -> list[Options]:
 
     if path.is_file():
         found = {
-            "labels": [FULL],
             "files": [path.name],
             "single_file": True,
             "split": split_in_name(path.name),
@@ -114,4 +113,4 @@ def detect_shards(path: Path, kind: str, framing: ShardCodec) -> list[Options]:
         for name in names
         if name.kind == kind or (not name.kind and name.total and is_shard(path / name.file))
     ]
-    return [{"labels": [FULL], "files": own, "split": split} for split, own in by_split(files).items()]
+    return [{"files": own, "split": split} for split, own in by_split(files).items()]

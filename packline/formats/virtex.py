@@ -5,25 +5,20 @@ from __future__ import annotations
 import itertools
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packline.core.errors import DataError
 from packline.core.items import Record
 from packline.formats.base import (
-    FULL,
     Contents,
     Format,
     FormatCapabilities,
     FormatReader,
     FormatWriter,
     Options,
-    size_names,
 )
 from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 
 def _is_number(key: str) -> bool:
@@ -79,13 +74,13 @@ class VirtexWriter(FormatWriter):
         return f"serialized_{'val' if split == 'valid' else split}.lmdb"
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         own_ids = all(isinstance(image_id, int) for image_id in contents.ids())
         if not own_ids:
             contents.warn("virtex holds whole-number ids only, so each record's number stands in for its id.")
         if not contents.source_has_captions():
             contents.warn("The source has no captions, which VirTex needs to train.")
-        return {"labels": size_names(recipe), "own_ids": own_ids}
+        return {"own_ids": own_ids}
 
     def open_container(self) -> ContainerWriter:
         return LmdbWriter(self.path, single_file=True)
@@ -104,7 +99,7 @@ def _detect(path: Path) -> list[Options]:
         return []
     store = open_lmdb(path)
     numbered = all(map(_is_number, itertools.islice(store, 16)))
-    return [{"labels": [FULL]}] if numbered and "num_samples" not in store else []
+    return [{}] if numbered and "num_samples" not in store else []
 
 
-VIRTEX = Format(_detect, VirtexReader, VirtexWriter)
+VIRTEX = Format(VirtexReader, VirtexWriter, _detect)

@@ -7,26 +7,23 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from packline.core.bundles import join_bundle, pack_members, split_bundle, unpack_members
 from packline.core.errors import DataError
 from packline.core.items import Record, SkippedFile
 from packline.core.schema import USUAL_PARTS
-from packline.formats.base import Contents, Format, FormatCapabilities, Options, size_names
+from packline.formats.base import Contents, Format, FormatCapabilities, Options
 from packline.formats.containers.base import Entry
 from packline.formats.containers.foreign_tars import ForeignTars, is_image_extension
 from packline.formats.containers.shards import ShardContainer, split_key
-from packline.formats.containers.tar_samples import TarFraming
+from packline.formats.containers.tar_samples import TarCodec
 from packline.formats.shard_names import TAR
 from packline.formats.sharded import ShardReader, ShardWriter, detect_shards
 from packline.imaging.signatures import FORMAT_OF_SUFFIX, SUFFIXES, detect_image_format
 from packline.storage.trees.base import holds_junk
 
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
-
-_FRAMING = TarFraming()
+_FRAMING = TarCodec()
 _FIELD_MEMBERS = ("txt", "json", "cls")
 
 
@@ -121,13 +118,13 @@ class WebDatasetWriter(ShardWriter):
     framing = _FRAMING
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
-        if causes := list(_unequal_members(recipe, contents)):
+    def choose_options(cls, contents: Contents) -> Options:
+        if causes := list(_unequal_members(contents)):
             contents.warn(
-                f"The samples of {split} differ in their members, which Hugging Face and `to_tuple` refuse: "
+                f"The samples of {contents.split} differ in their members, which Hugging Face and `to_tuple` refuse: "
                 f"{'; '.join(causes)}."
             )
-        return {"labels": size_names(recipe), "name": split, "shard_records": recipe.output.shard_records}
+        return {"name": contents.split, "shard_records": contents.recipe.output.shard_records}
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         image, parts = split_bundle(record.images[0])
@@ -158,15 +155,15 @@ def _texts(fields: Mapping[str, Any]) -> dict[str, str]:
     return texts
 
 
-def _unequal_members(recipe: ResolvedRecipe, contents: Contents) -> Iterator[str]:
+def _unequal_members(contents: Contents) -> Iterator[str]:
     if not contents.has_all_parts():
         yield f"only some have {' and '.join(contents.schema.parts)}, so use lmdb or tfrecord"
-    if recipe.output.codec in ("keep", "copy"):
+    if contents.recipe.output.codec in ("keep", "copy"):
         kinds = {FORMAT_OF_SUFFIX[one] for one in contents.source_suffixes() if one in FORMAT_OF_SUFFIX}
         if (
             len(
                 {
-                    kind if kind in ("JPEG", "WEBP") or recipe.output.codec == "copy" else "PNG"
+                    kind if kind in ("JPEG", "WEBP") or contents.recipe.output.codec == "copy" else "PNG"
                     for kind in kinds
                 }
             )
@@ -183,4 +180,4 @@ def _unequal_members(recipe: ResolvedRecipe, contents: Contents) -> Iterator[str
             yield f"only some have a {what}, so give one to each"
 
 
-WEBDATASET = Format(partial(detect_shards, kind=TAR, framing=_FRAMING), WebDatasetReader, WebDatasetWriter)
+WEBDATASET = Format(WebDatasetReader, WebDatasetWriter, partial(detect_shards, kind=TAR, framing=_FRAMING))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packline.core.items import Record
 from packline.formats.base import (
@@ -16,16 +16,12 @@ from packline.formats.base import (
     Link,
     Options,
     PublishedStore,
-    size_names,
 )
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.files import FileWriter
 from packline.formats.file_names import choose_naming, stem_for
 from packline.formats.image_files import ImageFilesReader, ending_of
 from packline.imaging.geometry import corners
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 _FOLDERS = ("images/", "labels/")
 _OWN_FILE = re.compile(r"images/[^/.]+\.(jpg|png|webp)|labels/[^/.]+\.txt")
@@ -52,9 +48,9 @@ class YoloWriter(FormatWriter):
         return "val" if split == "valid" else split
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         schema, names = contents.schema, [name for _, name in contents.classes]
-        options = {"labels": size_names(recipe), "names": names, "naming": choose_naming(contents)}
+        options = {"names": names, "naming": choose_naming(contents)}
         if not schema.keypoints:
             return options | {"polygons": bool(schema.masks)}
         if schema.masks:
@@ -126,4 +122,4 @@ class YoloWriter(FormatWriter):
         return name.startswith(_FOLDERS)
 
 
-YOLO = Format(lambda path: [], YoloReader, YoloWriter)
+YOLO = Format(YoloReader, YoloWriter)

@@ -12,7 +12,7 @@ from packline.dataset.index import DROPPED
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.run import Run
 from packline.pipeline.split.resume import stage_stores
-from packline.pipeline.stage_results import Built
+from packline.pipeline.stage_results import BuildResult
 from packline.pipeline.staging import StagedStore
 from packline.storage.disk import file_checksum
 
@@ -34,12 +34,12 @@ def find_duplicates(run: Run, stores: Iterable[IndexedStore]) -> Duplicates:
 
 def drop_known_duplicates(staged: Iterable[StagedStore], published: Mapping[str, IndexedStore]) -> None:
     for store in staged:
-        if store.drops_duplicates and (old := published.get(store.name)) and old in store.donors:
+        if store.drops_duplicates and (old := published.get(store.name)) and old in store.reusable_stores:
             copies = ((str(row.detail), row.id, row.content_hash) for row in old.open_index().dropped())
             store.listing.drop(store.name, copies)
 
 
-def restage_without_duplicates(run: Run, built: Built) -> tuple[Built, list[StagedStore]]:
+def restage_without_duplicates(run: Run, built: BuildResult) -> tuple[BuildResult, list[StagedStore]]:
     """Stage again each store that holds an extra copy, or that dropped an image whose original has gone."""
     run.progress.begin("duplicates")
     published, again = run.published(), []
@@ -55,7 +55,7 @@ def restage_without_duplicates(run: Run, built: Built) -> tuple[Built, list[Stag
         if staged := built.stores.get(name):
             # Counter's sum stops at zero.
             built = built.with_store(
-                staged.begun_again(), decoded=-_count_newly_dropped(staged, published, found)
+                staged.restart(), decoded=-_count_newly_dropped(staged, published, found)
             )
         else:
             built = built.with_store(stage_stores(run, [planned])[0])
@@ -72,7 +72,7 @@ def _has_dropped_all_copies(store: IndexedStore, found: Duplicates) -> bool:
 
 def _count_newly_dropped(store: StagedStore, published: Mapping[str, IndexedStore], found: Duplicates) -> int:
     """How many of the items that this run decoded will not be records after all."""
-    old = published[store.name].open_index() if published.get(store.name) in store.donors else None
+    old = published[store.name].open_index() if published.get(store.name) in store.reusable_stores else None
     return sum(
         not (dropped or (old and any(row.position is not None for row in old.rows_of(item))))
         for item, _, dropped in found.spare(store.name)

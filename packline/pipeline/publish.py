@@ -9,12 +9,12 @@ from packline.pipeline.run import Run
 from packline.pipeline.scan.run_page import PageWriter
 from packline.pipeline.scan.run_report import report_stop
 from packline.pipeline.split import guards
-from packline.pipeline.stage_results import Built, Published
+from packline.pipeline.stage_results import BuildResult, PublishResult
 from packline.pipeline.staging import PlannedStore, remove_stale_staging
 from packline.report.changes import list_changes
 
 
-def publish_stores(run: Run, built: Built) -> Published:
+def publish_stores(run: Run, built: BuildResult) -> PublishResult:
     run.progress.begin("publish")
     plan, stores = built.plan, run.published()
     staged = {name: store.entry for name, store in built.stores.items()}
@@ -46,7 +46,7 @@ def publish_stores(run: Run, built: Built) -> Published:
     write_shared_files(run.destination, before)
     remove_stale_staging(run.output, set(plan.names))
     run.destination.tidy()
-    return Published(built, warnings, changes)
+    return PublishResult(built, warnings, changes)
 
 
 def _describe_current(run: Run, current: Iterable[PlannedStore]) -> None:

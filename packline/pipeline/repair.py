@@ -105,7 +105,7 @@ def plan_repair(
         planned=from_recipe,
         # Also where the pixel code has changed since: what is whole must stay as it is.
         staged=[
-            replace(one, donors=[*whole.get(one.name, []), *one.donors])
+            replace(one, reusable_stores=[*whole.get(one.name, []), *one.reusable_stores])
             for one in stage_stores(run, [*from_index, *from_recipe])
         ],
         reject_limit=RejectLimit(rejects, "so the store cannot be remade as it was"),
@@ -215,7 +215,7 @@ def _schema_of_version_1(store: IndexedStore, listing: Listing) -> Schema:
     types = Schema.guessed(json.loads(row.fields) for row in rows).types
     if not any(FRAME in json.loads(row.as_listed) for row in rows):
         types |= dict.fromkeys(Schema(types).per_object, FieldType.JSON)
-    return build_schema(replace(listing.facts, types=types))
+    return build_schema(replace(listing.metadata, types=types))
 
 
 class _Matcher:

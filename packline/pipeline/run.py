@@ -96,8 +96,8 @@ class Run:
         """Choose the workers for a chunk. One that reuses records has to run where the old stores can be read."""
         if self.cluster is None or self.cluster is self.workers:
             return self.workers
-        reusable = ReusableRecords(store.donors, store.recipe.image.max_pixels)
-        return self.workers if any(map(reusable.list_item, items)) else self.cluster
+        reusable = ReusableRecords(store.reusable_stores, store.recipe.image.max_pixels)
+        return self.workers if any(map(reusable.has_item, items)) else self.cluster
 
 
 @contextmanager

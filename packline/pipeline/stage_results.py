@@ -38,7 +38,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Built:
+class BuildResult:
     plan: Plan
     stores: Mapping[str, StagedStore]
     # By store: the items decoded in this run, and those rejected by the store as it now stands.
@@ -54,9 +54,9 @@ class Built:
     def has_too_many_rejects(self) -> bool:
         return self.rejects > self.plan.reject_limit.allowed
 
-    def with_store(self, store: StagedStore, decoded: int = 0, rejected: int = 0) -> "Built":
+    def with_store(self, store: StagedStore, decoded: int = 0, rejected: int = 0) -> "BuildResult":
         name = store.name
-        return Built(
+        return BuildResult(
             self.plan,
             {**self.stores, name: store},
             self.decoded + Counter({name: decoded}),
@@ -65,8 +65,8 @@ class Built:
 
 
 @dataclass(frozen=True)
-class Published:
-    built: Built
+class PublishResult:
+    built: BuildResult
     warnings: Sequence[str]
     # After a repack.
     changes: Report | None

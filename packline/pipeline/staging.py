@@ -70,7 +70,7 @@ class StagedStore(PlannedStore):
 
     output: OutputFolder
     workers: int
-    donors: Sequence[IndexedStore]
+    reusable_stores: Sequence[IndexedStore]
 
     @property
     def folder(self) -> StagingFolder:
@@ -84,7 +84,7 @@ class StagedStore(PlannedStore):
     def target(self) -> IndexedStore:
         return IndexedStore.of(self.name, self.entry, self.folder.store, self.folder.index)
 
-    def begun(self) -> StagedStore:
+    def start(self) -> StagedStore:
         """Start from nothing, under a new token, which no cached result belongs to."""
         store = self.with_entry(token=secrets.token_hex(8), prefix="", objects="")
         info = StagingInfo(name=self.name, entry=store.entry, workers=self.workers, remake=list(self.remake))
@@ -92,9 +92,9 @@ class StagedStore(PlannedStore):
         write_atomically(store.folder.info, json.dumps(dataclasses.asdict(info)).encode())
         return store
 
-    def begun_again(self) -> StagedStore:
+    def restart(self) -> StagedStore:
         """Start again in a new folder, reusing the undamaged records of this one."""
-        return replace(self, donors=(*self.donors, self.target)).begun()
+        return replace(self, reusable_stores=(*self.reusable_stores, self.target)).start()
 
 
 def list_unfinished(output: OutputFolder) -> Iterator[StagingInfo]:

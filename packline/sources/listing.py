@@ -71,7 +71,7 @@ class SourceMetadata:
 @dataclass(frozen=True)
 class Listing:
     path: Path
-    facts: SourceMetadata
+    metadata: SourceMetadata
 
     @contextmanager
     def connect(self) -> Iterator[sqlite3.Connection]:

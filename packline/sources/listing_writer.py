@@ -37,7 +37,7 @@ def write_listing(path: Path, listed: Iterable[ListingEntry], max_bytes: int) ->
         db.executemany(
             "INSERT INTO items (split, id, location, fingerprint, stamp, size, fields, reason, detail) "
             "VALUES (?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''))",
-            _Collector(db, listing.facts, max_bytes).rows(listed),
+            _Collector(db, listing.metadata, max_bytes).rows(listed),
         )
         _reject_repeated_ids(db)
     return listing

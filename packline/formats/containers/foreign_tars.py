@@ -12,7 +12,7 @@ from typing import NamedTuple
 from packline.core.bundles import pack_members
 from packline.core.errors import DataError
 from packline.formats.containers.shards import ForeignShards, split_key
-from packline.formats.containers.tar_samples import TarFraming, key_and_extension, members_of
+from packline.formats.containers.tar_samples import TarCodec, key_and_extension, members_of
 from packline.imaging.signatures import IMAGE_SUFFIXES
 
 _BY_IMAGE = -1
@@ -48,7 +48,7 @@ def _samples(members: Sequence[_Member]) -> Iterator[list[_Member]]:
 
 class ForeignTars(ForeignShards):
     def __init__(self, folder: Path, files: Iterable[str]) -> None:
-        super().__init__(folder, TarFraming(), files, [])
+        super().__init__(folder, TarCodec(), files, [])
         # Each sample's headers, in a row. A sample that has an image's name as its key starts with `_BY_IMAGE`.
         self._headers: dict[str, array[int]] = {}
         self._unused: dict[str, list[str]] = {}
@@ -70,7 +70,7 @@ class ForeignTars(ForeignShards):
                 elif not member.isdir():
                     unused.append(member.name)
                 end = after
-        is_whole = os.pread(descriptor, len(TarFraming.ending), end) == TarFraming.ending
+        is_whole = os.pread(descriptor, len(TarCodec.ending), end) == TarCodec.ending
         headers, starts = array("q"), array("q", [0])
         for members in by_key.values():
             samples = list(_samples(members))

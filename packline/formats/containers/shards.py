@@ -23,7 +23,7 @@ def split_key(key: str) -> tuple[str, int | None]:
     return (shard, int(number)) if colon and number.isdecimal() else (key, None)
 
 
-class Sizing(ABC):
+class ShardFormat(ABC):
     """What it takes to cut records into one kind of shard."""
 
     overhead: ClassVar[int]  # about how many bytes a record takes besides its value
@@ -38,7 +38,7 @@ class Sizing(ABC):
     def write(self, file: BinaryIO, first_position: int, values: Iterable[bytes]) -> None: ...
 
 
-class ShardCodec(Sizing):
+class ShardCodec(ShardFormat):
     """How values lie in a shard that has one after the other, so that each can be read by its offset."""
 
     ending: ClassVar[bytes] = b""
@@ -165,7 +165,7 @@ class ShardPlace(NamedTuple):
 class ShardCutter:
     """Gives records their keys. Where a shard ends depends on them alone, so every run writes the same files."""
 
-    def __init__(self, framing: Sizing, name: str, shard_records: int | None, at: ShardPlace) -> None:
+    def __init__(self, framing: ShardFormat, name: str, shard_records: int | None, at: ShardPlace) -> None:
         self.framing = framing
         self._name = name
         self._shard_records = shard_records

@@ -35,7 +35,7 @@ def _any_member(file: IO[bytes], at: int) -> tuple[tarfile.TarInfo, int] | None:
     return (member, archive.offset) if (member := archive.next()) else None
 
 
-class TarFraming(ShardCodec):
+class TarCodec(ShardCodec):
     ending = bytes(2 * _BLOCK)
     overhead = 4 * _BLOCK
 

@@ -101,7 +101,7 @@ def is_tfrecord(path: Path) -> bool:
         return False
 
 
-class TfRecordFraming(ShardCodec):
+class TfRecordCodec(ShardCodec):
     overhead = OVERHEAD
 
     def file_name(self, name: str, number: int) -> str:

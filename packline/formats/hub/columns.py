@@ -63,7 +63,7 @@ def choose_columns(contents: Contents) -> Options:
     is_dense = [label for label, _ in contents.classes] == list(range(len(contents.classes)))
     labelled = [name for name, kind in types.items() if kind in (FieldType.LABEL, FieldType.OBJECT_LABELS)]
     return {
-        "columns": columns | ({STEP_FIELDS: "json"} if contents.has_steps() else {}),
+        "columns": columns | ({STEP_FIELDS: "json"} if contents.recipe.steps else {}),
         "classes": contents.classes,
         "class_columns": labelled if is_dense and contents.classes else [],
     }

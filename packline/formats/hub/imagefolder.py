@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xxhash
 
@@ -22,16 +22,12 @@ from packline.formats.base import (
     Options,
     PublishedStore,
     Shared,
-    size_names,
 )
 from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.files import FileContainer, FileWriter
 from packline.formats.hub.columns import Kind, card_of, choose_columns, row_of
 from packline.formats.image_files import ending_of
 from packline.imaging.signatures import FORMAT_OF_SUFFIX, IMAGE_SUFFIXES, detect_image_format
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 _METADATA = "metadata.jsonl"
 _ENDINGS = tuple(f".{spelled}" for suffix in IMAGE_SUFFIXES for spelled in (suffix, suffix.upper()))
@@ -84,7 +80,7 @@ class ImageFolderReader(FormatReader):
     def details(self, position: int) -> dict[str, Any]:
         return {name: value for name, value in self._rows[position].items() if not name.endswith("file_name")}
 
-    def closing_keys(self) -> Iterable[str]:
+    def metadata_keys(self) -> Iterable[str]:
         return [_METADATA]
 
 
@@ -92,13 +88,13 @@ class ImageFolderWriter(FormatWriter):
     capabilities = FormatCapabilities(keeps_unsized=True, holds_parts=True)
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         if not contents.has_all_parts():
             raise UsageError(
-                f"imagefolder has a file for each part, and some images of {split} lack one: use parquet."
+                f"imagefolder has a file for each part, and some images of {contents.split} lack one: use parquet."
             )
         # A step may give a record another class.
-        options = {"by_class": "class" in contents.schema.declared_types() and not contents.has_steps()}
+        options = {"by_class": "class" in contents.schema.declared_types() and not contents.recipe.steps}
         folders = sorted({"", *(_folder(fields, options) for fields in contents.fields())})
 
         def tells_apart(naming: str) -> bool:
@@ -113,12 +109,12 @@ class ImageFolderWriter(FormatWriter):
         }
         if empty := [name for name in columns["columns"] if name not in {*filled, "id", STEP_FIELDS}]:
             contents.warn(
-                f"No record of {split} has {', '.join(empty[:5])}. If another split does, Hugging Face will not load "
-                "them together: parquet has no such limit."
+                f"No record of {contents.split} has {', '.join(empty[:5])}. If another split does, "
+                "Hugging Face will not load them together: parquet has no such limit."
             )
-        naming = next(filter(tells_apart, () if contents.has_steps() else ("name", "path")), "numbered")
+        naming = next(filter(tells_apart, () if contents.recipe.steps else ("name", "path")), "numbered")
         folders += [f"{part}.part/" for part in contents.schema.parts]
-        return columns | options | {"labels": size_names(recipe), "naming": naming, "folders": folders}
+        return columns | options | {"naming": naming, "folders": folders}
 
     def open_container(self) -> ContainerWriter:
         return FileWriter(self.path, self.options["folders"])
@@ -178,4 +174,4 @@ def _feature(kind: Kind, label: Any) -> dict[str, Any]:
     return {"dtype": label or ("string" if kind == "json" else kind)}
 
 
-IMAGEFOLDER = Format(lambda path: [], ImageFolderReader, ImageFolderWriter)
+IMAGEFOLDER = Format(ImageFolderReader, ImageFolderWriter)

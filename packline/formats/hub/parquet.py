@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packline.core.bundles import join_bundle, split_bundle, unpack_members
 from packline.core.items import Record
@@ -18,24 +18,20 @@ from packline.formats.base import (
     Options,
     PublishedStore,
     Shared,
-    size_names,
 )
 from packline.formats.containers.base import Entry
-from packline.formats.containers.shards import ShardContainer, Sizing
+from packline.formats.containers.shards import ShardContainer, ShardFormat
 from packline.formats.hub.columns import card_of, choose_columns, fields_of, hub_split, row_of
 from packline.formats.sharded import ShardReader, ShardWriter
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 # Arrow is imported only where it is used, since finding any store loads this module.
 
 
 class ParquetReader(ShardReader):
     def open_container(self) -> ShardContainer:
-        from packline.formats.hub.parquet_shards import ParquetShards, ParquetSizing
+        from packline.formats.hub.parquet_shards import ParquetShardFormat, ParquetShards
 
-        return ParquetShards(self.path, ParquetSizing(self.options))
+        return ParquetShards(self.path, ParquetShardFormat(self.options))
 
     def image(self, value: bytes) -> bytes:
         members = unpack_members(value)
@@ -61,17 +57,16 @@ class ParquetWriter(ShardWriter):
     )
 
     @cached_property
-    def framing(self) -> Sizing:  # type: ignore[override]
-        from packline.formats.hub.parquet_shards import ParquetSizing
+    def framing(self) -> ShardFormat:  # type: ignore[override]
+        from packline.formats.hub.parquet_shards import ParquetShardFormat
 
-        return ParquetSizing(self.options)
+        return ParquetShardFormat(self.options)
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         return choose_columns(contents) | {
-            "labels": size_names(recipe),
-            "name": split,
-            "shard_records": recipe.output.shard_records,
+            "name": contents.split,
+            "shard_records": contents.recipe.output.shard_records,
             "types": contents.schema.declared_types(),
             "skeletons": contents.schema.skeletons,
         }
@@ -108,4 +103,4 @@ class ParquetWriter(ShardWriter):
         return name.endswith(".parquet")
 
 
-PARQUET = Format(lambda path: [], ParquetReader, ParquetWriter)
+PARQUET = Format(ParquetReader, ParquetWriter)

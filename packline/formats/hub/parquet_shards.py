@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from packline.core.bundles import pack_members, unpack_members
 from packline.core.errors import DataError
 from packline.formats.base import Options
-from packline.formats.containers.shards import ShardCodec, ShardContainer, Sizing, split_key
+from packline.formats.containers.shards import ShardCodec, ShardContainer, ShardFormat, split_key
 from packline.formats.hub.columns import Kind
 from packline.imaging.stored import suffix_of
 
@@ -37,7 +37,7 @@ def value_of(row: dict[str, Any], pictures: dict[str, bytes]) -> bytes:
     return pack_members({**pictures, ROW: json.dumps(row, sort_keys=True).encode()})
 
 
-class ParquetSizing(Sizing):
+class ParquetShardFormat(ShardFormat):
     overhead = 0
 
     def __init__(self, options: Options) -> None:
@@ -84,7 +84,7 @@ class ParquetSizing(Sizing):
 
 
 class ParquetShards(ShardContainer):
-    def __init__(self, folder: Path, sizing: ParquetSizing) -> None:
+    def __init__(self, folder: Path, sizing: ParquetShardFormat) -> None:
         super().__init__(folder, cast(ShardCodec, sizing), lambda file: file.endswith(".parquet"), [])
         self._sizing = sizing
         self._footers: dict[str, tuple[Any, list[int]]] = {}

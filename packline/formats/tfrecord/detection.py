@@ -6,16 +6,13 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packline.core.items import Record, Text
-from packline.formats.base import Contents, Format, Link, Options, PublishedStore, size_names
+from packline.formats.base import Contents, Format, Link, Options, PublishedStore
 from packline.formats.containers.base import Entry
 from packline.formats.tfrecord.format import TfRecordReader, TfRecordWriter
 from packline.imaging.signatures import detect_image_format
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 LABEL_MAP = "label_map.pbtxt"
 IMAGE, OBJECT = "image/encoded", "image/object/"
@@ -49,7 +46,7 @@ class DetectionWriter(TfRecordWriter):
     )
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         layout: dict[str, dict[str, Any]] = {
             f"image/{name}": {"dtype": kind} for name, kind in _SCALARS.items()
         }
@@ -58,9 +55,8 @@ class DetectionWriter(TfRecordWriter):
                 OBJECT + name: {"dtype": kind, "repeated": True} for name, kind in _LISTS[field].items()
             }
         return {
-            "labels": size_names(recipe),
-            "name": split,
-            "shard_records": recipe.output.shard_records,
+            "name": contents.split,
+            "shard_records": contents.recipe.output.shard_records,
             "layout": dict(sorted({**layout, IMAGE: {"dtype": "str"}}.items())),
             "image": IMAGE,
             "json": [],
@@ -134,4 +130,4 @@ def _label_map(names: Iterable[str]) -> bytes:
     return "".join(items).encode()
 
 
-TF_DETECTION = Format(lambda path: [], DetectionReader, DetectionWriter)
+TF_DETECTION = Format(DetectionReader, DetectionWriter)

@@ -13,20 +13,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from packline.core.items import Record
 from packline.formats import shard_names
-from packline.formats.base import STEP_FIELDS, Contents, Format, FormatCapabilities, Options, size_names
+from packline.formats.base import STEP_FIELDS, Contents, Format, FormatCapabilities, Options
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ForeignShards, ShardContainer
-from packline.formats.containers.tfrecord_frames import TfRecordFraming
+from packline.formats.containers.tfrecord_frames import TfRecordCodec
 from packline.formats.shard_names import in_series, lost_shards
 from packline.formats.sharded import ShardReader, ShardWriter, detect_shards
 
 if TYPE_CHECKING:
     from packline.core.items import Text
-    from packline.core.recipe.model import ResolvedRecipe
     from packline.formats.tfrecord.image_examples import Examples
 
 _LAYOUT = "layout.pkl"
-_FRAMING = TfRecordFraming()
+_FRAMING = TfRecordCodec()
 
 
 class TfRecordReader(ShardReader):
@@ -72,11 +71,11 @@ class TfRecordReader(ShardReader):
         shards = [] if self.options.get("single_file") else self._shards[0]
         return lost_shards(shards, from_zero=_LAYOUT in self.container)
 
-    def closing_keys(self) -> Iterator[str]:
+    def metadata_keys(self) -> Iterator[str]:
         yield from filter(self.container.__contains__, self.plain_files)
-        yield from super().closing_keys()
+        yield from super().metadata_keys()
 
-    def check_closing(self, key: str) -> None:
+    def check_metadata(self, key: str) -> None:
         from packline.formats.tfrecord.layout import load_layout
 
         if key == _LAYOUT:
@@ -96,7 +95,7 @@ class TfRecordWriter(ShardWriter):
         return Examples.of_options(self.options)
 
     @classmethod
-    def choose_options(cls, recipe: ResolvedRecipe, split: str, contents: Contents) -> Options:
+    def choose_options(cls, contents: Contents) -> Options:
         kinds: dict[str, set[str]] = defaultdict(set)
         present: Counter[str] = Counter()
         count = 0
@@ -108,13 +107,12 @@ class TfRecordWriter(ShardWriter):
         plain = {name: min(of) for name, of in kinds.items() if len(of) == 1 and present[name] == count}
         layout = {name: _SPECS[plain.get(name, "json")] for name in sorted(kinds)}
         as_json = sorted(name for name in kinds if plain.get(name, "json") == "json")
-        if contents.has_steps():
+        if contents.recipe.steps:
             layout, as_json = layout | {STEP_FIELDS: _SPECS["json"]}, [*as_json, STEP_FIELDS]
         arrays = contents.array_layout
         return {
-            "labels": size_names(recipe),
-            "name": split,
-            "shard_records": recipe.output.shard_records,
+            "name": contents.split,
+            "shard_records": contents.recipe.output.shard_records,
             "layout": {
                 **layout,
                 **(
@@ -184,4 +182,4 @@ def _detect(path: Path) -> list[Options]:
     return found
 
 
-TFRECORD = Format(_detect, TfRecordReader, TfRecordWriter)
+TFRECORD = Format(TfRecordReader, TfRecordWriter, _detect)

@@ -4,11 +4,10 @@ from pathlib import Path
 
 from packline.core.own_files import MANIFEST, PAGE, REPORT
 from packline.core.progress import WARNING, ProgressListener
-from packline.core.recipe.model import Recipe, ResolvedRecipe
+from packline.core.recipe.model import ResolvedRecipe
 from packline.core.recipe.source import ResolvedSource
 from packline.core.schema import sort_by_label
 from packline.core.splits import display_sort_key
-from packline.pipeline.discover.saved_settings import as_read_before
 from packline.pipeline.run import Run
 from packline.pipeline.split.store_plans import build_schema
 from packline.report.reading import MOST_CLASSES, SourceSummary, describe_reading
@@ -44,22 +43,8 @@ def discover(run: Run, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]
     return recipe, listing
 
 
-def discover_source(
-    run: Run, request: Recipe, recipe: ResolvedRecipe, overwrite: bool
-) -> tuple[ResolvedRecipe, Listing]:
-    """The recipe comes back with the kind that the source was read as."""
-    run.progress.begin("discover")
-    recipe, warnings = as_read_before(request, recipe, () if overwrite else run.published().values())
-    recipe = recipe.working_in(run.output.listings)
-    run.scans.begin_early(run.published().values())
-    listing = list_for_run(run, recipe.source, "source")
-    listing.facts.notices[:0] = warnings
-    announce_source(run.progress, recipe.source.kind, listing)
-    return recipe, listing
-
-
 def describe_source(kind: str, listing: Listing) -> SourceSummary:
-    facts = listing.facts
+    facts = listing.metadata
     names = list(dict.fromkeys(name for group in facts.classes for _, name in sort_by_label(group)))
     return {
         "kind": kind,
@@ -74,7 +59,7 @@ def describe_source(kind: str, listing: Listing) -> SourceSummary:
 
 def announce_source(watcher: ProgressListener, kind: str, listing: Listing) -> None:
     """Say how the source was read and what was not understood, while stopping still costs nothing."""
-    if listing.facts.own_splits:
+    if listing.metadata.own_splits:
         watcher.note(describe_reading(describe_source(kind, listing)))
-    for warning in dict.fromkeys(listing.facts.notices):
+    for warning in dict.fromkeys(listing.metadata.notices):
         watcher.note(WARNING + warning)

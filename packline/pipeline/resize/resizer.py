@@ -1,4 +1,4 @@
-"""What becomes of one item, in a worker: it is copied from a donor, made anew, excluded or rejected."""
+"""What becomes of one item, in a worker: it is reused from an earlier store, made anew, excluded or rejected."""
 
 import functools
 import json
@@ -38,14 +38,14 @@ class ResizeRequest:
     recipe: ResolvedRecipe
     entry: StoreEntry
     arrays: bool
-    donors: Sequence[IndexedStore] = ()
+    reusable_stores: Sequence[IndexedStore] = ()
     remake: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, store: PlannedStore) -> "ResizeRequest":
         # The classes may be many, and no worker needs them.
         entry = replace(store.entry, classes=[])
-        return cls(recipe=store.recipe, entry=entry, arrays=store.listing.facts.array_layout is not None)
+        return cls(recipe=store.recipe, entry=entry, arrays=store.listing.metadata.array_layout is not None)
 
 
 class EncodedItem(NamedTuple):
@@ -71,8 +71,8 @@ class Resizer:
         self._schema = Schema(request.entry.schema, request.entry.skeletons)
         self._parts = part_settings(recipe, self._schema.parts)
         self.writer = load_writer(request.entry.format)(Path(), request.entry.options)
-        self._donors = ReusableRecords(
-            request.donors,
+        self._reusable = ReusableRecords(
+            request.reusable_stores,
             self._settings.max_pixels,
             augmented=bool(self._augment),
             has_boxes=bool(self._schema.boxes),
@@ -84,20 +84,20 @@ class Resizer:
         self._last: tuple[int, Callable[[int], EncodedItem]] | None = None
 
     def _may_reuse(self, item: PlannedItem) -> bool:
-        # A garbled donor may be what killed the last worker, so the second try does without.
+        # A damaged earlier store may be what killed the last worker, so the second try does without.
         is_trusted = item.rank not in self._marker.suspect and item.rank not in self._request.remake
-        return bool(self._request.donors) and is_trusted
+        return bool(self._request.reusable_stores) and is_trusted
 
     def will_read(self, item: PlannedItem) -> bool:
         is_settled = item.reason or item.copy or item.rank in self._marker.failed
-        return not is_settled and not (self._may_reuse(item) and self._donors.list_item(item))
+        return not is_settled and not (self._may_reuse(item) and self._reusable.has_item(item))
 
     def outcome(self, item: PlannedItem) -> tuple[ItemResult, Sequence[bytes]]:
         listed = item.rank, item.copy, item.id, item.fingerprint, item.stamp, item.size
         if not item.copy:
             self._known = _Known()
         known, reason, detail = self._known, item.reason, item.detail
-        if reason in (DROPPED, EXCLUDED) and (row := self._donors.row_of(item)):
+        if reason in (DROPPED, EXCLUDED) and (row := self._reusable.row_of(item)):
             known.origin, known.sharpness = row.origin, row.sharpness
         try:
             if not reason:
@@ -132,9 +132,9 @@ class Resizer:
         if not self._may_reuse(item):
             return None
         self._marker.begin(item.rank)
-        if not (donated := self._donors.take(item)):
+        if not (found := self._reusable.take(item)):
             return None
-        row, images = donated
+        row, images = found
         self._known.origin, self._known.sharpness = row.origin, row.sharpness
         if row.reason and row.reason != EXCLUDED:
             raise Rejected(Reason(row.reason), json.loads(row.detail or '""'))

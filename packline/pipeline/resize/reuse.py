@@ -1,4 +1,4 @@
-"""Donors: published and abandoned stores, from which a record is copied in place of being decoded again."""
+"""Copy records from published stores and unfinished ones, so that they are not decoded again."""
 
 import itertools
 import json
@@ -75,7 +75,7 @@ class ReusableRecords:
     def row_of(self, item: PlannedItem) -> IndexRow | None:
         return next((row for _, row in self._rows(item)), None)
 
-    def list_item(self, item: PlannedItem) -> bool:
+    def has_item(self, item: PlannedItem) -> bool:
         """Looks at the indexes alone, which cannot crash."""
         return any(self._rows(item))
 
@@ -89,6 +89,8 @@ class ReusableRecords:
                     # Stays None if the store does not open, so that it is tried once.
                     self._opened[number] = None
                     self._opened[number] = Records(self._stores[number])
-                if donor := self._opened[number]:
-                    return row, [donor.checked_image(row, size) for size in range(len(donor.format.sizes))]
+                if records := self._opened[number]:
+                    return row, [
+                        records.checked_image(row, size) for size in range(len(records.format.sizes))
+                    ]
         return None

@@ -1,4 +1,4 @@
-"""The resize stage, in a worker: copy each item from a donor, or read, decode, resize and encode it."""
+"""The resize stage, in a worker: copy each item from an earlier store, or read, decode, resize and encode it."""
 
 import time
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ def merge_receipts(receipts: Sequence[ResizeReceipt]) -> ResizeReceipt:
 def resize_piece(
     marker: CrashMarker, request: ResizeRequest, given: list[PlannedItem] | ItemRange, where: str, nonce: str
 ) -> ResizeReceipt:
-    expect_reads_in_order()  # of donors, and of a source that is a store
+    expect_reads_in_order()  # of earlier stores, and of a source that is a store
     items = (
         given
         if isinstance(given, list)

@@ -7,12 +7,12 @@ from packline.pipeline.deduplicate import find_duplicates
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_page import PageWriter
 from packline.pipeline.scan.run_report import add_duplicates, build_run_report, save_report
-from packline.pipeline.stage_results import Published
+from packline.pipeline.stage_results import PublishResult
 from packline.report.checks import build_check_report
 from packline.report.model import Report, make_failure
 
 
-def scan_published(run: Run, published: Published) -> Report:
+def scan_published(run: Run, published: PublishResult) -> Report:
     """Write the report, and return it if all is whole."""
     built, plan, everything = published.built, published.built.plan, run.published()
     stores = sorted((store for name, store in everything.items() if name in plan.names), key=store_sort_key)

@@ -13,7 +13,7 @@ from packline.dataset.duplicates.groups import Duplicates
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.deduplicate import hash_indexes
 from packline.pipeline.run import Run
-from packline.pipeline.stage_results import Built
+from packline.pipeline.stage_results import BuildResult
 from packline.report import state
 from packline.report.html import Summary, render_page
 from packline.report.model import Report
@@ -26,7 +26,7 @@ _LOOK = 2
 
 
 class PageWriter:
-    def __init__(self, run: Run, built: Built) -> None:
+    def __init__(self, run: Run, built: BuildResult) -> None:
         self._run = run
         self._tiles = count_thumbnails(min(len(built.plan.names), MOST_SHEETS))
         self._sources = {

@@ -15,21 +15,21 @@ from packline.dataset.index import DROPPED, EXCLUDED
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_page import PageWriter
-from packline.pipeline.stage_results import Built
+from packline.pipeline.stage_results import BuildResult
 from packline.report.duplicates import leak_warnings, list_duplicates
 from packline.report.findings import count_finding, finding_warnings
 from packline.report.model import Report, add_verdict, make_failure, read_total, truncate_list
 from packline.report.rejects import list_rejects
 
 
-def report_too_many_rejects(run: Run, built: Built) -> DataError:
+def report_too_many_rejects(run: Run, built: BuildResult) -> DataError:
     count, advice = format_count(built.rejects, "item"), built.plan.reject_limit.advice
     return report_stop(
         run, built, f"Rejected {count}, {advice}. Nothing was published; finished work is kept."
     )
 
 
-def report_stop(run: Run, built: Built, reason: str) -> DataError:
+def report_stop(run: Run, built: BuildResult, reason: str) -> DataError:
     """The error for a run that publishes nothing, with its report so far."""
     everything = run.published() | {name: store.target for name, store in built.stores.items()}
     stores = [store for name, store in everything.items() if name in built.plan.names]
@@ -61,7 +61,7 @@ def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
     report["warnings"] += leak_warnings(found)
 
 
-def build_run_report(run: Run, built: Built, stores: Sequence[IndexedStore], checked: Report) -> Report:
+def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore], checked: Report) -> Report:
     plan, indexes = (
         built.plan,
         {store.name: store.open_index() for store in stores if store.has_whole_index()},

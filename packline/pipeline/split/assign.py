@@ -22,12 +22,12 @@ from packline.sources.listing import Listing, insert_chosen
 def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, int], list[str]]:
     """Choose the items. Returns how many each split got, and the warnings so far."""
     source, capabilities = recipe.source.path, load_writer(recipe.output.format).capabilities
-    if not listing.facts.own_splits:
-        why = "".join(f" {notice}" for notice in listing.facts.notices[:1])
+    if not listing.metadata.own_splits:
+        why = "".join(f" {notice}" for notice in listing.metadata.notices[:1])
         raise UsageError(
             f"There are no images in {source}: check the path, and that its disk is mounted.{why}"
         )
-    if listing.facts.array_layout is not None and (
+    if listing.metadata.array_layout is not None and (
         not capabilities.holds_arrays or recipe.resize.size or recipe.augment or recipe.steps
     ):
         raise UsageError(f"{source} holds arrays and no images: pack it with --format tfrecord and no size.")
@@ -39,8 +39,8 @@ def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, i
             raise UsageError(f"{recipe.output.path} can hold one split: choose it with --splits.")
         return store_name(recipe, split)
 
-    check_filter(recipe.filter, listing.facts)
-    warnings = list(listing.facts.notices)
+    check_filter(recipe.filter, listing.metadata)
+    warnings = list(listing.metadata.notices)
     counts = choose(listing, recipe, store_of, warnings)
     if not any(counts.values()):
         raise UsageError(f"The split takes no image of {source}: raise its counts.")
@@ -53,8 +53,8 @@ def choose(
     """Fill the listing's `chosen` table, and return how many items each split got."""
     settings, by_name = recipe.split, recipe.output.index == "filename"
     with listing.connect() as db:
-        rule = build_split_rule(settings, db, listing.facts, warnings)
-        splits = list_splits(settings, listing.facts.own_splits)
+        rule = build_split_rule(settings, db, listing.metadata, warnings)
+        splits = list_splits(settings, listing.metadata.own_splits)
         for name in settings.only:
             if name not in splits:
                 raise UsageError(did_you_mean("split", name, splits))
@@ -63,7 +63,7 @@ def choose(
         copies = {split: range(recipe.copies_in(split)) for split in counts}
 
         def chosen(items: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
-            seen, limit = dict.fromkeys(listing.facts.own_splits, 0), settings.limit
+            seen, limit = dict.fromkeys(listing.metadata.own_splits, 0), settings.limit
             for item, own_split, item_id, pin in items:
                 split = rule(
                     own_split, seen[own_split], SplitKey(*json.loads(pin)).id if pin else item_id, item
@@ -93,7 +93,8 @@ def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:
         "shuffle_key", 1, lambda id: xxhash.xxh3_64_digest(f"order {seed} {id}".encode()), deterministic=True
     )
     db.execute(
-        """CREATE TEMP TABLE shuffled AS SELECT row_number() OVER (ORDER BY shuffle_key(id), rank) - 1 AS rank, copy, item
+        """CREATE TEMP TABLE shuffled AS
+        SELECT row_number() OVER (ORDER BY shuffle_key(id), rank) - 1 AS rank, copy, item
         FROM places CROSS JOIN items ON items.rowid = item WHERE store = ?""",
         (store,),
     )

@@ -31,7 +31,7 @@ class StoreChanges(NamedTuple):
 
 
 def predict_changes(store: IndexedStore, listing: Listing) -> StoreChanges:
-    is_held_out_by_source = store.split in listing.facts.own_splits.keys() - {"train"}
+    is_held_out_by_source = store.split in listing.metadata.own_splits.keys() - {"train"}
     with listing.connect() as db:
         db.execute("CREATE TEMP TABLE packed (id TEXT, content TEXT)")
         db.executemany("INSERT INTO packed VALUES (?, ?)", store.open_index().packed_files())

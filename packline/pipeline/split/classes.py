@@ -17,7 +17,7 @@ from packline.sources.listing import Listing
 
 def number_classes(listing: Listing, recipe: ResolvedRecipe, standing: Mapping[str, Classes]) -> list[str]:
     """`standing` has the classes of the stores that the run leaves alone. Returns warnings."""
-    facts, schema, fixed = listing.facts, Schema(listing.facts.types), recipe.source.classes
+    facts, schema, fixed = listing.metadata, Schema(listing.metadata.types), recipe.source.classes
     first = load_writer(recipe.output.format).capabilities.first_label
     if not schema.has_classes:
         if fixed and facts.own_splits and FieldType.LABEL_MAP not in schema.parts.values():
@@ -90,7 +90,7 @@ def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], change
 
 def warn_of_renumbering(listing: Listing, replaced: Iterable[IndexedStore]) -> list[str]:
     """A warning, if a class of one of these stores gets another label."""
-    now = {label: name for group in listing.facts.classes for label, name in group.items()}
+    now = {label: name for group in listing.metadata.classes for label, name in group.items()}
     labels = _labels(now)
     for store in replaced if now else ():
         moved = [

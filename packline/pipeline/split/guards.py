@@ -34,7 +34,9 @@ def check_pack(
     for one in planned:
         if one.name not in stores and destination.is_occupied(one.name):
             raise name_taken_error(destination.output.store(one.name))
-        replaced_stores = [store for store in stores.values() if is_rival(store, [one.entry.split], recipe)]
+        replaced_stores = [
+            store for store in stores.values() if is_replaced_by(store, [one.entry.split], recipe)
+        ]
         _check_source_survives(destination, recipe, [one.name, *(store.name for store in replaced_stores)])
         if not overwrite:
             for store in [stores[one.name]] if one.name in stores else replaced_stores:
@@ -61,7 +63,8 @@ def check_pack(
             )
         elif changes.moved and not overwrite:
             raise UsageError(
-                f"{changes.moved} would change split: use --overwrite, or split by a plain fraction, which moves nothing."
+                f"{changes.moved} would change split: "
+                "use --overwrite, or split by a plain fraction, which moves nothing."
             )
         if new and not overwrite:
             check_loss(store, changes.kept)
@@ -96,7 +99,7 @@ def check_content(store: IndexedStore, recipe: Recipe) -> None:
         )
 
 
-def is_rival(store: IndexedStore, splits: Collection[str], recipe: Recipe) -> bool:
+def is_replaced_by(store: IndexedStore, splits: Collection[str], recipe: Recipe) -> bool:
     """Whether the store holds one of these splits in a format which the recipe's would stand in for."""
     capabilities = load_writer(recipe.output.format).capabilities
     return store.split in splits and not store.is_companion and not capabilities.companion
@@ -111,7 +114,7 @@ def check_loss(store: IndexedStore, kept: int) -> None:
         )
 
 
-def check_room(output: OutputFolder, needed: float) -> None:
+def check_disk_space(output: OutputFolder, needed: float) -> None:
     free = shutil.disk_usage(output.work).free
     if needed > free:
         raise UsageError(
@@ -120,5 +123,5 @@ def check_room(output: OutputFolder, needed: float) -> None:
         )
 
 
-def room_to_rebuild(store: IndexedStore, items: int) -> float:
+def estimate_rebuild_bytes(store: IndexedStore, items: int) -> float:
     return measure_disk_usage(store.path) * items / max(store.entry.records, 1)

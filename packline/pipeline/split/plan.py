@@ -39,7 +39,7 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
     splits = _list_run_splits(listing, recipe, stores)
     names = {store_name(recipe, split) for split in splits}
     replaced = [
-        name for name in stores if name not in names and guards.is_rival(stores[name], splits, recipe)
+        name for name in stores if name not in names and guards.is_replaced_by(stores[name], splits, recipe)
     ]
     other_classes = {name: read_classes(stores[name]) for name in stores if name not in (*names, *replaced)}
     renumbered = number_classes(listing, recipe, other_classes)
@@ -88,7 +88,7 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
             "kind": recipe.source.kind,
             "reading": describe_source(recipe.source.kind, listing),
             "found": found,
-            "ignored": listing.facts.ignored,
+            "ignored": listing.metadata.ignored,
         },
         warnings=list(dict.fromkeys(warnings)),
     )
@@ -127,7 +127,7 @@ def _build_transforms(marker: CrashMarker, transforms: Sequence[Any]) -> None:
 
 def _list_run_splits(listing: Listing, recipe: Recipe, stores: Mapping[str, IndexedStore]) -> list[str]:
     """The splits to pack. One that this recipe packed before stays in the run, even if it is empty now."""
-    made, now = list_splits(recipe.split, listing.facts.own_splits), dump_for_manifest(recipe)
+    made, now = list_splits(recipe.split, listing.metadata.own_splits), dump_for_manifest(recipe)
     earlier = [
         store.split
         for store in stores.values()

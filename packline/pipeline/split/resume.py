@@ -22,10 +22,12 @@ def stage_stores(run: Run, planned: Sequence[PlannedStore]) -> list[StagedStore]
             resumed[one.name] = same
     rebuilt = [(stores[one.name], one) for one in planned if one.name in stores and one.name not in resumed]
     alike = [(old, new) for old, new in rebuilt if old.entry.pixels == new.entry.pixels]
-    guards.check_room(run.output, sum(guards.room_to_rebuild(old, new.items) for old, new in alike))
+    guards.check_disk_space(
+        run.output, sum(guards.estimate_rebuild_bytes(old, new.items) for old, new in alike)
+    )
 
     wanted = {one.entry.pixels for one in planned}
-    donors = [
+    reusable_stores = [
         run.destination.fetched(one)
         for one in stores.values()
         if one.entry.pixels in wanted and one.has_whole_index()
@@ -33,22 +35,22 @@ def stage_stores(run: Run, planned: Sequence[PlannedStore]) -> list[StagedStore]
     for info in earlier:
         if info.entry.pixels in wanted:
             run.destination.gather_shards(info.entry.token)
-            donors.append(info.store_in(run.output))
-    return [_stage_store(run, one, donors, resumed.get(one.name)) for one in planned]
+            reusable_stores.append(info.store_in(run.output))
+    return [_stage_store(run, one, reusable_stores, resumed.get(one.name)) for one in planned]
 
 
 def _stage_store(
-    run: Run, planned: PlannedStore, donors: Sequence[IndexedStore], resumed: StagingInfo | None
+    run: Run, planned: PlannedStore, reusable_stores: Sequence[IndexedStore], resumed: StagingInfo | None
 ) -> StagedStore:
-    matching = [donor for donor in donors if donor.entry.pixels == planned.entry.pixels]
+    matching = [one for one in reusable_stores if one.entry.pixels == planned.entry.pixels]
     store = StagedStore(
         **vars(planned),
         output=run.output,
         workers=resumed.workers if resumed else run.width,
         # Those of its own name are the likeliest to have an item.
-        donors=sorted(matching, key=lambda donor: donor.name != planned.name),
+        reusable_stores=sorted(matching, key=lambda one: one.name != planned.name),
     )
-    return store.with_entry(token=resumed.entry.token) if resumed else store.begun()
+    return store.with_entry(token=resumed.entry.token) if resumed else store.start()
 
 
 def _can_resume(output: OutputFolder, planned: PlannedStore, info: StagingInfo) -> bool:

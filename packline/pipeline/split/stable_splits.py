@@ -29,13 +29,13 @@ def pin_moved_files(listing: Listing, settings: SplitSettings, stores: Mapping[s
     if not _takes_pins(settings):
         return
     # A file that was in one of the source's own held-out splits was taken out of it on purpose.
-    own = listing.facts.own_splits.keys() - {"train"}
+    own = listing.metadata.own_splits.keys() - {"train"}
     indexes = {
         name: store.open_index()
         for name, store in stores.items()
         if store.split not in own and store.has_whole_index()
     }
-    field = stratum_field(settings, listing.facts)
+    field = stratum_field(settings, listing.metadata)
 
     def pinned(moved: Iterable[tuple[str, str, str]]) -> Iterator[tuple[str, str]]:
         for item_id, former_id, name in moved:

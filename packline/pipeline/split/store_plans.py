@@ -14,7 +14,7 @@ from packline.dataset.digests import dump_for_manifest, hash_json, pixel_digest,
 from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
-from packline.formats.base import FormatCapabilities
+from packline.formats.base import FormatCapabilities, size_names
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.resize.reuse import is_same_file
 from packline.pipeline.staging import PlannedStore
@@ -32,17 +32,17 @@ class _StoreContents:
         listing: Listing,
         name: str,
         schema: Schema,
-        recipe: Recipe,
+        recipe: ResolvedRecipe,
         split: str,
         warn: Callable[[str], None],
     ) -> None:
         self.schema = schema
         self.classes = sort_by_label(
-            {label: one for group in listing.facts.classes for label, one in group.items()}
+            {label: one for group in listing.metadata.classes for label, one in group.items()}
         )
-        self._recipe, self._added = recipe, added_fields(recipe, split)
-        self._listing, self._name, self._warn = listing, name, warn
-        self.array_layout = listing.facts.array_layout
+        self.recipe, self.split, self.warn = recipe, split, warn
+        self._listing, self._name, self._added = listing, name, added_fields(recipe, split)
+        self.array_layout = listing.metadata.array_layout
 
     def _column(self, column: str) -> Iterator[Any]:
         sql = f"SELECT {column} FROM chosen WHERE store = ? AND reason IS NULL ORDER BY rank"
@@ -57,14 +57,11 @@ class _StoreContents:
             yield fields | self._added
 
     def whole_source(self) -> Iterator[dict[str, Any]]:
-        added = added_fields(self._recipe, "train")
+        added = added_fields(self.recipe, "train")
         yield {"id": None}
         for item_id, text in self._listing.query("SELECT id, fields FROM items WHERE reason IS NULL"):
             (fields := json.loads(text)).pop(FRAME, None)
             yield {"id": json.loads(item_id), **fields, **added}
-
-    def has_steps(self) -> bool:
-        return bool(self._recipe.steps)
 
     def source_suffixes(self) -> set[str]:
         """The suffixes of the image files, for items whose location is a file name."""
@@ -81,10 +78,7 @@ class _StoreContents:
         )
 
     def source_has_captions(self) -> bool:
-        return self._listing.facts.has_captions
-
-    def warn(self, message: str) -> None:
-        self._warn(message)
+        return self._listing.metadata.has_captions
 
 
 def store_name(recipe: Recipe, split: str) -> str:
@@ -112,14 +106,14 @@ def plan_store(
         warn(f"The {split} split is empty: no image falls in it.")
     schema = _fit_schema_to_format(
         writer.capabilities,
-        build_schema(listing.facts, added_fields(recipe, split)),
+        build_schema(listing.metadata, added_fields(recipe, split)),
         recipe.output.format,
         warn,
     )
     contents = _StoreContents(listing, name, schema, recipe, split, warn)
-    options = writer.choose_options(recipe, split, contents) | (
-        {"parts": schema.parts} if schema.parts else {}
-    )
+    options = {"labels": size_names(recipe)} | writer.choose_options(contents)
+    if schema.parts:
+        options["parts"] = schema.parts
     if issubclass(writer, ShardWriter) and split == "train" and _is_sorted_by_class(listing, name, items):
         warn(
             "The shards of train are sorted by class, so a streaming reader sees one class at a time: use --shuffle."
@@ -147,7 +141,7 @@ def plan_store(
 
 def _is_sorted_by_class(listing: Listing, store: str, items: int) -> bool:
     """Going by a sample, in which each class is one run."""
-    if "label" not in listing.facts.types:
+    if "label" not in listing.metadata.types:
         return False
     sql = "SELECT fields FROM chosen WHERE store = ? AND rank % ? = 0 AND reason IS NULL ORDER BY rank"
     labels = [
@@ -163,9 +157,7 @@ def _fit_schema_to_format(
     """The schema without the parts that the format loses."""
     if capabilities.needs_boxes and not schema.boxes:
         raise UsageError(f"{name} holds boxes, and the source gives none: choose another format.")
-    own = {"image", "copy", *schema.parts}
-    lost = [field for field in schema.types if field not in {*own, *(capabilities.only_fields or ())}]
-    if lost and capabilities.only_fields is not None:
+    if lost := capabilities.list_lost_fields(schema):
         warn(
             f"{name} has no place for {', '.join(lost[:10])}, so other programs will not see them. "
             "packline.open still returns them."
@@ -184,7 +176,7 @@ def add_digests(store: PlannedStore) -> PlannedStore:
     sql = """SELECT group_concat(id || char(31) || fingerprint || char(31) || fields || char(10), ''),
         group_concat(stamp || char(10), '')
         FROM (SELECT * FROM chosen WHERE store = ? AND rank >= ?2 AND rank < ?2 + ?3 ORDER BY rank)"""
-    rows = min(_ROWS_PER_READ, 1 + _BYTES_PER_READ // (1 + store.listing.facts.longest_fields))
+    rows = min(_ROWS_PER_READ, 1 + _BYTES_PER_READ // (1 + store.listing.metadata.longest_fields))
     with store.listing.connect() as db:
         for start in range(0, store.items, rows):
             for digest, piece in zip(
