@@ -21,9 +21,6 @@ from packline.core.recipe.model import ResolvedRecipe
 from packline.core.splits import display_sort_key
 from packline.pipeline.resolve import resolve
 from packline.sources import open_source
-from packline.sources.base import HasAnnotations
-from packline.sources.folder.source import FolderSource
-from packline.storage.urls import is_url
 
 _USUAL_SIZE = 256
 _LEAST_TO_SPLIT = 20
@@ -39,10 +36,8 @@ def write_recipe(source: str, target: Path, *, overwrite: bool) -> str:
         raise UsageError(f"{target} exists: choose another name with -o, or use --overwrite.")
     # tfrecord takes any source, and with no size it decodes the least.
     recipe = resolve(load_recipe(None, {"source.path": source, "output.format": "tfrecord"}))
-    if isinstance(opened := open_source(recipe.source), FolderSource) and (parts := opened.proposed_parts()):
-        recipe = resolve(
-            load_recipe(None, {"source.path": source, "output.format": "tfrecord", "source.parts": parts})
-        )
+    options = open_source(recipe.source).suggest_options()
+    recipe = recipe.model_copy(update={"source": recipe.source.model_copy(update=options)})
     with preview_source(recipe) as preview:
         found = _summary(recipe, preview)
         lines = [
@@ -94,17 +89,8 @@ def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator
     yield "source:"
     yield _line("path", source)
     yield _line("kind", recipe.source.kind)
-    if recipe.source.parts:
-        yield "  parts:                          # going by the files' names: check them"
-        for name, part in recipe.source.parts:
-            yield f"  {_line(name, part.model_dump() if part.type else part.path)}"
-    if (
-        not is_url(source)
-        and isinstance(opened := open_source(recipe.source), HasAnnotations)
-        and opened.has_objects()
-    ):
-        yield _line("instances", True, "boxes and labels", on=not fields["captions"])
-        yield _line("masks", True, "and a mask for each box", on=False)
+    for name, value in recipe.source.options.items():
+        yield _line(name, value, "a guess from the files: check it")
 
     yield "split:"
     divides = "valid" not in preview.counts and preview.counts.get("train", 0) >= _LEAST_TO_SPLIT

@@ -17,7 +17,7 @@ from packline.formats.tfrecord.example import decode, encode
 from packline.formats.tfrecord.layout import LAYOUT_FILE, Layout, first_difference, infer_layout, layout_of
 from packline.storage.disk import write_atomically
 from packline.tfrecord import parser
-from packline.tfrecord.damage import naming_damage
+from packline.tfrecord.damage import translate_decode_errors
 from packline.tfrecord.files import PathLike, find_layout
 from packline.tfrecord.reading import Dataset, balanced, class_counts, parsed, shuffled, tensorflow
 from packline.tfrecord.training import Augment, Prepare, Steps, plain
@@ -171,7 +171,7 @@ class TfrReader:
             dataset = balanced(dataset, "class_id", counts, None)
         # Each pass ends with its own short batch.
         batches = dataset.ragged_batch(batch_size).repeat(repeat)
-        self.dataset = naming_damage(batches.prefetch(tensorflow().data.AUTOTUNE), shards.local)
+        self.dataset = translate_decode_errors(batches.prefetch(tensorflow().data.AUTOTUNE), shards.local)
 
     def items(self) -> Dataset:
         return self.dataset
@@ -205,7 +205,7 @@ def data_pipe(
         # The kit takes five parts, and drops the flag. With any other number, this is `pipeline`.
         if len(dataset.element_spec) == 5:
             dataset = dataset.map(plain(lambda *parts: parts[:2] + parts[3:]))
-        return naming_damage(steps.batches(dataset, random=random), shards.local)
+        return translate_decode_errors(steps.batches(dataset, random=random), shards.local)
 
     return build(train, random=bool(randomize_train)), build(valid, random=False)
 

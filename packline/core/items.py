@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from packline.core.errors import Rejected
-from packline.core.schema import FieldType, Frame, Skeletons
+from packline.core.schema import Frame, Skeletons
 
 Id = str | int
 
@@ -89,7 +89,7 @@ class ArrayLayout:
 class FieldDeclaration:
     """Says what fields mean, before the items that have them. Any other field is text, a number or JSON."""
 
-    types: Mapping[str, FieldType]
+    types: Mapping[str, str]
     # The name of the class that each label stands for.
     classes: Mapping[Id, str] = field(default_factory=dict)
     skeletons: Skeletons = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """What a record's fields mean. Geometry goes by these types, never by a field's name."""
 
 import enum
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
@@ -13,7 +13,7 @@ FRAME = "packline:frame"
 
 
 class FieldType(enum.StrEnum):
-    """The values appear in manifests and reports."""
+    """The values appear in manifests and reports. Any other type of a field is one of `annotations/types/`."""
 
     PHOTO = "photo"
     LABEL_MAP = "label_map"
@@ -21,7 +21,8 @@ class FieldType(enum.StrEnum):
     # A record's class: its number, and its name.
     LABEL = "label"
     CLASS = "class"
-    # Lists with one entry for each object. They move and are cut together.
+    REGIONS = "regions"
+    # Lists with one entry for each object, like those of any other annotation type.
     BOXES = "boxes"
     MASKS = "masks"
     KEYPOINTS = "keypoints"
@@ -41,13 +42,14 @@ BOX_FIELDS = {
     "classes": FieldType.OBJECT_CLASSES,
 }
 OBJECT_FIELDS = BOX_FIELDS | {"crowd": FieldType.OBJECT_VALUES}
-MASK_FIELDS = {"masks": FieldType.MASKS}
-# What pictures of these names are taken for, where nothing says.
+# The types of pictures with these names, where nothing declares them.
 USUAL_PARTS = {"mask": FieldType.LABEL_MAP, "lq": FieldType.PHOTO}
-KEYPOINT_FIELDS = {"keypoints": FieldType.KEYPOINTS}
-_PER_OBJECT = {*OBJECT_FIELDS.values(), FieldType.MASKS, FieldType.KEYPOINTS}
+_PLAIN = (FieldType.TEXT, FieldType.NUMBER, FieldType.JSON)
+_CLASS_TYPES = (FieldType.LABEL, FieldType.CLASS, FieldType.OBJECT_LABELS, FieldType.OBJECT_CLASSES)
 _NUMBERS = frozenset({int, float})
 _PICTURES = (FieldType.PHOTO, FieldType.LABEL_MAP)
+_NO_GEOMETRY = {*_PICTURES, *_PLAIN, *_CLASS_TYPES, FieldType.ARRAY, FieldType.OBJECT_VALUES}
+_PER_RECORD = {*_PICTURES, *_PLAIN, *CLASS_FIELDS.values(), FieldType.ARRAY, FieldType.REGIONS}
 # By class name, or "" for every class: `flip`, where each point goes in a mirror; `names` and `edges`, if known.
 Skeletons = dict[str, dict[str, Any]]
 
@@ -62,7 +64,7 @@ class Frame(NamedTuple):
     normalized: bool = False
 
     def as_json(self) -> tuple[Any, ...]:
-        """Version 1 has three values, and its records are compared as text."""
+        """Stored digests hash this as text, so the fourth value is there only if it is set."""
         return self if self.normalized else self[:3]
 
 
@@ -79,78 +81,53 @@ def _plain_type(value: Any) -> FieldType:
     return FieldType.NUMBER if type(value) in (int, float) else FieldType.JSON
 
 
-def infer_types(
-    types: dict[str, FieldType], fields: Mapping[str, Any], declared: Container[str] = ()
-) -> None:
-    """Type the fields that no source has declared by their values. One that varies is JSON."""
+def infer_types(types: dict[str, str], fields: Mapping[str, Any], declared: Container[str] = ()) -> None:
+    """Infer the type of each undeclared field from its value. A field whose type varies is JSON."""
     for name, value in fields.items():
         if name in declared:
             types.setdefault(name, FieldType.JSON)
-        elif types.setdefault(name, kind := _plain_type(value)) is not kind:
+        elif types.setdefault(name, kind := _plain_type(value)) != kind:
             types[name] = FieldType.JSON
 
 
 class Schema:
     def __init__(self, types: Mapping[str, str], skeletons: Skeletons | None = None) -> None:
         self.skeletons = skeletons or {}
-        self.types = {name: FieldType(kind) for name, kind in types.items()}
-        self._names = {kind: name for name, kind in self.types.items()}
+        self.types = dict(types)
+        # The first field of each type. That of boxes says which objects a record has.
+        self._names = {kind: name for name, kind in reversed(self.types.items())}
         self.boxes, self.masks = self._names.get(FieldType.BOXES), self._names.get(FieldType.MASKS)
         self.keypoints = self._names.get(FieldType.KEYPOINTS)
         # The pictures that a record has besides `image`.
-        self.parts = {
-            name: kind for name, kind in self.types.items() if kind in _PICTURES and name != "image"
-        }
-        self.per_object = [name for name, kind in self.types.items() if kind in _PER_OBJECT]
+        self.parts = {name: kind for name, kind in types.items() if kind in _PICTURES and name != "image"}
+        # The fields of annotation types, which move with the image.
+        self.shapes = {name: kind for name, kind in types.items() if kind not in _NO_GEOMETRY}
+        self.per_object = [name for name, kind in types.items() if kind not in _PER_RECORD]
         self.has_classes = bool(self._names.keys() & {FieldType.CLASS, FieldType.OBJECT_CLASSES})
 
-    @classmethod
-    def guessed(cls, sample: Iterable[Fields]) -> "Schema":
-        """For a store that has none. Only a whole set of packline's own fields is taken to mean anything."""
-        plain: dict[str, FieldType] = {}
-        meant: dict[str, FieldType] = {}
-        for fields in sample:
-            infer_types(plain, {name: value for name, value in fields.items() if name not in ("id", AT_SIZE)})
-            if type(fields.get("label")) is int and isinstance(fields.get("class"), str):
-                meant |= CLASS_FIELDS
-            if OBJECT_FIELDS.keys() <= fields.keys() and cls(OBJECT_FIELDS).boxes_in(fields) is not None:
-                meant |= OBJECT_FIELDS | {
-                    name: kind for name, kind in (MASK_FIELDS | KEYPOINT_FIELDS).items() if name in fields
-                }
-                meant |= {"difficult": FieldType.OBJECT_VALUES} if "difficult" in fields else {}
-        return cls(plain | meant)
-
-    def declared_types(self) -> dict[str, FieldType]:
-        """The fields that only a declaration can give their types."""
-        return self.parts | {
-            name: kind for name, kind in self.types.items() if kind in {*_PER_OBJECT, *_CLASS_TYPES}
-        }
+    def declared_types(self) -> dict[str, str]:
+        """Return the fields whose types cannot be inferred from their values."""
+        inferred = (*_PICTURES, *_PLAIN, FieldType.ARRAY)
+        return self.parts | {name: kind for name, kind in self.types.items() if kind not in inferred}
 
     def as_json(self) -> dict[str, str]:
-        return {name: kind.value for name, kind in self.types.items()}
+        return {name: str(kind) for name, kind in self.types.items()}
 
     def boxes_in(self, fields: Fields) -> list[list[float]] | None:
         boxes = fields.get(self.boxes) if self.boxes else None
         return boxes if isinstance(boxes, list) and all(map(is_box, boxes)) else None
 
-    def kept_objects(self, fields: Fields, kept: list[int]) -> Fields:
-        """The lists that run beside the boxes, with only these entries."""
+    def select_objects(self, fields: Fields, kept: list[int]) -> Fields:
+        """Return each list that has an entry for every object, with only these objects."""
         count = len(fields[self.boxes or ""])
         lists = {name: fields[name] for name in self.per_object if isinstance(fields.get(name), list)}
         return {name: [values[at] for at in kept] for name, values in lists.items() if len(values) == count}
 
-    def mirrored(self, fields: Fields) -> list[list[float]]:
-        """Each object's keypoints, with left and right swapped where that is known."""
-        objects = fields[self.keypoints or ""]
-        names = fields.get(self._names.get(FieldType.OBJECT_CLASSES, "")) or [""] * len(objects)
-
-        def swapped(points: list[float], name: str) -> list[float]:
-            flip = (self.skeletons.get(name) or self.skeletons.get("") or {}).get("flip", ())
-            if 3 * len(flip) != len(points):
-                return points
-            return [value for at in flip for value in points[3 * at : 3 * at + 3]]
-
-        return list(map(swapped, objects, names))
+    def flip_of(self, fields: Fields, at: int) -> Sequence[int]:
+        """Return the order of an object's keypoints in a mirror. It is empty if that is unknown."""
+        names = fields.get(self._names.get(FieldType.OBJECT_CLASSES, ""))
+        skeleton = self.skeletons.get(names[at] if names else "") or self.skeletons.get("") or {}
+        return tuple(skeleton.get("flip", ()))
 
     def for_size(self, fields: Fields, size: str) -> Fields:
         """A stored record's fields, as they fit its image of that size."""
@@ -169,7 +146,7 @@ class Schema:
             if isinstance(one, int | str) and isinstance(its_name, str):
                 yield one, its_name
 
-    def relabelled(self, fields: Fields, label_for: Callable[[Any, str], Any]) -> Fields:
+    def relabel(self, fields: Fields, label_for: Callable[[Any, str], Any]) -> Fields:
         """`label_for` is given each label with its class's name."""
         label, name, labels, names = (self._names.get(kind, "") for kind in _CLASS_TYPES)
         changed = dict(fields)
@@ -178,9 +155,6 @@ class Schema:
         if isinstance(fields.get(labels), list) and isinstance(fields.get(names), list):
             changed[labels] = list(map(label_for, fields[labels], fields[names]))
         return changed
-
-
-_CLASS_TYPES = (FieldType.LABEL, FieldType.CLASS, FieldType.OBJECT_LABELS, FieldType.OBJECT_CLASSES)
 
 
 def sort_by_label(classes: Mapping[Any, str]) -> list[list[Any]]:

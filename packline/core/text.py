@@ -19,11 +19,12 @@ def open_text(
     *,
     advice: str = SET_ENCODING,
     errors: str = "strict",
+    newline: str | None = None,
 ) -> Iterator[TextIO]:
-    """A seekable file's text, in which every line ends in `\\n`. The file is closed at the end."""
+    """Open a seekable file as text. By default every line ends in `\\n`. The file is closed at the end."""
     head = file.read(4)
     file.seek(0)
-    with io.TextIOWrapper(file, encoding or json.detect_encoding(head), errors) as text:
+    with io.TextIOWrapper(file, encoding or json.detect_encoding(head), errors, newline) as text:
         try:
             yield text
         except UnicodeError:

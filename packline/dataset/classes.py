@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from packline.annotations.guessing import guess_schema
 from packline.core.items import Id
 from packline.core.schema import Schema
 from packline.dataset.stores import IndexedStore
@@ -17,7 +18,7 @@ _SCHEMA_SAMPLE = 1000
 def classes_in_records(store: IndexedStore) -> list[tuple[Id, str]]:
     index = store.open_index()
     sample = (fields for fields, _ in itertools.islice(index.packed_fields(), _SCHEMA_SAMPLE))
-    schema = Schema(store.entry.schema) if store.entry.schema else Schema.guessed(sample)
+    schema = Schema(store.entry.schema) if store.entry.schema else guess_schema(sample)
     records = index.packed_fields() if schema.has_classes else ()
     return list({pair: None for fields, _ in records for pair in schema.classes_in(fields)})
 

@@ -106,7 +106,8 @@ def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
         if not isinstance(entry.records, int) or not entry.options["labels"]:
             raise ValueError(name)
         # Version 1 knew one way to read folders, and an output keeps its meaning.
-        if (source := entry.recipe["source"])["kind"] in ("folder", "arrays"):
+        (source := entry.recipe["source"]).setdefault("polygons", False)
+        if source["kind"] in ("folder", "arrays"):
             source.setdefault("layout", "top")
         # Each raises ValueError or TypeError if it is garbled.
         Schema(entry.schema), sort_by_label(dict(map(tuple, entry.classes)))

@@ -131,9 +131,9 @@ class Reader:
             raise IndexError(f"There is no record {position}: the store has {self._count:,}.")
         record = self._open().record(position % self._count, self._size, alpha=self._alpha)
         if self._schema.masks:
-            from packline.imaging.masks import as_arrays
+            from packline.annotations.objects import add_mask_array
 
-            record = as_arrays(record, self._schema)
+            record = add_mask_array(record, self._schema)
         return self.transform(record) if self.transform else record
 
     def __repr__(self) -> str:

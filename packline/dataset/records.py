@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from packline.annotations.guessing import guess_schema
 from packline.core.errors import DataError, Rejected, UsageError
 from packline.core.schema import Schema
 from packline.dataset.index import IndexRow, checksum
@@ -36,7 +37,7 @@ class Records:
         for position in range(0, self.count, 1 + self.count // _SCHEMA_SAMPLE):
             with suppress(DataError):
                 sample.append(self.details(position))
-        return Schema({**Schema.guessed(sample).types, **self.format.parts})
+        return Schema({**guess_schema(sample).types, **self.format.parts})
 
     def image(self, position: int, size: int) -> bytes:
         """A bundle, where the record has parts."""

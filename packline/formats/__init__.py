@@ -22,7 +22,7 @@ def load_format(name: str) -> "Format":
 def load_writer(name: str) -> "type[FormatWriter]":
     if writer := load_format(name).writer:
         return writer
-    raise UsageError(f"packline can read {name} stores, but cannot write them: try lmdb.")
+    raise UsageError(f"packline reads {name} stores, but does not write them: try lmdb.")
 
 
 def usual_store_names() -> list[str]:

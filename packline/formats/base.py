@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import DataError
+from packline.core.schema import Schema
 
 if TYPE_CHECKING:
     from packline.core.items import Id, Record, SkippedFile, StoredRecord, Text
     from packline.core.pixel_settings import Codec, Mode
     from packline.core.recipe.model import ResolvedRecipe
-    from packline.core.schema import Schema
     from packline.formats.containers.base import Container, ContainerWriter, Entry
 
 # JSON data that describes one store, and is saved in the manifest.
@@ -48,7 +48,7 @@ class FormatCapabilities:
     needs_valid: bool = False
     # The fields that it holds, by name. None means every field, of any type.
     only_fields: frozenset[str] | None = None
-    # Besides `only_fields`, it holds one field of each of these types, whatever the field's name.
+    # The annotation types that it holds besides those, each in the field that is named like the type.
     annotation_types: frozenset[str] = frozenset()
     keyed_by_id: bool = False
     shuffles_train: bool = False
@@ -61,9 +61,7 @@ class FormatCapabilities:
         """Return the fields, other than pictures, that the format cannot hold."""
         if self.only_fields is None:
             return []
-        first_of_type = {str(kind): name for name, kind in reversed(schema.types.items())}
-        held = {"image", "copy", *schema.parts, *self.only_fields}
-        held |= {name for kind, name in first_of_type.items() if kind in self.annotation_types}
+        held = {"image", "copy", *schema.parts, *self.only_fields, *self.annotation_types}
         return [name for name in schema.types if name not in held]
 
 
@@ -191,7 +189,7 @@ class FormatReader(ABC):
     def texts(self) -> Iterator[Text]:
         return iter(())
 
-    def passed_over(self) -> Iterator[SkippedFile]:
+    def list_skipped(self) -> Iterator[SkippedFile]:
         """Yield what the store holds outside its records."""
         return iter(())
 
@@ -229,6 +227,11 @@ class FormatWriter(ABC):
     def __init__(self, path: Path, options: Options) -> None:
         self.path = path
         self.options = options
+
+    @cached_property
+    def object_schema(self) -> Schema:
+        """The fields of objects that the format holds."""
+        return Schema({name: name for name in sorted(self.capabilities.annotation_types)})
 
     @classmethod
     def store_name(cls, split: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from packline.core.items import Record, StoredRecord
+from packline.core.schema import Fields, Schema
 from packline.formats.base import (
     Contents,
     Format,
@@ -36,7 +37,8 @@ class CocoWriter(FormatWriter):
         keeps_unsized=True,
         holds_alpha=False,
         needs_boxes=True,
-        only_fields=frozenset({"boxes", "labels", "classes", "crowd", "masks", "keypoints"}),
+        only_fields=frozenset({"labels", "classes", "crowd"}),
+        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons"}),
     )
 
     @classmethod
@@ -76,7 +78,7 @@ class CocoWriter(FormatWriter):
             with Image.open(self.path / record.keys[0]) as image:
                 size = {"width": image.width, "height": image.height}
             images.append(_as_json({"id": image_id, "file_name": record.keys[0], **size}))
-            for at, one in enumerate(_objects(record.fields)):
+            for at, one in enumerate(_describe_objects(record.fields, self.object_schema)):
                 fields = record.fields
                 label = fields["labels"][at] if self.options["own_labels"] else numbers[fields["classes"][at]]
                 ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": label}
@@ -101,8 +103,12 @@ class CocoWriter(FormatWriter):
         return name.endswith((*IMAGE_ENDINGS, ".json"))
 
 
-def _objects(fields: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    from packline.imaging.masks import compress_rle
+def _describe_objects(fields: Fields, schema: Schema) -> Iterator[dict[str, Any]]:
+    import numpy as np
+
+    from packline.annotations.geometry import corners, signed_area
+    from packline.annotations.objects import list_polygons
+    from packline.annotations.rle import compress_rle
 
     for at, box in enumerate(fields.get("boxes", ())):
         one = {
@@ -110,10 +116,12 @@ def _objects(fields: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
             "area": round(box[2] * box[3], 2),
             "iscrowd": fields["crowd"][at] if "crowd" in fields else 0,
         }
-        if "masks" in fields:
-            runs = fields["masks"][at]
+        if runs := fields.get("masks") and fields["masks"][at]:
             segmentation = {"size": runs["size"], "counts": compress_rle(runs["counts"])}
             one |= {"area": sum(runs["counts"][1::2]), "segmentation": segmentation}
+        elif polygons := list_polygons(fields, schema, at) or [corners(*box)] * ("polygons" in fields):
+            area = sum(abs(signed_area(np.reshape(polygon, (-1, 2)))) for polygon in polygons)
+            one |= {"area": round(area, 2), "segmentation": polygons}
         if "keypoints" in fields and (points := fields["keypoints"][at]):
             one |= {"keypoints": points, "num_keypoints": sum(state > 0 for state in points[2::3])}
         yield one

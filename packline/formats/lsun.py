@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packline.formats.base import Format, FormatReader, Options
+from packline.formats.base import Format, FormatReader
 from packline.formats.containers.base import Container
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb
 
@@ -36,9 +36,8 @@ class LsunReader(FormatReader):
         return {"id": self.keys_at(position)[0]}
 
 
-def _detect(path: Path) -> list[Options]:
-    found = is_lmdb(path) and any(map(is_lsun_key, itertools.islice(open_lmdb(path), 4)))
-    return [{}] if found else []
+def is_lsun(path: Path) -> bool:
+    return is_lmdb(path) and any(map(is_lsun_key, itertools.islice(open_lmdb(path), 4)))
 
 
-LSUN = Format(LsunReader, detect=_detect, priority=1)
+LSUN = Format(LsunReader, detect=lambda path: [{}] if is_lsun(path) else [], priority=1)

@@ -10,7 +10,7 @@ from packline.core.splits import parse_split_folder
 from packline.imaging.signatures import IMAGE_SUFFIXES
 
 TAR, TFRECORD = "tar", "TFRecord"
-NAMES_AT_A_GLANCE = 200
+NAMES_TO_PROBE = 200
 
 _COMPRESSION = re.compile(r"(?i)\.(gz|gzip|z|zz|zlib|bz2|xz|zst|zstd|lz4)$")
 _SUFFIX = r"\.(?:(?P<tar>tar|tgz|txz)|tfr|tfrec|tfrecords?|records?)"

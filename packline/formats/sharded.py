@@ -23,7 +23,7 @@ from packline.formats.containers.shards import (
     split_key,
 )
 from packline.formats.shard_names import (
-    NAMES_AT_A_GLANCE,
+    NAMES_TO_PROBE,
     by_split,
     lost_shards,
     may_hold_shards,
@@ -104,7 +104,7 @@ def detect_shards(path: Path, kind: str, framing: ShardCodec) -> list[Options]:
         return []
     with os.scandir(path) as entries:
         visible = (entry for entry in entries if not is_junk(entry.name) and not entry.name.startswith("_"))
-        first = list(itertools.islice(visible, NAMES_AT_A_GLANCE))
+        first = list(itertools.islice(visible, NAMES_TO_PROBE))
         if not may_hold_shards({entry.name: entry.is_dir() for entry in first}, kind):
             return []
         names = [shard_name(entry.name) for entry in itertools.chain(first, visible) if not entry.is_dir()]

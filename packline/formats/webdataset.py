@@ -90,7 +90,7 @@ class WebDatasetReader(ShardReader):
             fields["source_image"] = fields.pop("image")
         return fields
 
-    def passed_over(self) -> Iterator[SkippedFile]:
+    def list_skipped(self) -> Iterator[SkippedFile]:
         advice = "a sample gives one image, a mask, an lq, and its txt, cls and json"
         for key in filter(self.container.__contains__, self.container):
             name, members = self._samples.sample(key, with_data=False)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from packline.core.items import Record
+from packline.core.schema import Fields
 from packline.formats.base import (
     Contents,
     Format,
@@ -21,7 +22,6 @@ from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.files import FileWriter
 from packline.formats.file_names import choose_naming, stem_for
 from packline.formats.image_files import ImageFilesReader, ending_of
-from packline.imaging.geometry import corners
 
 _FOLDERS = ("images/", "labels/")
 _OWN_FILE = re.compile(r"images/[^/.]+\.(jpg|png|webp)|labels/[^/.]+\.txt")
@@ -40,7 +40,8 @@ class YoloWriter(FormatWriter):
         needs_boxes=True,
         needs_valid=True,
         first_label=0,
-        only_fields=frozenset({"boxes", "labels", "classes", "masks", "keypoints"}),
+        only_fields=frozenset({"labels", "classes"}),
+        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons"}),
     )
 
     @classmethod
@@ -55,7 +56,7 @@ class YoloWriter(FormatWriter):
             return options | {"polygons": bool(schema.masks)}
         if schema.masks:
             contents.warn(
-                "A row of yolo holds keypoints or an outline, so the masks stay in the index alone."
+                "A row of yolo holds keypoints or an outline, so only packline.open gives the outlines."
             )
         flips = [one["flip"] for one in schema.skeletons.values() if "flip" in one]
         lengths = (len(points) // 3 for fields in contents.fields() for points in fields.get("keypoints", ()))
@@ -70,29 +71,35 @@ class YoloWriter(FormatWriter):
         from packline.imaging.stored import shape_of
 
         stem, (image,) = stem_for(self.options["naming"], position, record), record.images
-        rows = "".join(f"{' '.join(row)}\n" for row in self._rows(record.fields, shape_of(image)[:2]))
+        rows = "".join(f"{' '.join(row)}\n" for row in self._rows(dict(record.fields), shape_of(image)[:2]))
         return [(f"images/{stem}{ending_of(image)}", image), (f"labels/{stem}.txt", rows.encode())]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.options["names"])}
 
-    def _rows(self, fields: Mapping[str, Any], size: tuple[int, ...]) -> Iterator[list[str]]:
-        from packline.imaging import masks
-
+    def _rows(self, fields: Fields, size: tuple[int, ...]) -> Iterator[list[str]]:
         def shares(values: Sequence[float]) -> list[str]:
             return [f"{min(1, max(0, value / size[at % 2])):.6f}" for at, value in enumerate(values)]
 
         for at, (x, y, width, height) in enumerate(fields.get("boxes", ())):
             row = shares([x + width / 2, y + height / 2, width, height])
             if self.options.get("polygons"):
-                outline = masks.outline(masks.decode_rle(fields["masks"][at])) if "masks" in fields else []
-                row = shares(outline or corners(x, y, width, height))
+                row = shares(self._outline(fields, at))
             points = fields["keypoints"][at] if "keypoints" in fields else []
             for start in range(0, 3 * self.options.get("points", 0), 3):
                 *place, state = points[start : start + 3] or (0, 0, 0)
                 row += [*shares(place), str(int(state))]
             yield [str(self._numbers[fields["classes"][at]]), *row]
+
+    def _outline(self, fields: Fields, at: int) -> list[float]:
+        from packline.annotations import geometry, objects, rasterize, rle
+
+        if runs := fields.get("masks") and fields["masks"][at]:
+            outlines = rasterize.trace_mask(rle.decode_rle(runs))
+        else:
+            outlines = objects.list_polygons(fields, self.object_schema, at)
+        return rasterize.join_outlines(outlines) or geometry.corners(*fields["boxes"][at])
 
     @classmethod
     def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, bytes | Link]:

@@ -88,7 +88,7 @@ def open_image(data: bytes, kind: str) -> ImageFile.ImageFile:
 
 
 def _decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
-    with naming_damage(data, kind):
+    with translate_decode_errors(data, kind):
         image = open_image(data, kind)
         check_pixels(*image.size, settings.max_pixels)
         layout, depth = layout_of(image), Depth(image, data, lambda: open_image(data, kind))
@@ -112,7 +112,7 @@ def _decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
 
 
 @contextmanager
-def naming_damage(data: bytes, kind: str) -> Iterator[None]:
+def translate_decode_errors(data: bytes, kind: str) -> Iterator[None]:
     try:
         yield
     except (Rejected, MemoryError, Image.DecompressionBombError):

@@ -136,8 +136,3 @@ def list_buckets(area: Size, step: int) -> list[Size]:
 def choose_bucket(original: Size, area: Size, step: int) -> Size:
     ratio = original[0] / original[1]
     return min(list_buckets(area, step), key=lambda bucket: abs(bucket[0] / bucket[1] - ratio))
-
-
-def corners(x: float, y: float, width: float, height: float) -> list[float]:
-    """A box as a polygon."""
-    return [x, y, x + width, y, x + width, y + height, x, y + height]

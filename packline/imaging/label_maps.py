@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from packline.core.errors import Reason, Rejected
-from packline.imaging.decode import GREY_STRETCH, naming_damage, open_image, orientation_in
+from packline.imaging.decode import GREY_STRETCH, open_image, orientation_in, translate_decode_errors
 from packline.imaging.depth import layout_of
 from packline.imaging.exact import upright
 from packline.imaging.geometry import Placement, Size
@@ -29,10 +29,10 @@ class LabelMap:
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
 
-    def turned(self, orientation: int) -> "LabelMap":
+    def orient(self, orientation: int) -> "LabelMap":
         return LabelMap(np.asarray(upright(Image.fromarray(self.values), orientation)), self.palette)
 
-    def placed(self, placement: Placement, ignore_label: int) -> "LabelMap":
+    def resize(self, placement: Placement, ignore_label: int) -> "LabelMap":
         """Each pixel takes the value under its centre."""
         left, top, right, bottom = placement.visible_box
         columns, rows = (
@@ -43,9 +43,9 @@ class LabelMap:
         shape = (*placement.size[::-1], *self.values.shape[2:])
         values, seen = np.zeros(shape, self.values.dtype), np.zeros(shape[:2], bool)
         values[top:bottom, left:right], seen[top:bottom, left:right] = self.values[rows][:, columns], True
-        return LabelMap(ignoring(values, ~seen, ignore_label), self.palette)
+        return LabelMap(fill_with_ignore_label(values, ~seen, ignore_label), self.palette)
 
-    def encoded(self) -> bytes:
+    def encode(self) -> bytes:
         image = Image.fromarray(self.values)
         if self.palette and image.mode == "L":
             # With a short palette Pillow would write fewer bits, and cut the higher values.
@@ -54,7 +54,7 @@ class LabelMap:
         return out.getvalue()
 
 
-def ignoring(values: Values, where: NDArray[np.bool_], ignore_label: int) -> Values:
+def fill_with_ignore_label(values: Values, where: NDArray[np.bool_], ignore_label: int) -> Values:
     if not where.any():
         return values
     values = values.astype(np.uint16 if ignore_label > 255 and values.ndim == 2 else values.dtype)
@@ -64,7 +64,7 @@ def ignoring(values: Values, where: NDArray[np.bool_], ignore_label: int) -> Val
 
 def decode_label_map(data: bytes, max_pixels: int) -> LabelMap:
     kind = identify(data)
-    with naming_damage(data, kind):
+    with translate_decode_errors(data, kind):
         image = open_image(data, kind)
         check_pixels(*image.size, max_pixels)
         layout, values = layout_of(image), np.array(image)

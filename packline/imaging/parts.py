@@ -51,7 +51,7 @@ def _label_maps(
     labels, first = decode_label_map(data, settings.max_pixels), rendered.placements[0]
     in_file, tag = orient_size(first.original, first.orientation), rendered.orientation
     is_upright = parts.upright or labels.orientation != 1
-    labels = labels.turned(labels.orientation)
+    labels = labels.orient(labels.orientation)
     fitting = [
         turn for turn in ((tag, 1) if is_upright else (1, tag)) if orient_size(in_file, turn) == labels.size
     ]
@@ -59,8 +59,8 @@ def _label_maps(
         raise _other_size(labels.size, first.original)
     if fitting[0] != first.orientation:
         # Back to the file's pixels. All turns but the two quarter turns undo themselves.
-        labels = labels.turned({6: 8, 8: 6}.get(fitting[0], fitting[0])).turned(first.orientation)
-    return (labels.placed(placement, parts.ignore_label).encoded() for placement in rendered.placements)
+        labels = labels.orient({6: 8, 8: 6}.get(fitting[0], fitting[0])).orient(first.orientation)
+    return (labels.resize(placement, parts.ignore_label).encode() for placement in rendered.placements)
 
 
 def _photos(data: bytes, rendered: render.Rendered, settings: PixelSettings) -> Iterator[bytes]:

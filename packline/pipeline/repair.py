@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packline.annotations.guessing import guess_schema
 from packline.core.errors import DataError, PacklineError, Rejected, UsageError
 from packline.core.messages import did_you_mean, escape_unprintable, format_count
 from packline.core.recipe.model import ResolvedRecipe
@@ -33,7 +34,7 @@ from packline.pipeline.split.store_plans import add_digests, build_schema, plan_
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
 from packline.sources import open_source
-from packline.sources.base import Source
+from packline.sources.base import Layout
 from packline.sources.listing import Listing, PlannedItem, insert_unlisted
 from packline.sources.listing_writer import write_listing
 from packline.storage.paths import full_path
@@ -212,7 +213,7 @@ def _from_index(
 def _schema_of_version_1(store: IndexedStore, listing: Listing) -> Schema:
     """Its fields' names tell, and only boxes that were listed with a frame were moved."""
     rows = list(itertools.islice(store.open_index().between(0, store.entry.records), 1000))
-    types = Schema.guessed(json.loads(row.fields) for row in rows).types
+    types = guess_schema(json.loads(row.fields) for row in rows).types
     if not any(FRAME in json.loads(row.as_listed) for row in rows):
         types |= dict.fromkeys(Schema(types).per_object, FieldType.JSON)
     return build_schema(replace(listing.metadata, types=types))
@@ -222,7 +223,7 @@ class _Matcher:
     """Finds each record's item in the source as it is now."""
 
     def __init__(
-        self, source: Source, split: str, needed: set[int], named: set[int], warn: Callable[[str], None]
+        self, source: Layout, split: str, needed: set[int], named: set[int], warn: Callable[[str], None]
     ) -> None:
         self._warn, self._source, self._split = warn, source, split
         self._needed, self._named = needed, named

@@ -27,7 +27,8 @@ from packline.core.text import open_text
 from packline.formats import load_writer
 from packline.formats.base import FormatCapabilities
 from packline.pipeline.saved_settings import apply_saved_settings
-from packline.sources import MERGED, WITH_OBJECTS, WITH_PARTS, kind_at, source_class
+from packline.sources import MERGED, load_layout
+from packline.sources.detection import check_options, detect_kind
 from packline.storage import location
 from packline.storage.paths import full_path, real_path
 from packline.storage.urls import is_url
@@ -41,41 +42,40 @@ def resolve_pack(recipe: Recipe, overwrite: bool) -> ResolvedRecipe:
     """Resolve a recipe for the output that it names, whose saved settings hold until it is overwritten."""
     if recipe.source.path and not overwrite:
         paths = [full_path(one) for one in (recipe.source.path, *recipe.source.more_paths)]
-        recipe = apply_saved_settings(recipe, paths, _output_path(recipe.output, Path(paths[0])))
+        recipe = apply_saved_settings(recipe, paths, _resolve_output_path(recipe.output, Path(paths[0])))
     return resolve(recipe)
 
 
 def resolve(recipe: Recipe) -> ResolvedRecipe:
     """Only for the caller's own recipe, as it finds the code of any steps."""
     capabilities = load_writer(recipe.output.format).capabilities
-    resize = _resize(recipe, capabilities)
-    codec = _codec(recipe, capabilities, resize)
+    resize = _resolve_resize(recipe, capabilities)
+    codec = _resolve_codec(recipe, capabilities, resize)
     _check_keys(recipe, capabilities, resize)
     _check_split(recipe.split)
     if recipe.output.shuffle and recipe.output.index == "filename":
         raise UsageError("output.index: filename sets the order, and so does output.shuffle: leave one out.")
     source = resolve_source(recipe.source)
-    if (source.instances or source.masks or source.keypoints) and source.kind not in WITH_OBJECTS:
-        raise UsageError(
-            f"source.instances, masks and keypoints are for {', '.join(WITH_OBJECTS)}, "
-            f"and {source.path} is a {source.kind}."
-        )
-    if source.parts and source.kind not in WITH_PARTS:
-        raise UsageError(
-            f"source.parts is for {' and '.join(WITH_PARTS)}, not for {source.kind}: leave one out."
-        )
-    if capabilities.needs_boxes and source.kind in ("coco", MERGED):
+    kinds = [detect_kind(one, source.options) for one in source.paths] if source.more_paths else [source.kind]
+    check_options(source, kinds)
+    if capabilities.needs_boxes and "coco" in kinds:
         source = source.model_copy(update={"instances": True})
-    path = _output_path(recipe.output, Path(source.path))
+    path = _resolve_output_path(recipe.output, Path(source.path))
     output = ResolvedOutput.model_construct(**{**dict(recipe.output), **codec, "path": path, "roots": {}})
-    if real_path(output.path) in map(real_path, source.paths) and source_class(source.kind).fills_folder:
+    if real_path(output.path) in map(real_path, source.paths) and load_layout(source.kind).fills_folder:
         raise UsageError(f"{output.path} is the source: choose another folder for the output.")
     if output.single and is_url(output.path):
         raise UsageError(
             f"{output.path} would need a folder beside it for its manifest: leave out output.single."
         )
     return ResolvedRecipe.model_construct(
-        **{**dict(recipe), "source": source, "resize": resize, "output": output, "run": _run(recipe.run)},
+        **{
+            **dict(recipe),
+            "source": source,
+            "resize": resize,
+            "output": output,
+            "run": _resolve_run(recipe.run),
+        },
         code=find_step_code(recipe),
     )
 
@@ -90,10 +90,10 @@ def resolve_repair_settings(recipe: str | None, overrides: Mapping[str, Any]) ->
             raise UsageError(
                 f"A repair remakes records as they were, so it takes run keys only: leave out {key}."
             )
-    return _run(load_recipe(recipe, overrides).run)
+    return _resolve_run(load_recipe(recipe, overrides).run)
 
 
-def _run(run: RunSettings) -> RunSettings:
+def _resolve_run(run: RunSettings) -> RunSettings:
     return run.model_copy(update={"work_dir": run.work_dir and full_path(run.work_dir)})
 
 
@@ -102,19 +102,25 @@ def resolve_source(source: SourceSettings) -> ResolvedSource:
         raise UsageError("No source is given: name one, or set source.path in the recipe.")
     path, *more = paths = [full_path(one) for one in (source.path, *source.more_paths)]
     if source.kind != "auto":
-        source_class(source.kind)
+        load_layout(source.kind)
     for one in paths:
         if not location.exists(one):
             raise UsageError(f"There is no source at {one}: check the path, or give another source.")
     if len(set(paths)) < len(paths) or (more and source.kind not in ("auto", MERGED)):
         raise UsageError("Several sources are each given once, and with source.kind at auto.")
-    kind = MERGED if more else kind_at(path, source) if source.kind == "auto" else source.kind
+    kind = MERGED if more else detect_kind(path, source.options) if source.kind == "auto" else source.kind
     return ResolvedSource.model_construct(
-        **{**dict(source), "path": path, "more_paths": tuple(more), "kind": kind, "classes": _classes(source)}
+        **{
+            **dict(source),
+            "path": path,
+            "more_paths": tuple(more),
+            "kind": kind,
+            "classes": _read_classes(source),
+        }
     )
 
 
-def _classes(source: SourceSettings) -> tuple[str, ...] | None:
+def _read_classes(source: SourceSettings) -> tuple[str, ...] | None:
     names = source.classes
     if isinstance(names, str):
         path = Path(full_path(names))
@@ -146,7 +152,7 @@ def find_host_root(roots: Mapping[str, Any]) -> str | None:
     return next(filter(os.path.isdir, reversed(paths)), None)
 
 
-def _output_path(output: OutputSettings, source: Path) -> str:
+def _resolve_output_path(output: OutputSettings, source: Path) -> str:
     name = source.name if source.is_dir() else source.stem
     if not output.roots:
         return full_path(output.path or f"packed/{name}")
@@ -158,7 +164,7 @@ def _output_path(output: OutputSettings, source: Path) -> str:
     return full_path(os.path.join(root, output.path or name))
 
 
-def _resize(recipe: Recipe, capabilities: FormatCapabilities) -> ResolvedResize:
+def _resolve_resize(recipe: Recipe, capabilities: FormatCapabilities) -> ResolvedResize:
     resize, name = recipe.resize, recipe.output.format
     sizes = () if resize.mode == "none" else resize.size or capabilities.sizes
     if not sizes and resize.mode not in (None, "none"):
@@ -177,7 +183,9 @@ def _resize(recipe: Recipe, capabilities: FormatCapabilities) -> ResolvedResize:
     return ResolvedResize.model_construct(**{**dict(resize), "mode": mode, "size": sizes})
 
 
-def _codec(recipe: Recipe, capabilities: FormatCapabilities, resize: ResizeSettings) -> dict[str, Any]:
+def _resolve_codec(
+    recipe: Recipe, capabilities: FormatCapabilities, resize: ResizeSettings
+) -> dict[str, Any]:
     output, name = recipe.output, recipe.output.format
     unchanged = capabilities.keeps_unsized and not resize.size and output.quality is None
     codec = output.codec or ("keep" if unchanged else capabilities.codec)

@@ -29,7 +29,7 @@ PRELOADED_MODULES = (
     "packline.report.summaries",
     "packline.dataset.duplicates.search",
     # The usual source and format. Any other is loaded by each worker.
-    "packline.sources.folder.source",
+    "packline.sources.layouts.folder.layout",
     "packline.formats.numbered",
 )
 _LARGE_STORE = 20_000  # records

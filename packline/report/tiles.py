@@ -23,7 +23,7 @@ MOST_SHEETS = 8
 _MOST_TILES, _MOST_TILES_A_SHEET = 96, 24
 _EDGE = 256
 _MOST_BYTES = 15_000
-_MOST_BOXES, _MOST_POINTS = 40, 21
+_MOST_BOXES = 40
 _COLOURS = 8  # as many as the page's style has
 
 
@@ -49,13 +49,14 @@ def picture(
     name: object,
     data: bytes,
     orientation: Orientation = "ignore",
-    drawn_on: Callable[["Image.Image"], "Image.Image"] = lambda image: image,
+    draw: Callable[["Image.Image", float], None] = lambda image, scale: None,
 ) -> Tile:
-    """Raises Rejected."""
+    """Make the tile of an encoded image. Raises Rejected."""
     from packline.imaging.render import preview  # only workers load the codecs
 
     image, (width, height) = preview(data, _EDGE, orientation)
-    return {"name": short(name, 60), "src": _as_uri(drawn_on(image)), "width": width, "height": height}
+    draw(image := image.convert("RGB"), image.width / width)
+    return {"name": short(name, 60), "src": _as_uri(image), "width": width, "height": height}
 
 
 def absent(name: object, why: str) -> Tile:
@@ -90,11 +91,7 @@ def of_record(records: Records, position: int) -> Tile:
     if (boxes := records.schema.boxes_in(fields)) is None:
         return tile | {"label": short(", ".join(map(str, names[:5])), 60)}
     named = zip(boxes[:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
-    outlines = [outline(tile, box, short(name, 24)) for box, name in named]
-    for one, points in zip(outlines, fields.get(records.schema.keypoints or "") or (), strict=False):
-        seen = [points[at : at + 2] for at in range(0, len(points) - 2, 3) if points[at + 2]]
-        one["points"] = [outline(tile, [*point, 0, 0])["at"][:2] for point in seen[:_MOST_POINTS]]
-    return tile | {"boxes": outlines}
+    return tile | {"boxes": [outline(tile, box, short(name, 24)) for box, name in named]}
 
 
 def _with_parts(schema: Schema, fields: Fields, value: bytes) -> Tile:
@@ -104,16 +101,16 @@ def _with_parts(schema: Schema, fields: Fields, value: bytes) -> Tile:
 
     photo, parts = split_bundle(value)
     label_map, other = (
-        next((name for name in parts if schema.parts.get(name) is kind), None)
+        next((name for name in parts if schema.parts.get(name) == kind), None)
         for kind in (FieldType.LABEL_MAP, FieldType.PHOTO)
     )
 
-    def drawn_on(image: "Image.Image") -> "Image.Image":
+    def draw(image: "Image.Image", scale: float) -> None:
         if label_map:
-            return overlays.with_label_map(image, decode_label_map(parts[label_map], sys.maxsize).values)
-        return overlays.with_masks(image, (fields.get(schema.masks or "") or [])[:_MOST_BOXES])
+            overlays.draw_label_map(image, decode_label_map(parts[label_map], sys.maxsize).values)
+        overlays.draw_annotations(image, scale, fields, schema, _MOST_BOXES)
 
-    tile = picture(fields["id"], photo, drawn_on=drawn_on)
+    tile = picture(fields["id"], photo, draw=draw)
     return tile | {"other": picture(other, parts[other])} if other else tile
 
 

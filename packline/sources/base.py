@@ -1,61 +1,116 @@
-"""What a source is."""
+"""The interface of a layout: it recognises a source, and parses it into items."""
 
+import enum
 import functools
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
+from pydantic import BaseModel, ConfigDict
+
+from packline.core.bundles import join_bundle
+from packline.core.errors import UsageError
 from packline.core.items import ListingEntry
+from packline.core.lazy import Lazy
+from packline.core.recipe.source import SourceSettings
+from packline.sources.builder import DatasetBuilder
+from packline.sources.probe import SourceProbe
 from packline.storage.trees.base import Location, Skip
+from packline.storage.trees.opening import is_archive, open_tree
+from packline.storage.trees.roots import require
 
-if TYPE_CHECKING:
-    from packline.core.recipe.source import SourceSettings
+
+class Confidence(enum.IntEnum):
+    FILE_NAMES = 1  # such as images in folders, or a file's suffix
+    CONTENT = 2  # label files or data files that parse
+    STORE = 3
+    DESCRIPTION = 4  # a file that describes the dataset
+    RECIPE = 5  # an option that only makes sense for this layout
 
 
-class Source(Protocol):
-    """Built once to list, and once in each worker to read, so building one does no work."""
+class Match(NamedTuple):
+    confidence: Confidence
+    # Completes "it could be yolo (...)", as in "it has data.yaml".
+    evidence: str
 
-    # Whether every file under the path is the source's, so that no output may be written at that very path.
-    fills_folder: ClassVar[bool]
 
-    def __init__(self, path: Location, settings: "SourceSettings") -> None: ...
+class LayoutOptions(BaseModel):
+    """A layout's own recipe keys. Users write them under `source`, beside those that all layouts have."""
 
-    @staticmethod
-    def recognises(path: Location) -> bool:
-        """Whether `kind: auto` should pick this source for a path that exists."""
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+
+class ObjectOptions(LayoutOptions):
+    instances: bool = False
+    masks: bool = False
+    keypoints: bool | None = None
+
+
+class Layout(ABC):
+    """It is made once to list the source, and once in each worker to read, so making one must do no work."""
+
+    Options: ClassVar[type[LayoutOptions]] = LayoutOptions
+    # Whether every file under the path is the source's, so that the output cannot have that same path.
+    fills_folder: ClassVar[bool] = True
+    # Whether the source may be one file, such as a table.
+    takes_a_file: ClassVar[bool] = True
+    # Whether it reads only from a local disk. A source at a URL is then downloaded first.
+    needs_local_copy: ClassVar[bool] = False
+
+    def __init__(self, path: Location, settings: SourceSettings) -> None:
+        self.path, self.settings = path, settings
+        self.options: Any = self.Options.model_validate(settings.options)
+        self.tree = Lazy(lambda: open_tree(self.root(), encoding=settings.encoding, work=self.work_folder))
+
+    @classmethod
+    @abstractmethod
+    def detect(cls, probe: SourceProbe) -> Match | None: ...
+
+    @abstractmethod
+    def scan(self, dataset: DatasetBuilder) -> Iterable[ListingEntry]:
+        """Yield the items, in the same order on every run."""
+
+    def root(self) -> Location:
+        """Return the folder or archive that the items' paths are relative to."""
+        if self.path.is_dir() or is_archive(self.path):
+            return self.path
+        if not self.takes_a_file:
+            raise UsageError(f"{self.path} is no folder, zip or tar: give the folder of the images.")
+        return self.path.parent
+
+    @property
+    def work_folder(self) -> str:
+        """Where files may be unpacked. Outside a run it lasts as long as the process."""
+        return getattr(self.settings, "work", None) or _make_temporary_folder().name
 
     def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
-        """Yield everything in the same order on every run."""
+        """`skip` holds packline's own output, which may lie within the source."""
+        require(self.path)
+        tree = Lazy(lambda: open_tree(self.root(), skip, self.settings.encoding, self.work_folder))
+        return DatasetBuilder(tree, self.settings, skip).collect(self.scan)
 
     def read(self, location: Any, fingerprint: str) -> bytes:
-        """Return an item's bytes. Raise Rejected if the item is at fault, OSError for a passing fault.
+        """Return an item's bytes. By default a location is a file's path, or a path for each of its pictures.
 
-        At a URL, many threads call this at once.
+        Raise Rejected if the item is at fault, and OSError for a temporary failure. At a URL, many threads call this.
         """
+        if not isinstance(location, dict):
+            return self.tree().read(location, self.settings.max_bytes)
+        parts = {name: self.tree().read(path, self.settings.max_bytes) for name, path in location.items()}
+        return join_bundle(parts.pop("image"), parts)
 
-
-class Prefetching(ABC):
-    """A source whose reads are quicker when it is told of them early."""
-
-    @abstractmethod
     def prefetch(self, location: Any) -> None:
-        """A hint: it does not wait for the bytes, and never fails for the item's sake."""
+        """Start fetching an item that will be read soon. It must neither wait nor fail."""
+        for path in location.values() if isinstance(location, dict) else [location]:
+            if isinstance(path, str):
+                self.tree().prefetch(path)
 
-
-class HasAnnotations(ABC):
-    """A source that takes `source.instances` and `source.masks`."""
-
-    @abstractmethod
-    def has_objects(self) -> bool:
-        """Whether, at a glance, there are boxes to ask for."""
-
-
-def work_of(settings: "SourceSettings") -> str:
-    """The folder in which a source may unpack things. Outside a run it lasts as long as the process."""
-    return getattr(settings, "work", None) or _own_folder().name
+    def suggest_options(self) -> dict[str, Any]:
+        """Return the options that `packline init` should write into a recipe."""
+        return {}
 
 
 @functools.cache
-def _own_folder() -> tempfile.TemporaryDirectory[str]:
+def _make_temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="packline-")

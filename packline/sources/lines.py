@@ -17,7 +17,8 @@ _PIECE = 1 << 22
 
 class Line(NamedTuple):
     number: int
-    text: str | None  # with its newline; None for one over the limit
+    text: str | None  # with a newline; None for one over the limit
+    span: range  # its bytes in the file
 
     @property
     def is_garbled(self) -> bool:
@@ -38,13 +39,19 @@ class TextFile:
     def lines(self, limit: int | None = None) -> Iterator[Line]:
         limit = min(limit or self.max_bytes, self.max_bytes)
         # One bad line must not cost the others.
-        with self.open() as file, open_text(file, self.name, self.encoding, errors="surrogateescape") as text:
-            for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
-                fits = len(line) <= limit or line.endswith("\n")
+        with (
+            self.open() as file,
+            open_text(file, self.name, self.encoding, errors="surrogateescape", newline="") as text,
+        ):
+            start = stop = mark = len("".encode(text.encoding))
+            for number, line in enumerate(iter(partial(text.readline, limit + 2), ""), 1):
+                piece, start = line, stop
+                while piece:
+                    stop += len(piece.encode(text.encoding, text.errors or "")) - mark
+                    piece = "" if piece.endswith(("\r", "\n")) else text.readline(_PIECE)
                 # Files that were joined end to end have a BOM at each seam.
-                yield Line(number, line.removeprefix("\ufeff") if fits else None)
-                while line and not line.endswith("\n"):
-                    line = text.readline(_PIECE)
+                line = line.removeprefix("\ufeff").rstrip("\r\n")
+                yield Line(number, line + "\n" if len(line) <= limit else None, range(start, stop))
 
 
 def bad_line(name: str, number: int, fault: str) -> Rejected:
@@ -55,7 +62,7 @@ def long_line(name: str, number: int) -> Rejected:
     return Rejected(Reason.TOO_LARGE, f"line {number} of {name} is too long: raise source.max_bytes")
 
 
-def json_objects(file: TextFile) -> Iterator[tuple[int, dict[str, Any] | Rejected]]:
+def read_json_objects(file: TextFile) -> Iterator[tuple[int, dict[str, Any] | Rejected]]:
     """Each line of JSON Lines by its number: the object, or what is wrong with it."""
     # pandas writes NaN for a missing value.
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packline.core.items import Id, Text
-from packline.core.schema import FieldType, Skeletons
+from packline.core.schema import Skeletons
 from packline.dataset.index import DROPPED
 from packline.storage.scratch import LARGE_PAGES
 
@@ -57,7 +57,7 @@ class SourceMetadata:
     """What listing a source found out besides its items."""
 
     own_splits: dict[str, int] = field(default_factory=dict)  # how many items it has in each
-    types: dict[str, FieldType] = field(default_factory=dict)
+    types: dict[str, str] = field(default_factory=dict)
     # Each class's name by its label. A source may number them anew for each split.
     classes: list[dict[Id, str]] = field(default_factory=list)
     skeletons: Skeletons = field(default_factory=dict)
@@ -65,7 +65,7 @@ class SourceMetadata:
     has_captions: bool = False
     longest_fields: int = 0
     ignored: int = 0
-    notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from packline.core.items import (
     SourceWarning,
     Text,
 )
-from packline.core.schema import FRAME, Frame, Schema, infer_types
+from packline.core.schema import FRAME, FieldType, Frame, Schema, infer_types
 from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceMetadata, insert_text
-from packline.sources.warning_groups import WarningGroups
+from packline.sources.unused_files import WarningGroups
 
 _as_json = json.JSONEncoder(check_circular=False).encode
 
@@ -58,73 +58,82 @@ def _reject_repeated_ids(db: sqlite3.Connection) -> None:
 
 
 class _Collector:
-    """Turns items into rows, and fills in the facts as they pass."""
+    """Turns items into rows, and gathers the metadata as they pass."""
 
-    def __init__(self, db: sqlite3.Connection, facts: SourceMetadata, max_bytes: int) -> None:
-        self._db, self._facts, self._max_bytes = db, facts, max_bytes
+    def __init__(self, db: sqlite3.Connection, metadata: SourceMetadata, max_bytes: int) -> None:
+        self._db, self._metadata, self._max_bytes = db, metadata, max_bytes
         self._declared = Schema({})
-        self._unread = WarningGroups()
+        self._warnings = WarningGroups()
+        # Further fields of boxes that do not have an entry for each object.
+        self._regions: dict[str, str] = {}
         self._known_classes: set[tuple[Id, str]] = set()
         self._undeclared_classes: dict[str, dict[Id, str]] = {}
 
     def rows(self, listed: Iterable[ListingEntry]) -> Iterator[tuple[Any, ...]]:
-        facts, last, fields = self._facts, None, ""
+        metadata, last, fields = self._metadata, None, ""
         for one in listed:
             if not isinstance(one, Item):
                 self._note(one)
                 continue
             split = one.split or "train"
-            facts.own_splits[split] = facts.own_splits.get(split, 0) + 1
+            metadata.own_splits[split] = metadata.own_splits.get(split, 0) + 1
             # The items of one class may share their fields.
             if one.fields is not last or one.frame:
                 last, fields = one.fields, self._fields_of(one, split)
             yield self._row(one, split, fields)
-        facts.own_splits = dict(sorted(facts.own_splits.items()))
-        facts.notices += self._unread.warnings()
-        facts.types |= self._declared.types
-        facts.classes += self._undeclared_classes.values()
+        metadata.own_splits = dict(sorted(metadata.own_splits.items()))
+        metadata.warnings += self._warnings.warnings()
+        metadata.types |= self._declared.types | self._regions
+        metadata.classes += self._undeclared_classes.values()
 
     def _note(self, listed: ListingEntry) -> None:
-        facts = self._facts
+        metadata = self._metadata
         match listed:
             case Text():
-                facts.has_captions = True
+                metadata.has_captions = True
                 insert_text(self._db, listed.split or "train", listed)
             case IgnoredFiles():
-                facts.ignored += listed.count
+                metadata.ignored += listed.count
             case SkippedFile():
-                facts.ignored += listed.count
-                self._unread.add(listed)
+                metadata.ignored += listed.count
+                self._warnings.add(listed)
             case ItemWarning():
-                self._unread.add(listed)
+                self._warnings.add(listed)
             case SourceWarning():
-                facts.notices.append(listed.message)
+                metadata.warnings.append(listed.message)
             case FieldDeclaration():
                 if not listed.types.items() <= self._declared.types.items():
                     self._declared = Schema({**self._declared.types, **listed.types})
                 self._known_classes.update(listed.classes.items())
-                facts.classes += [dict(listed.classes)] if listed.classes else []
-                facts.skeletons |= listed.skeletons
+                metadata.classes += [dict(listed.classes)] if listed.classes else []
+                metadata.skeletons |= listed.skeletons
             case ArrayLayout():
                 layout = json.loads(json.dumps(listed.layout))
-                if facts.array_layout not in (None, layout):
+                if metadata.array_layout not in (None, layout):
                     raise UsageError("The source's splits have different layouts: pack them one at a time.")
-                facts.array_layout = layout
+                metadata.array_layout = layout
 
     def _fields_of(self, item: Item, split: str) -> str:
         if not item.fields:
             return "{}"
-        facts, fields = self._facts, dict(item.fields)
-        infer_types(facts.types, fields, self._declared.types)
+        metadata, fields = self._metadata, dict(item.fields)
+        infer_types(metadata.types, fields, self._declared.types)
         if isinstance(captions := fields.get("captions"), list) and captions and isinstance(captions[0], str):
-            facts.has_captions = True
+            metadata.has_captions = True
         if self._declared.has_classes:
             for label, name in set(self._declared.classes_in(fields)) - self._known_classes:
                 self._undeclared_classes.setdefault(split, {})[label] = name
-        if self._declared.boxes in fields:
+        if self._declared.boxes and isinstance(fields.get(self._declared.boxes), list):
             fields[FRAME] = (item.frame or Frame()).as_json()
+            for name, kind in self._declared.shapes.items():
+                if (
+                    kind == FieldType.BOXES
+                    and fields.get(name) is not None
+                    and len(fields[name]) != len(fields[self._declared.boxes])
+                ):
+                    self._regions[name] = FieldType.REGIONS
         text = _as_json(fields)
-        facts.longest_fields = max(facts.longest_fields, len(text))
+        metadata.longest_fields = max(metadata.longest_fields, len(text))
         return text
 
     def _row(self, item: Item, split: str, fields: str) -> tuple[Any, ...]:

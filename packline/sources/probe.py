@@ -1,12 +1,14 @@
-"""A quick look into a folder or an archive, for telling its layout. It lists little, however large the source is."""
+"""A quick look into a source, to detect its layout. It lists little, however large the source is."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from packline.core.errors import DataError, Rejected
 from packline.core.own_files import MANIFEST, MANIFEST_START
@@ -19,15 +21,20 @@ from packline.storage.trees.tar import is_tar
 
 _NAMES, _FOLDERS, _DEPTH = 2000, 40, 4
 _HEAD_BYTES = 1 << 16
-_TELLING = re.compile(
+_DATA_FOLDER = re.compile(
     r"(?i)images?|labels?|annotations?|jpegimages|segmentationclass|voc.*|data|obj_\w+_data"
 )
 
 
 class SourceProbe:
-    def __init__(self, path: Location) -> None:
+    """One probe serves the detection of every layout."""
+
+    def __init__(self, path: Location, options: Mapping[str, Any] | None = None) -> None:
+        """`options` are the recipe's, not yet validated."""
+        self.path, self.options = path, options or {}
         self.tree: Tree = open_tree(path)
-        # The first files of the top folder (""), and of those below it that may tell something ("a/b/").
+        self.is_tree = path.is_dir() or is_archive(path)
+        # The first files of the top folder (""), and of the folders that usually hold data ("a/b/").
         self.files: dict[str, list[str]] = defaultdict(list)
         with suppress(DataError):
             if is_archive(path):
@@ -35,27 +42,27 @@ class SourceProbe:
                     if isinstance(file, File):
                         folder, slash, name = file.path.rpartition("/")
                         self.files[folder + slash].append(name)
-            elif path.is_dir():
-                self._look(path)
+            elif self.is_tree:
+                self._list_top_folders(path)
 
-    def _look(self, root: Location) -> None:
+    def _list_top_folders(self, root: Location) -> None:
         waiting = [""]
         for folder in islice(waiting, _FOLDERS):
-            names = sorted(name for name in islice(_names(root / folder), _NAMES) if not is_junk(name))
+            names = sorted(name for name in islice(_list_names(root / folder), _NAMES) if not is_junk(name))
             inner = [name for name in names if name.endswith("/")]
             self.files[folder] = [name for name in names if not name.endswith("/")]
             if folder.count("/") < _DEPTH:
-                telling = (
-                    name for name in inner if _TELLING.fullmatch(name[:-1]) or parse_split_folder(name)
+                likely = (
+                    name for name in inner if _DATA_FOLDER.fullmatch(name[:-1]) or parse_split_folder(name)
                 )
-                waiting += [folder + name for name in (inner if len(inner) == 1 else telling)]
+                waiting += [folder + name for name in (inner if len(inner) == 1 else likely)]
 
     def paths(self, *endings: str) -> Iterator[str]:
         for folder, names in list(self.files.items()):
             yield from (folder + name for name in names if name.lower().endswith(endings))
 
     def head(self, path: str) -> bytes:
-        """Without zeros, so that ASCII words are found in wide encodings too."""
+        """Return the start of a file, without zero bytes so that ASCII words are found in UTF-16 too."""
         with suppress(Rejected), self.tree.open(path) as file:
             return file.read(_HEAD_BYTES).replace(b"\0", b"")
         return b""
@@ -64,13 +71,26 @@ class SourceProbe:
     def is_output(self) -> bool:
         return MANIFEST in self.files[""] and bool(MANIFEST_START.match(self.head(MANIFEST)))
 
+    def walk(self) -> Iterator[File]:
+        """Yield every file, in no special order. Stop as soon as possible."""
+        return (file for file in (self.tree.files() if self.is_tree else ()) if isinstance(file, File))
 
-def holds_a_folder(path: Location) -> bool:
-    """Whether it is a tar of a folder. A WebDataset's images lie at the top, or have labels or JSON of their names."""
-    if not is_tar(path) or not (
-        files := {folder: names for folder, names in SourceProbe(path).files.items() if names}
-    ):
-        return False
+    @cached_property
+    def store_path(self) -> Path | None:
+        """A local path at which to look for a store. For a URL that looks like one, it is a cached copy."""
+        from packline.dataset.local_copies import local_copy
+        from packline.sources.store_copy import looks_like_a_store
+
+        if is_tar(self.path) and _is_tar_of_a_folder(self.files):
+            return None
+        if isinstance(self.path, Path):
+            return self.path
+        return local_copy(self.path.url) if looks_like_a_store(self.path) else None
+
+
+def _is_tar_of_a_folder(files: Mapping[str, list[str]]) -> bool:
+    """Otherwise it is a WebDataset shard, whose images lie at the top or beside labels or JSON of the same name."""
+    files = {folder: names for folder, names in files.items() if names}
     images = {
         folder + stem_of(name) for folder, names in files.items() for name in names if has_image_suffix(name)
     }
@@ -84,7 +104,7 @@ def holds_a_folder(path: Location) -> bool:
     return images.isdisjoint(labels) and (has_voc or any(files.keys() - {""}))
 
 
-def _names(folder: Location) -> Iterator[str]:
+def _list_names(folder: Location) -> Iterator[str]:
     """Those of folders end in a slash."""
     if not isinstance(folder, Path):
         yield from (one.name for one in islice(get_storage(folder.url).level(folder.url), 1000))

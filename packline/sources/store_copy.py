@@ -1,9 +1,8 @@
 """A store at a URL as a source. An LMDB can only be read from a file, so these kinds read a cached copy."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from packline.core.items import ListingEntry
@@ -12,15 +11,15 @@ from packline.core.own_files import MANIFEST
 from packline.core.recipe.source import SourceSettings
 from packline.dataset.local_copies import local_copy
 from packline.formats import usual_store_names
-from packline.formats.shard_names import NAMES_AT_A_GLANCE, TFRECORD, may_hold_shards, shard_name
-from packline.sources.base import Source
+from packline.formats.shard_names import NAMES_TO_PROBE, TFRECORD, may_hold_shards, shard_name
+from packline.sources.base import Layout
 from packline.storage.remote_path import RemotePath
 from packline.storage.trees.base import Skip
 from packline.storage.trees.bucket import has_manifest
 
 
 def looks_like_a_store(path: RemotePath) -> bool:
-    """Judged by names, so that a folder of images is never downloaded only to find out what it is."""
+    """Go by names alone, so that a folder of images is never downloaded only to find out what it is."""
     if not path.is_dir():
         return path.suffix in (".mdb", ".lmdb") or _is_shard(path.name)
     names = _first_names(path)
@@ -38,7 +37,7 @@ def _is_shard(file: str) -> bool:
 
 
 def _first_names(path: RemotePath) -> list[str]:
-    return [inner.name for inner in islice(path.glob("*"), NAMES_AT_A_GLANCE)]
+    return [inner.name for inner in islice(path.glob("*"), NAMES_TO_PROBE)]
 
 
 def _holds_one_store(path: RemotePath, names: list[str]) -> bool:
@@ -52,15 +51,19 @@ def _holds_one_store(path: RemotePath, names: list[str]) -> bool:
 
 
 class CopiedSource:
-    def __init__(
-        self, url: str, settings: SourceSettings, kind: Callable[[Path, SourceSettings], Source]
-    ) -> None:
+    def __init__(self, url: str, settings: SourceSettings, kind: type[Layout]) -> None:
         self._local = Lazy(lambda: kind(local_copy(url), settings))
         # The local sources keep handles that belong to one thread.
         self._reader = ThreadPoolExecutor(1)
 
     def list_items(self, skip: Skip) -> Iterator[ListingEntry]:
         yield from self._local().list_items(skip)
+
+    def prefetch(self, location: Any) -> None:
+        """The copy is local."""
+
+    def suggest_options(self) -> dict[str, Any]:
+        return {}
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         return self._reader.submit(lambda: self._local().read(location, fingerprint)).result()

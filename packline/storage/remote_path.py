@@ -24,7 +24,7 @@ class RemotePath:
 
     url: str
     # When set, a listing stops after this many names: enough to guess what kind of source this is.
-    glance: int | None = None
+    name_limit: int | None = None
 
     def __str__(self) -> str:
         return self.url
@@ -79,7 +79,7 @@ class RemotePath:
 
     def glob(self, pattern: str) -> Iterator["RemotePath"]:
         """One level only, and `*` is the only wildcard."""
-        for one in islice(get_storage(self.url).level(self.url, pattern.partition("*")[0]), self.glance):
+        for one in islice(get_storage(self.url).level(self.url, pattern.partition("*")[0]), self.name_limit):
             if fnmatchcase(name := one.name.rstrip("/"), pattern):
                 yield self / name
 

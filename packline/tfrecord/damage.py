@@ -14,7 +14,7 @@ from packline.formats.containers.tfrecord_frames import frame_offsets, read_fram
 _OFFSET = re.compile(r"record at ([0-9]+)")
 
 
-def naming_damage(dataset: Any, files: list[Path]) -> Any:
+def translate_decode_errors(dataset: Any, files: list[Path]) -> Any:
     """The same dataset. It and its iterators stay TensorFlow's own objects, which Keras and checkpoints need."""
     data_loss = import_extra("tensorflow", "tensorflow").errors.DataLossError
     plain_iter = type(dataset).__iter__

@@ -13,7 +13,7 @@ from packline.core.errors import DataError, UsageError, import_extra
 from packline.core.messages import did_you_mean
 from packline.formats.containers.tfrecord_frames import read_file
 from packline.formats.tfrecord.layout import Layout, describe
-from packline.tfrecord.damage import naming_damage
+from packline.tfrecord.damage import translate_decode_errors
 from packline.tfrecord.files import Files, LayoutOrPath, find_files, find_layout, given_layout
 
 Dataset = Any  # tf.data.Dataset, which cannot be named without importing TensorFlow
@@ -69,7 +69,7 @@ def read(
         dataset = balanced(dataset, balance, class_counts(in_order(files), files, fields, balance), seed)
     # Only the lists of varying length become ragged.
     batches = dataset.repeat(repeat).ragged_batch(batch_size)
-    return naming_damage(batches.prefetch(tensorflow().data.AUTOTUNE), files)
+    return translate_decode_errors(batches.prefetch(tensorflow().data.AUTOTUNE), files)
 
 
 def in_order(files: list[Path]) -> Dataset:
@@ -106,7 +106,9 @@ def class_counts(records: Dataset, files: list[Path], layout: Layout, field: str
     if spec.get("repeated") or math.prod(spec.get("shape", ())) != 1:
         raise UsageError(f"`balance` needs one class a record, but {field!r} is {describe(spec)}.")
     counts: Counter[Any] = Counter()
-    for batch in naming_damage(parsed(records, {field: spec}).batch(1024), files).as_numpy_iterator():
+    for batch in translate_decode_errors(
+        parsed(records, {field: spec}).batch(1024), files
+    ).as_numpy_iterator():
         counts.update(batch[field].ravel().tolist())
     if any(label != label for label in counts):
         raise DataError(f"`balance` needs a class in every record, but {field!r} is NaN in some.")

@@ -9,7 +9,7 @@ from typing import Any
 from packline.core.arguments import require_at_least
 from packline.core.errors import UsageError
 from packline.formats.tfrecord.layout import Layout
-from packline.tfrecord.damage import naming_damage
+from packline.tfrecord.damage import translate_decode_errors
 from packline.tfrecord.disk_cache import cache_key, cached
 from packline.tfrecord.files import Files, LayoutOrPath, PathLike, find_files, find_layout
 from packline.tfrecord.reading import Dataset, in_order, parsed, tensorflow
@@ -44,7 +44,7 @@ def pipeline(
 
     def build(split: str, *, random: bool) -> Dataset:
         dataset = steps.valid_records(in_order(files[split]), fields, split, files[split])
-        return naming_damage(steps.batches(dataset, random=random), files[split])
+        return translate_decode_errors(steps.batches(dataset, random=random), files[split])
 
     train = build("train", random=bool(randomize_train))
     return train, build("valid", random=False) if "valid" in files else None

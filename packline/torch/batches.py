@@ -9,19 +9,11 @@ import torch
 from PIL import Image
 from torch.utils.data import default_collate, get_worker_info
 
-from packline.core.schema import KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS, USUAL_PARTS, FieldType
+from packline.annotations import list_types, load_type
+from packline.annotations.guessing import usual_object_types
+from packline.core.schema import USUAL_PARTS, FieldType
 
-_USUAL = {"image": FieldType.PHOTO, "difficult": FieldType.OBJECT_VALUES}
-_USUAL |= OBJECT_FIELDS | MASK_FIELDS | KEYPOINT_FIELDS | USUAL_PARTS
-# The type of each object's numbers, and their shape where there is no object to tell it.
-_OBJECTS: dict[str, tuple[Any, tuple[int, ...]]] = {
-    FieldType.BOXES: (np.float32, (0, 4)),
-    FieldType.KEYPOINTS: (np.float32, (0, 0, 3)),
-    FieldType.MASKS: (np.uint8, (0, 0, 0)),
-    FieldType.OBJECT_LABELS: (np.int64, (0,)),
-    FieldType.OBJECT_VALUES: (np.int64, (0,)),
-}
-
+_USUAL = {"image": FieldType.PHOTO, **usual_object_types(), **USUAL_PARTS}
 
 Allocate = Callable[[tuple[int, ...]], Any]
 
@@ -58,22 +50,18 @@ def collate_records(source: Iterable[Any], count: int, schema: Mapping[str, str]
 
 
 def to_tensors(batch: Any) -> Any:
-    def converted(value: Any) -> Any:
-        return (
-            torch.from_numpy(value) if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else value
-        )
+    def convert(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(convert, value))
+        is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+        return torch.from_numpy(value) if is_numeric else value
 
-    if not isinstance(batch, dict):
-        return batch
-    return {
-        name: list(map(converted, own)) if isinstance(own, list) else converted(own)
-        for name, own in batch.items()
-    }
+    return {name: convert(own) for name, own in batch.items()} if isinstance(batch, dict) else batch
 
 
 def _collate_field(name: str, values: list[Any], kind: str | None) -> Any:
-    if kind in _OBJECTS:
-        return [_objects(value, kind) for value in values]
+    if kind in (*list_types(), FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES):
+        return [_collate_objects(value, kind) for value in values]
     if name != "id" and all(type(value) in (int, float, bool) and abs(value) < 2**63 for value in values):
         return np.array(values)
     arrays = [np.array(value) if isinstance(value, Image.Image) else value for value in values]
@@ -84,18 +72,13 @@ def _collate_field(name: str, values: list[Any], kind: str | None) -> Any:
     return default_collate(tensors) if same_shape else tensors
 
 
-def _objects(value: Any, kind: str) -> Any:
-    if value is None or isinstance(value, torch.Tensor):
-        return value if value is None else value.numpy()
-    dtype, empty = _OBJECTS[kind]
-    if isinstance(value, np.ndarray) or not value:
-        return value if isinstance(value, np.ndarray) else np.zeros(empty, dtype)
-    if kind == FieldType.KEYPOINTS:
-        longest = max(map(len, value))
-        padded = [points + [0] * (longest - len(points)) for points in value]
-        return np.array(padded, dtype).reshape(len(value), longest // 3, 3)
-    if kind == FieldType.BOXES:
-        return np.array(value, dtype)
+def _collate_objects(value: Any, kind: str) -> Any:
+    if value is None or isinstance(value, torch.Tensor | np.ndarray):
+        return value.numpy() if isinstance(value, torch.Tensor) else value
+    if kind in list_types():
+        return load_type(kind).collate(value)
+    if not value:
+        return np.zeros(0, np.int64)
     return np.array(value) if all(type(one) in (int, float, bool) for one in value) else value
 
 

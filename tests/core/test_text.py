@@ -5,7 +5,7 @@ import pytest
 
 from packline.core.errors import UsageError
 from packline.core.text import open_text
-from packline.sources.tsv.spans import lines, read_span
+from packline.sources.lines import TextFile
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 
@@ -36,24 +36,24 @@ def test_a_given_encoding_is_used():
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_lines_are_found_again_at_their_places(encoding):
-    # The long line's CRLF falls between two of the pieces that are read.
     written = ["one 猫🐈" * 50 + "\r\n", "x" * ((1 << 22) - 1) + "\r\n", "y" * (5 << 20) + "\n", "last"]
-    file = io.BytesIO("".join(written).encode(encoding))
-    found = list(lines(file, 1 << 30))
-    assert [(line.number, line.data.decode().strip()) for line in found] == [
-        (number, text.strip()) for number, text in enumerate(written, 1)
+    data = "".join(written).encode(encoding)
+    found = list(TextFile(lambda: io.BytesIO(data), "a", None, 1 << 30).lines())
+    assert [(line.number, line.text) for line in found] == [
+        (number, text.strip() + "\n") for number, text in enumerate(written, 1)
     ]
-    assert all(read_span(file, line.offset, line.length) == line.data for line in found)
+    mark = "".encode(encoding)
+    assert [(mark + data[line.span.start : line.span.stop]).decode(encoding) for line in found] == written
 
 
-def test_a_line_over_the_limit_is_never_held(tmp_path):
-    with (tmp_path / "a").open("w+b") as file:
-        file.write(b"x" * 2000)
+def test_a_line_over_the_limit_is_not_held_whole(tmp_path):
+    with (tmp_path / "a").open("wb") as file:
+        file.write(b"xxxx")
         file.seek(100 << 20)
         file.write(b"\nnext\n")
-        tracemalloc.start()
-        found = [line.data for line in lines(file, 90 << 20)]
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert found == [None, b"next\n"]
+    tracemalloc.start()
+    found = [line.text for line in TextFile(lambda: (tmp_path / "a").open("rb"), "a", None, 1 << 20).lines()]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == [None, "next\n"]
     assert peak < 30 << 20

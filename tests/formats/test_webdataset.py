@@ -6,7 +6,7 @@ import pytest
 import webdataset
 
 import packline
-from packline.sources import detect_kind
+from packline.sources.detection import detect_kind
 from tests.support.commands import cli, succeeds
 from tests.support.data import photo, pixels_of, stored, write_photos
 

@@ -5,10 +5,11 @@ import pytest
 from pycocotools import mask as coco_masks
 
 import packline
+from packline.annotations import rle as masks
+from packline.annotations.objects import add_mask_array
 from packline.core.errors import Rejected, UsageError
 from packline.core.pixel_settings import PixelSettings
-from packline.core.schema import FRAME, MASK_FIELDS, OBJECT_FIELDS, Schema
-from packline.imaging import masks
+from packline.core.schema import FRAME, OBJECT_FIELDS, Schema
 from packline.imaging.annotations import transform_annotations
 from packline.imaging.render import render
 from packline.imaging.stored import decode_stored
@@ -28,14 +29,14 @@ from tests.support.scenes import (
 )
 from tests.support.sources import listed
 
-SCHEMA = Schema(OBJECT_FIELDS | MASK_FIELDS)
+SCHEMA = Schema(OBJECT_FIELDS | {"masks": "masks"})
 
 
 def record_of(data, fields, **settings):
     settings = PixelSettings(**{"codec": "png", **settings})
     made = render(data, settings)
     (fields,) = transform_annotations(fields, SCHEMA, (made.width, made.height), made.orientation, settings)
-    return masks.as_arrays({**fields, "image": decode_stored(made.values[0])}, SCHEMA)
+    return add_mask_array({**fields, "image": decode_stored(made.values[0])}, SCHEMA)
 
 
 def packed_runs(mask):
@@ -78,7 +79,7 @@ def test_the_annotated_size_tells_the_frame_and_the_scale():
 
 @pytest.mark.parametrize("segmentation", [[[1, 2, 3]], {"size": [80, 120], "counts": [5]}, [["a", "b"]], 7])
 def test_a_bad_segmentation_is_a_reject(segmentation):
-    with pytest.raises(Rejected, match="malformed: it has a segmentation"):
+    with pytest.raises(Rejected, match="malformed: it has an annotation"):
         record_of(scene(), {"boxes": [BOX], "masks": [segmentation], FRAME: [0, 0, False]})
 
 
@@ -133,4 +134,14 @@ def test_labels_survive_sizes_growth_repair_and_conversion(server, tmp_path):
         assert len(data) == 3
         for record in data:
             assert_labels_fit(record)
-            assert set(record) == {"id", "image", "captions", "boxes", "labels", "classes", "crowd", "masks"}
+            assert set(record) == {
+                "id",
+                "image",
+                "captions",
+                "boxes",
+                "labels",
+                "classes",
+                "crowd",
+                "masks",
+                "polygons",
+            }

@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 import packline
 from packline.core.errors import UsageError
 from packline.core.recipe.loading import load_recipe
-from packline.core.schema import MASK_FIELDS, OBJECT_FIELDS, Schema
+from packline.core.schema import OBJECT_FIELDS, Schema
 from packline.imaging.augment.pipeline import Pipeline
 from packline.imaging.augment.transforms import build_transforms, library
 from tests.support.commands import refused, succeeds
@@ -17,7 +17,7 @@ from tests.support.scenes import BOX, assert_labels_fit, scene, shape, write_coc
 
 MOVES = "[HorizontalFlip, RandomRotate90, {RandomCrop: {height: 76, width: 76}}]"
 FLIP = {"HorizontalFlip": {"p": 1}}
-SCHEMA = Schema(OBJECT_FIELDS | MASK_FIELDS)
+SCHEMA = Schema(OBJECT_FIELDS | {"masks": "masks"})
 
 
 def labelled():

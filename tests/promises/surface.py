@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import typing
+from importlib.metadata import entry_points
 from importlib.resources import files
 
 import yaml
@@ -72,7 +73,7 @@ def describe(folder):
     return {
         "names": _names() | {"packline.open()": _class(type(packline.open(folder / "out")), is_called=False)},
         "commands": dict(_commands(app, "packline")),
-        "recipe keys": dict(_recipe_keys(model.Recipe)),
+        "recipe keys": dict(_recipe_keys(model.Recipe)) | _layout_keys(),
         "recipes": sorted(
             one.name for one in (files("packline") / "configs").iterdir() if ".yaml" in one.name
         ),
@@ -169,6 +170,11 @@ def _recipe_keys(model, prefix=""):
                 [] if field.is_required() else [f"default {field.get_default(call_default_factory=True)!r}"]
             )
             yield prefix + name, [*default, *(f"choice {value}" for value in _choices(field.annotation))]
+
+
+def _layout_keys():
+    layouts = (one.load() for one in entry_points(group="packline.sources"))
+    return {key: facts for layout in layouts for key, facts in _recipe_keys(layout.Options, "source.")}
 
 
 def _reports(folder):

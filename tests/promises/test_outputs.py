@@ -33,11 +33,13 @@ def as_they_lie(files):
 
 
 def damage_one_image(released):
-    suffixes = (".mdb", ".lmdb", ".png", ".tfr", ".tar")
-    file = next(path for path in store_files(released) if path.suffix in suffixes)
+    suffixes = (".mdb", ".lmdb", ".png", ".tfr", ".tar", ".jpg", ".parquet")
+    file = next(path for path in store_files(released) if path.suffix in suffixes and not path.is_symlink())
     if file.suffix in (".mdb", ".lmdb"):
         images = {
-            key: value for key, value in lmdb_entries(file).items() if key[0].isdigit() or ".jpg" in key
+            key: value
+            for key, value in lmdb_entries(file).items()
+            if key[0].isdigit() or ".jpg" in key or key.startswith("full-")
         }
         key = min(images)
         edit_lmdb(file, {key: images[key][:-20] + bytes(20)})

@@ -3,7 +3,7 @@ import io
 import numpy as np
 
 from packline.core.items import ArrayLayout
-from packline.sources import detect_kind
+from packline.sources.detection import detect_kind
 from tests.support.sources import JPEG, listed, write
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from packline.core.errors import DataError, UsageError
-from packline.sources import detect_kind
+from packline.sources.detection import detect_kind
 from tests.support.sources import JPEG, listed, write, write_zip
 
 

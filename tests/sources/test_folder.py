@@ -7,7 +7,8 @@ import zipfile
 import pytest
 
 from packline.core.errors import DataError, Rejected, UsageError
-from packline.sources import SOURCES, detect_kind
+from packline.core.plugins import SOURCES, list_plugins
+from packline.sources.detection import detect_kind
 from tests.support.sources import JPEG, listed, write, write_zip
 
 PETS = {
@@ -120,7 +121,7 @@ def test_a_cut_zip_is_named(tmp_path):
         listed(detect_kind(path), path)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in SOURCES if kind not in ("store", "merged")])
+@pytest.mark.parametrize("kind", [kind for kind in list_plugins(SOURCES) if kind not in ("store", "merged")])
 def test_an_absent_or_wrong_source_is_a_usage_error(tmp_path, kind):
     os.mkfifo(tmp_path / "pipe.csv")
     write(tmp_path, {"notes.json": '{"words": 1}'})

@@ -28,7 +28,7 @@ def test_splits_in_any_spelling_and_at_any_depth(tmp_path, above, train, valid):
 def test_a_class_may_be_named_train(tmp_path):
     found = tree(tmp_path, "bus/1.jpg", "car/1.jpg", "train/1.jpg")
     assert list(found.places.values()) == [(None, "bus"), (None, "car"), (None, "train")]
-    assert "train/ has a split's name" in found.notices
+    assert "train/ is not read as a split" in found.notices
 
 
 def test_splits_within_the_classes(tmp_path):

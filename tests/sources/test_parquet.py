@@ -9,7 +9,7 @@ from packline.core.items import Item
 from packline.core.recipe.source import SourceSettings
 from packline.pipeline.resolve import resolve_source
 from packline.sources import open_source
-from packline.sources.parquet import row_groups
+from packline.sources.layouts.parquet import row_groups
 from tests.support.data import photo
 from tests.support.sources import JPEG, listed
 

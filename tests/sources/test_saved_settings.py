@@ -13,6 +13,7 @@ def resolved(tmp_path):
     for folder in (source / "images", source / "labels", output, tmp_path / "other"):
         folder.mkdir(parents=True)
     Image.new("RGB", (8, 8)).save(source / "images/1.png")
+    Image.new("RGB", (8, 8)).save(tmp_path / "other/1.png")
     (source / "labels/1.txt").write_text("0 0.5 0.5 0.2 0.2\n")
     saved = {"source": {"path": str(source), "kind": "folder", "layout": "top", "recursive": False}}
     digests = dict.fromkeys(("token", "index_checksum", "pixels", "inputs"), "0")
@@ -31,7 +32,7 @@ def resolved(tmp_path):
 @pytest.mark.parametrize("overrides", [{}, {"source.kind": "auto"}])
 def test_an_output_keeps_its_saved_keys_and_no_others(resolved, overrides):
     source = resolved(overrides)
-    assert (source.kind, source.layout, source.recursive) == ("folder", "top", True)
+    assert (source.kind, source.options) == ("folder", {"layout": "top"})
 
 
 def test_a_given_key_wins_even_at_its_default(resolved):
@@ -41,8 +42,8 @@ def test_a_given_key_wins_even_at_its_default(resolved):
 
 def test_overwriting_forgets_them(resolved):
     source = resolved({}, overwrite=True)
-    assert (source.kind, source.layout) == ("yolo", "auto")
+    assert (source.kind, source.options) == ("yolo", {})
 
 
 def test_another_source_is_read_afresh(resolved):
-    assert resolved({}, name="other").layout == "auto"
+    assert resolved({}, name="other").options == {}

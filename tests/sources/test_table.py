@@ -1,7 +1,7 @@
 import pytest
 
 from packline.core.errors import UsageError
-from packline.sources import detect_kind
+from packline.sources.detection import detect_kind
 from tests.support.sources import JPEG, json_lines, listed, write
 
 CLEAN = 'file_name,label,score,code,caption,split\nsub/a.jpg,0,0.5,007,"One\n""猫""",train\nb.jpg,-1,2,12,42,val\n'

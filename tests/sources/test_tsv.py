@@ -4,7 +4,7 @@ import pytest
 
 from packline.core.errors import Rejected, UsageError
 from packline.core.items import Text
-from packline.sources import detect_kind
+from packline.sources.detection import detect_kind
 from tests.support.sources import json_lines, listed, write
 
 IMAGE = bytes(range(192, 256))

@@ -61,7 +61,7 @@ def test_polygons_and_points(tmp_path):
     polygon = {"data.yaml": YAML, "labels/train/a.txt": "0 0.1 0.1 0.5 0.1 0.5 0.3"}
     found = listed("auto", write(tmp_path / "a", FILES | polygon))
     assert found.objects("images/train/a.jpg") == [("cat", [0.1, 0.1, 0.4, 0.2])]
-    assert found.fields["images/train/a.jpg"]["masks"] == [[[0.1, 0.1, 0.5, 0.1, 0.5, 0.3]]]
+    assert found.fields["images/train/a.jpg"]["polygons"] == [[[0.1, 0.1, 0.5, 0.1, 0.5, 0.3]]]
 
     points = {"data.yaml": YAML + "kpt_shape: [2, 2]", "labels/train/a.txt": "0 .5 .5 .2 .2 .45 .55 0 0"}
     found = listed("auto", write(tmp_path / "b", FILES | points))

@@ -13,7 +13,8 @@ import pytest
 from packline.core.errors import Reason, Rejected, TransientError, UsageError
 from packline.core.items import ArrayLayout, Item
 from packline.core.recipe.source import SourceSettings
-from packline.sources import detect_kind, open_source
+from packline.sources import open_source
+from packline.sources.detection import detect_kind
 from packline.storage import objects
 from tests.support.sources import JPEG, Listing, json_lines, write, write_zip
 

@@ -6,10 +6,11 @@ import tarfile
 import zipfile
 from dataclasses import dataclass
 
-from packline.core.items import IgnoredFiles, Item, ItemWarning, SkippedFile, SourceWarning
+from packline.core.items import IgnoredFiles, Item, SkippedFile, SourceWarning
 from packline.core.recipe.source import SourceSettings
-from packline.sources import detect_kind, source_class
-from packline.sources.warning_groups import WarningGroups
+from packline.sources import load_layout
+from packline.sources.detection import detect_kind
+from packline.sources.unused_files import WarningGroups
 
 # Sources never decode, so the first bytes of a JPEG stand for one.
 JPEG = b"\xff\xd8\xff\xe0 stands for a photo"
@@ -81,8 +82,7 @@ class Listing:
     @property
     def notices(self):
         unread = WarningGroups()
-        for one in self.of(SkippedFile | ItemWarning):
-            unread.add(one)
+        unread.add_all(self.findings)
         return " ".join([notice.message for notice in self.of(SourceWarning)] + unread.warnings())
 
     def read(self, id):
@@ -95,6 +95,6 @@ def listed(kind, path, skip=(), **settings):
     kind = detect_kind(path) if kind == "auto" else kind
 
     def build():
-        return source_class(kind)(path, SourceSettings(**settings))
+        return load_layout(kind)(path, SourceSettings(**settings))
 
     return Listing(build(), list(build().list_items(frozenset(skip))))

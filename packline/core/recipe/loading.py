@@ -63,7 +63,7 @@ def load_recipe(name_or_path: str | None, overrides: Mapping[str, Any]) -> Recip
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
-        raise UsageError(_describe_error(error.errors()[0])) from None
+        raise UsageError(describe_invalid_key(error)) from None
 
 
 def _lower_keys(section: Any) -> Any:
@@ -111,8 +111,9 @@ def _list_dotted_keys(model: type[BaseModel], prefix: str = "") -> list[str]:
     return keys
 
 
-def _describe_error(error: Mapping[str, Any]) -> str:
-    key = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
+def describe_invalid_key(invalid: ValidationError, *section_names: str) -> str:
+    error = invalid.errors()[0]
+    key = ".".join(part for part in (*section_names, *error["loc"]) if isinstance(part, str))
     given = error["input"]
     if error["type"] == "extra_forbidden":
         section, _, name = key.rpartition(".")

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from packline.annotations import load_type
 from packline.core.schema import FieldType
 from packline.formats.base import STEP_FIELDS, Card, Contents, Options, PublishedStore
 
@@ -14,12 +15,6 @@ from packline.formats.base import STEP_FIELDS, Card, Contents, Options, Publishe
 Kind = Any
 
 _PLAIN = {int: "int64", float: "float64", bool: "bool", str: "string"}
-_DECLARED = {
-    FieldType.BOXES: [["float64"]],
-    FieldType.KEYPOINTS: [["float64"]],
-    FieldType.MASKS: ["runs"],
-    FieldType.OBJECT_CLASSES: ["string"],
-}
 
 
 def _kind_of(value: Any) -> Kind:
@@ -48,11 +43,11 @@ def _settled(kind: Kind, unknown: str) -> Kind:
 def choose_columns(contents: Contents) -> Options:
     """Going by the whole source, since every split must have the same columns."""
     types, kinds = contents.schema.types, dict[str, Kind]()
+    declared = {name: load_type(kind).column for name, kind in contents.schema.shapes.items()}
+    declared |= {name: ["string"] for name, kind in types.items() if kind == FieldType.OBJECT_CLASSES}
     for record in contents.whole_source():
         for name, value in record.items():
-            kinds[name] = _DECLARED.get(types.get(name, FieldType.JSON)) or _shared(
-                kinds.get(name), _kind_of(value)
-            )
+            kinds[name] = declared.get(name) or _shared(kinds.get(name), _kind_of(value))
     numbers = (FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES)
     columns = {
         name: _settled(kind, "int64" if types.get(name) in numbers else "string")

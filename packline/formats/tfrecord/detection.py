@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from packline.core.items import Record, Text
+from packline.core.schema import Fields
 from packline.formats.base import Contents, Format, Link, Options, PublishedStore
 from packline.formats.containers.base import Entry
 from packline.formats.tfrecord.format import TfRecordReader, TfRecordWriter
@@ -43,6 +43,7 @@ class DetectionWriter(TfRecordWriter):
         needs_boxes=True,
         first_label=1,
         only_fields=frozenset({*_LISTS, "labels"}),
+        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons"}),
     )
 
     @classmethod
@@ -83,7 +84,7 @@ class DetectionWriter(TfRecordWriter):
             "class/label": [self._numbers[name] for name in names],
             "is_crowd": fields.get("crowd", ()),
             "difficult": fields.get("difficult", ()),
-            "mask": list(map(_as_png, fields.get("masks", ()))),
+            "mask": self._encode_masks(dict(fields), (width, height)),
             "keypoint/x": [x / width for x in points[::3]],
             "keypoint/y": [y / height for y in points[1::3]],
             "keypoint/visibility": points[2::3],
@@ -96,6 +97,17 @@ class DetectionWriter(TfRecordWriter):
         }
         return [(str(position), self.examples.serialize(image, features))]
 
+    def _encode_masks(self, fields: Fields, size: tuple[int, int]) -> list[bytes]:
+        from packline.annotations.objects import make_masks
+        from packline.imaging.label_maps import LabelMap
+
+        has_masks = f"{OBJECT}mask" in self.options["layout"] and "boxes" in fields
+        return (
+            [LabelMap(mask).encode() for mask in make_masks(fields, self.object_schema, size)]
+            if has_masks
+            else []
+        )
+
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterator[Entry]:
         yield from super().closing_entries(count, texts)
         yield LABEL_MAP, _label_map(self.options["names"])
@@ -106,15 +118,6 @@ class DetectionWriter(TfRecordWriter):
 
     def owns(self, name: str) -> bool:
         return name == LABEL_MAP or super().owns(name)
-
-
-def _as_png(runs: dict[str, Any]) -> bytes:
-    from PIL import Image
-
-    from packline.imaging.masks import decode_rle
-
-    Image.fromarray(decode_rle(runs)).save(out := io.BytesIO(), "PNG")
-    return out.getvalue()
 
 
 def _label_map(names: Iterable[str]) -> bytes:

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from packline.annotations.guessing import usual_object_types
 from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import DataError, Reason, Rejected
-from packline.core.schema import KEYPOINT_FIELDS, MASK_FIELDS, OBJECT_FIELDS, USUAL_PARTS
+from packline.core.schema import USUAL_PARTS
 from packline.formats.tfrecord.example import decode, encode
 from packline.formats.tfrecord.layout import Layout, checked_layout, infer_layout, load_layout
 from packline.imaging.signatures import detect_image_format
 
-_USUAL_LISTS = ("captions", "text_ids", *OBJECT_FIELDS, *MASK_FIELDS, *KEYPOINT_FIELDS, "difficult")
+_USUAL_LISTS = ("captions", "text_ids", *usual_object_types())
 
 
 class Examples:

@@ -9,13 +9,15 @@ import numpy as np
 import xxhash
 from PIL import Image
 
+from packline.annotations.objects import add_mask_array, list_polygons, make_masks
+from packline.annotations.rle import encode_rle
 from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.recipe.model import AugmentSettings
 from packline.core.schema import Fields, FieldType, Schema
 from packline.core.steps import StepCode
-from packline.imaging import masks, render
+from packline.imaging import render
 from packline.imaging.annotations import merge_sizes, transform_annotations
 from packline.imaging.augment.steps import Steps
 from packline.imaging.encode import check_fits, encode
@@ -50,20 +52,24 @@ class Augmenter:
     def copies(
         self, data: bytes, rendered: render.Rendered, item_id: str, fields: Fields
     ) -> Callable[[int], tuple[list[bytes], Fields]]:
-        """The steps run once. The function gives a copy's values and fields, by its number."""
+        """Run the steps. The function that is returned gives a copy's values and fields, by its number."""
         settings = self._settings
         codec = render.codec_for(identify(split_bundle(data)[0]), settings)
         each = transform_annotations(
             fields, self._schema, (rendered.width, rendered.height), rendered.orientation, settings
         )
-        opened = [self._opened(value, own) for value, own in zip(rendered.values, each, strict=True)]
+        records = [self._decode_record(value, own) for value, own in zip(rendered.values, each, strict=True)]
         if self._steps:
             seed = xxhash.xxh3_64_intdigest(item_id.encode())
-            opened = [(self._steps(record, json.loads(item_id), seed), maps) for record, maps in opened]
+            records = [
+                (self._run_steps(self._steps, record, json.loads(item_id), seed), maps)
+                for record, maps in records
+            ]
 
         def make_copy(copy: int) -> tuple[list[bytes], Fields]:
             made = [
-                self._closed(self._changed(record, item_id, copy), maps, codec) for record, maps in opened
+                self._encode_record(self._augment_record(record, item_id, copy), maps, codec)
+                for record, maps in records
             ]
             values, moved = (
                 [value for value, _ in made],
@@ -71,20 +77,32 @@ class Augmenter:
             )
             if self._augment:
                 return values, moved | {"copy": copy}
-            if settings.codec == "keep" and self._is_untouched(opened, rendered):
+            if settings.codec == "keep" and self._is_untouched(records, rendered):
                 values = list(render_item(data, settings, self._parts).values)
             return values, moved
 
         return make_copy
 
-    def _is_untouched(self, opened: Sequence[tuple[Fields, Any]], rendered: render.Rendered) -> bool:
+    def _run_steps(self, steps: Steps, record: Fields, item_id: Any, seed: int) -> Fields:
+        """Steps see masks as an array. A mask is stored only if it cannot be made from an outline."""
+        schema, made = self._schema, steps(add_mask_array(record, self._schema), item_id, seed)
+        if not (schema.masks and isinstance(made.get(schema.masks), np.ndarray)):
+            return made
+        masks, size = made.pop(schema.masks), made["image"].shape[1::-1]
+        stored = [
+            None if list_polygons(made, schema, at) and np.array_equal(mask, drawn) else encode_rle(mask)
+            for at, (mask, drawn) in enumerate(zip(masks, make_masks(made, schema, size), strict=True))
+        ]
+        return made | {schema.masks: stored} if any(stored) or schema.masks in record else made
+
+    def _is_untouched(self, records: Sequence[tuple[Fields, Any]], rendered: render.Rendered) -> bool:
         return all(
             np.array_equal(record[name], pixels)
-            for (record, _), value in zip(opened, rendered.values, strict=True)
-            for name, pixels in self._opened(value, {})[0].items()
+            for (record, _), value in zip(records, rendered.values, strict=True)
+            for name, pixels in self._decode_record(value, {})[0].items()
         )
 
-    def _opened(self, raw: bytes, fields: Fields) -> tuple[Fields, dict[str, LabelMap]]:
+    def _decode_record(self, raw: bytes, fields: Fields) -> tuple[Fields, dict[str, LabelMap]]:
         image, parts = split_bundle(raw)
         maps = {
             name: decode_label_map(data, self._settings.max_pixels)
@@ -95,9 +113,9 @@ class Augmenter:
             name: maps[name].values if name in maps else decode_stored(data, alpha=not data.startswith(b"P6"))
             for name, data in {"image": image, **parts}.items()
         }
-        return masks.as_arrays(fields | pictures, self._schema), maps
+        return fields | pictures, maps
 
-    def _changed(self, record: Fields, item_id: str, copy: int) -> Fields:
+    def _augment_record(self, record: Fields, item_id: str, copy: int) -> Fields:
         if not self._augment:
             return dict(record)
         self._pipeline.seed(
@@ -113,19 +131,17 @@ class Augmenter:
                 Reason.UNSUPPORTED, f"augment failed on it: {' '.join(str(error).split())[:200]}"
             ) from None
 
-    def _closed(self, record: Fields, maps: dict[str, LabelMap], codec: str) -> tuple[bytes, Fields]:
-        if (name := self._schema.masks) and isinstance(record.get(name), np.ndarray):
-            record[name] = list(map(masks.encode_rle, record[name]))
+    def _encode_record(self, record: Fields, maps: dict[str, LabelMap], codec: str) -> tuple[bytes, Fields]:
         values = {
-            name: LabelMap(record.pop(name), maps[name].palette).encoded()
+            name: LabelMap(record.pop(name), maps[name].palette).encode()
             if name in maps
-            else self._encoded(record.pop(name), codec)
+            else self._encode_photo(record.pop(name), codec)
             for name in ("image", *self._parts.types)
             if name in record
         }
         return join_bundle(values.pop("image"), values), record
 
-    def _encoded(self, image: Any, codec: str) -> bytes:
+    def _encode_photo(self, image: Any, codec: str) -> bytes:
         if not (image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] in (3, 4)):
             raise UsageError(
                 f"augment gives {image.dtype} pixels of shape {image.shape}, and a store holds 8-bit colour: "

@@ -28,7 +28,7 @@ class Steps:
         for name, step in self._steps:
             try:
                 if (made := step({**record, "id": item_id})) is not None:
-                    record = self._checked(made, pictures)
+                    record = self._check(made, pictures)
             except (Exception, SystemExit) as error:
                 lines = traceback.format_exception(
                     type(error), error, error.__traceback__ and error.__traceback__.tb_next
@@ -40,7 +40,7 @@ class Steps:
                 raise Excluded(name)
         return record
 
-    def _checked(self, made: Any, pictures: Collection[str]) -> Fields:
+    def _check(self, made: Any, pictures: Collection[str]) -> Fields:
         if not isinstance(made, dict) or not made.keys() >= set(pictures):
             raise TypeError(f"a step returns the record, with its {' and '.join(sorted(pictures))}, or None")
         arrays = {

@@ -10,7 +10,8 @@ from PIL import Image
 
 from packline.core.errors import UsageError
 from packline.core.schema import Fields, FieldType, Schema
-from packline.imaging.augment.targets import given_points, height_and_width, taken_points
+from packline.imaging.augment.object_targets import ObjectTargets
+from packline.imaging.augment.part_targets import height_and_width
 
 _WANT_PILLOW = ("ToTensor", "PILToTensor")
 _HOLD_ANYTHING = ("Compose", "Lambda")
@@ -40,7 +41,7 @@ def is_torchvision(transform: Any) -> bool:
 
 
 def _as_v2(step: Any) -> Any:
-    """Version 1 takes an image alone, and each of its transforms has a namesake that takes the rest too."""
+    """A transform of torchvision's v1 takes only an image. Its namesake in v2 takes the annotations too."""
     from torchvision.transforms import v2
 
     name, inner = type(step).__name__, [_as_v2(one) for one in _inner(step)]
@@ -84,47 +85,58 @@ class VisionPipeline:
             raise UsageError("torchvision's transforms take images, and this store holds arrays.")
         if not self._has_targets:
             return record | {"image": self._transform(self._photo(record["image"]))}
-        return self._taken(record, self._transform(self._given(record)))
+        pictures = self._wrap_pictures(record)
+        if self._schema.boxes_in(record) is None:
+            return record | dict(self._transform(pictures))
+        return record | self._transform_with_objects(pictures, ObjectTargets(record, self._schema))
 
-    def _given(self, record: Fields) -> Fields:
-        import torch
+    def _wrap_pictures(self, record: Fields) -> Fields:
         from torchvision import tv_tensors
 
         schema, size, given = self._schema, height_and_width(record["image"]), {}
         for name in ("image", *filter(record.__contains__, schema.parts)):
             if height_and_width(record[name]) != size:
                 raise UsageError(f"{name} has another size than image, which only albumentations can keep.")
-            if schema.types.get(name) is FieldType.LABEL_MAP:
+            if schema.types.get(name) == FieldType.LABEL_MAP:
                 values = record[name].astype(np.uint8 if record[name].itemsize == 1 else np.int32)
                 given[name] = tv_tensors.Mask(values if values.ndim == 2 else values.transpose(2, 0, 1))
             else:
                 photo = self._photo(record[name])
                 given[name] = photo if self._wants_pillow else tv_tensors.Image(photo)
-        if (boxes := schema.boxes_in(record)) is not None:
-            rows = torch.tensor(boxes, dtype=torch.float32).reshape(-1, 4)
-            given["boxes"] = tv_tensors.BoundingBoxes(rows, format="XYWH", canvas_size=size)
-            # A transform that drops boxes drops these too, which shows what else to drop.
-            given["labels"] = torch.arange(len(boxes))
-            if schema.masks in record:
-                given["masks"] = tv_tensors.Mask(record[str(schema.masks)])
-            if schema.keypoints in record:
-                points = given_points(record, schema)["keypoints"]
-                given["keypoints"] = tv_tensors.KeyPoints(points, canvas_size=size)
         return given
 
-    def _taken(self, record: Fields, made: Fields) -> Fields:
-        schema = self._schema
-        pictures = {name: made[name] for name in ("image", *schema.parts) if name in made}
-        if "boxes" not in made:
-            return record | pictures
-        if "keypoints" in made:
-            seen = {
-                "image": np.empty((*made["boxes"].canvas_size, 0)),
-                "keypoints": made["keypoints"].numpy(),
-            }
-            seen["points"] = np.arange(len(seen["keypoints"]))
-            record = record | {str(schema.keypoints): taken_points(record, schema, seen)}
-        moved = {str(schema.boxes): made["boxes"]} | (
-            {str(schema.masks): made["masks"]} if "masks" in made else {}
+    def _transform_with_objects(self, pictures: Fields, objects: ObjectTargets) -> Fields:
+        import torch
+        from torchvision import tv_tensors
+        from torchvision.transforms.v2.functional import convert_bounding_box_format, get_size
+
+        size, numbers = get_size(pictures["image"]), objects.numbers
+        given = {
+            "boxes": tv_tensors.BoundingBoxes(objects.boxes[numbers], format="XYWH", canvas_size=size),
+            # A transform that drops boxes drops these too, which shows the objects that are left.
+            "labels": torch.tensor(numbers, dtype=torch.int64),
+        }
+        if len(objects.points):
+            given["points"] = tv_tensors.KeyPoints(np.float32(objects.points - 0.5), canvas_size=size)
+        # Each field of masks needs one for every box, since they are dropped together.
+        masks, blank = dict(zip(objects.mask_keys, objects.masks(), strict=True)), np.zeros(size, np.uint8)
+        for name in {name for name, _ in masks}:
+            given[name] = tv_tensors.Mask(np.stack([masks.get((name, at), blank) for at in numbers]))
+        made = self._transform(pictures | given)
+
+        numbers, (height, width) = made["labels"].tolist(), made["boxes"].canvas_size
+        boxes = convert_bounding_box_format(made["boxes"], new_format="XYWH").numpy()
+        points = made["points"].numpy().astype(np.float64) + 0.5 if "points" in made else objects.points
+        moved = objects.from_targets(
+            numbers, boxes, points, lambda key: made[key[0]][numbers.index(key[1])].numpy(), (width, height)
         )
-        return record | schema.kept_objects(record, made["labels"].tolist()) | pictures | moved
+        rows = torch.tensor(moved[str(self._schema.boxes)], dtype=torch.float32).reshape(-1, 4)
+        wrapped = tv_tensors.BoundingBoxes(rows, format="XYWH", canvas_size=(height, width))
+        return (
+            {
+                name: tv_tensors.Mask(one) if isinstance(one, np.ndarray) else one
+                for name, one in moved.items()
+            }
+            | {str(self._schema.boxes): convert_bounding_box_format(wrapped, new_format=made["boxes"].format)}
+            | {name: made[name] for name in pictures}
+        )

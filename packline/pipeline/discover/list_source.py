@@ -61,5 +61,5 @@ def announce_source(watcher: ProgressListener, kind: str, listing: Listing) -> N
     """Say how the source was read and what was not understood, while stopping still costs nothing."""
     if listing.metadata.own_splits:
         watcher.note(describe_reading(describe_source(kind, listing)))
-    for warning in dict.fromkeys(listing.metadata.notices):
+    for warning in dict.fromkeys(listing.metadata.warnings):
         watcher.note(WARNING + warning)

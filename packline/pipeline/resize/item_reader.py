@@ -13,7 +13,7 @@ from packline.core.recipe.source import ResolvedSource
 from packline.core.threads import thread_map
 from packline.dataset.index import content_hash
 from packline.sources import open_source
-from packline.sources.base import Prefetching, Source
+from packline.sources.base import Layout
 from packline.sources.listing import PlannedItem
 from packline.storage.urls import is_url
 from packline.workers.crash_marker import CrashMarker
@@ -24,7 +24,7 @@ _MOST_BYTES = 128 << 20
 
 
 @functools.lru_cache(maxsize=4)
-def _source(settings: ResolvedSource, token: str) -> Source:
+def _source(settings: ResolvedSource, token: str) -> Layout:
     """Kept between the calls that share a token, since opening a large zip takes a second."""
     return open_source(settings)
 
@@ -75,7 +75,7 @@ class ItemReader:
             self._marker.end()  # opening the source is no item's doing
             source = self._source()
             for later in islice(self._coming, _BATCH, 2 * _BATCH):
-                if isinstance(source, Prefetching) and (location := json.loads(later.location)):
+                if location := json.loads(later.location):
                     self._marker.begin(later.rank)  # even opening a file can block
                     source.prefetch(location)
         self._reads += 1

@@ -22,7 +22,7 @@ from packline.report.summaries import Sources, summarize_duplicates, summarize_s
 from packline.report.tiles import MOST_SHEETS, count_thumbnails
 
 # Raise it when a summary gains something, so that those on disk are made again.
-_LOOK = 2
+_SUMMARY_VERSION = 3
 
 
 class PageWriter:
@@ -58,18 +58,18 @@ class PageWriter:
         return state.not_whole("Some keys are missing.")
 
     def summary_of(self, store: IndexedStore) -> Summary | None:
-        name = f"store{hash_json(store.name)[:8]}-{hash_json([hash_indexes([store]), self._tiles, _LOOK])}"
+        name = f"store{hash_json(store.name)[:8]}-{hash_json([hash_indexes([store]), self._tiles, _SUMMARY_VERSION])}"
         sources = self._sources.get(store.name)
-        return self._kept_or_made(
+        return self._load_or_make(
             name, lambda: self._run.workers.run(summarize_store, store, sources, self._tiles)
         )
 
     def _copies(self, found: Duplicates) -> Summary | None:
         stores = {name: (store, self._sources.get(name)) for name, store in self._run.published().items()}
         name = f"copies-{found.path.stem.partition('-')[2]}"
-        return self._kept_or_made(name, lambda: self._run.workers.run(summarize_duplicates, found, stores))
+        return self._load_or_make(name, lambda: self._run.workers.run(summarize_duplicates, found, stores))
 
-    def _kept_or_made(self, name: str, make: Callable[[], Summary]) -> Summary | None:
+    def _load_or_make(self, name: str, make: Callable[[], Summary]) -> Summary | None:
         path = self._run.output.kept(f"{name}.json")
         with suppress(OSError, ValueError):
             digest, summary = json.loads(path.read_bytes())

@@ -23,7 +23,7 @@ def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, i
     """Choose the items. Returns how many each split got, and the warnings so far."""
     source, capabilities = recipe.source.path, load_writer(recipe.output.format).capabilities
     if not listing.metadata.own_splits:
-        why = "".join(f" {notice}" for notice in listing.metadata.notices[:1])
+        why = "".join(f" {notice}" for notice in listing.metadata.warnings[:1])
         raise UsageError(
             f"There are no images in {source}: check the path, and that its disk is mounted.{why}"
         )
@@ -40,7 +40,7 @@ def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, i
         return store_name(recipe, split)
 
     check_filter(recipe.filter, listing.metadata)
-    warnings = list(listing.metadata.notices)
+    warnings = list(listing.metadata.warnings)
     counts = choose(listing, recipe, store_of, warnings)
     if not any(counts.values()):
         raise UsageError(f"The split takes no image of {source}: raise its counts.")

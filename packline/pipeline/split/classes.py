@@ -76,7 +76,7 @@ def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], change
 
     @functools.lru_cache(maxsize=1)  # the items of a class often share their fields
     def relabelled(fields: str) -> str:
-        return json.dumps(schema.relabelled(json.loads(fields), label_for))
+        return json.dumps(schema.relabel(json.loads(fields), label_for))
 
     with listing.connect() as db:
         db.create_function("relabelled", 1, relabelled)

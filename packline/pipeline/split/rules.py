@@ -141,7 +141,7 @@ def _divide_by_fractions(
 def stratum_field(settings: SplitSettings, facts: SourceMetadata) -> str | None:
     """A class's name gives the same strata as its label, and stays the same when classes are numbered anew."""
     by_class = (
-        settings.stratify == "label" and not settings.group and facts.types.get("class") is FieldType.CLASS
+        settings.stratify == "label" and not settings.group and facts.types.get("class") == FieldType.CLASS
     )
     return "class" if by_class else settings.stratify
 

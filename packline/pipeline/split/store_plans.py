@@ -94,7 +94,7 @@ def added_fields(recipe: Recipe, split: str) -> dict[str, Any]:
 def build_schema(facts: SourceMetadata, added: Fields | None = None) -> Schema:
     arrays = facts.array_layout
     own = {"image": FieldType.PHOTO} if arrays is None else dict.fromkeys(arrays, FieldType.ARRAY)
-    infer_types(more := dict[str, FieldType](), added or {})
+    infer_types(more := dict[str, str](), added or {})
     return Schema(own | facts.types | more, facts.skeletons)
 
 

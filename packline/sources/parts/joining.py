@@ -1,88 +1,78 @@
-"""Give each image the files of its other parts, which are matched by a key."""
+"""Give each image the files of its other parts. The catalog has each part's files under the part's name."""
 
-import json
-import sqlite3
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from functools import partial
 
 from packline.core.errors import Reason, Rejected
-from packline.core.items import FieldDeclaration, Item, ItemWarning, ListingEntry
-from packline.core.schema import FieldType
-from packline.sources.tree_source import add_parts
-from packline.storage.scratch import packed, scratch
+from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFile
+from packline.sources.builder import DatasetBuilder
+from packline.sources.catalog import IMAGE
 from packline.storage.trees.base import File
 
-_SCHEMA = """CREATE TABLE parts (name TEXT, key BLOB, file TEXT, used INTEGER);
-    CREATE INDEX by_key ON parts (key, name)"""
 
-KeyOf = Callable[[Item, str], str]
+def add_parts(item: Item, parts: Mapping[str, File]) -> None:
+    """A change to any of the files is then a change to the item."""
+    if parts:
+        item.location = {"image": item.location} | {name: file.path for name, file in parts.items()}
+    for file in parts.values():
+        item.fingerprint, item.stamp = f"{item.fingerprint} {file.fingerprint}", f"{item.stamp} {file.stamp}"
+        item.size, item.problem = item.size + file.size, item.problem or file.problem
 
 
-class PartFiles:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self._splits_with: dict[str, set[str | None]] = defaultdict(set)
+class PartMatcher:
+    """Matches files by a key. The functions take a part's name and a path, and return the key or None."""
 
-    def add(self, name: str, key: str, file: File) -> None:
-        described = json.dumps(
-            [file.path, file.size, file.fingerprint, file.problem and file.problem.args, file.stamp]
-        )
-        self._database.execute("INSERT INTO parts VALUES (?, ?, ?, 0)", (name, packed(key), described))
+    def __init__(
+        self,
+        dataset: DatasetBuilder,
+        names: Iterable[str],
+        key_of_part: Callable[[str, str], str | None],
+        key_of_image: Callable[[str, str], str],
+    ) -> None:
+        self._dataset, self._files, self._key_of_image = dataset, dataset.files, key_of_image
+        self._splits_with: dict[str, set[str | None]] = {name: set() for name in names}
+        for name in self._splits_with:
+            self._files.index_by(f"part {name}", IMAGE, partial(key_of_part, name))
 
-    def _files(self, name: str, key: str) -> list[File]:
-        rows = self._database.execute(
-            "SELECT file FROM parts WHERE key = ? AND name = ?", (packed(key), name)
-        )
-        return [
-            File(path, size, fingerprint, problem and Rejected(Reason(problem[0]), problem[1]), stamp)
-            for path, size, fingerprint, problem, stamp in (json.loads(row[0]) for row in rows)
-        ]
+    def _find(self, name: str, item: Item) -> list[File]:
+        return self._files.with_key(f"part {name}", self._key_of_image(name, item.location))
 
-    def match(self, items: Iterable[Item], key_of: KeyOf, names: Iterable[str]) -> list[str]:
+    def survey(self, items: Iterable[Item]) -> list[str]:
         """Find out which splits have which parts. Returns the parts that any image has."""
         for item in items:
-            for name in names:
-                if item.split not in self._splits_with[name] and self._files(name, key_of(item, name)):
-                    self._splits_with[name].add(item.split)
-        return [name for name in names if self._splits_with[name]]
+            for name, splits in self._splits_with.items():
+                if item.split not in splits and self._find(name, item):
+                    splits.add(item.split)
+        return [name for name, splits in self._splits_with.items() if splits]
 
-    def joined(
-        self, listed: Iterable[ListingEntry], key_of: KeyOf, types: Mapping[str, FieldType]
-    ) -> Iterator[ListingEntry]:
+    def join(self, listed: Iterable[ListingEntry], types: Mapping[str, str]) -> Iterator[ListingEntry]:
         """An image that lacks a part is rejected, unless its whole split lacks it, as a test split may."""
         yield FieldDeclaration(types)
         for item in listed:
             if isinstance(item, Item):
-                found = {name: self._take(item, name, key_of(item, name)) for name in types}
-                for name in (name for name, file in found.items() if file is None):
-                    yield ItemWarning(
-                        str(item.location),
-                        f"No image of {item.split or 'train'} has a {name}",
-                        "they are packed without",
-                    )
-                add_parts(item, {name: file for name, file in found.items() if file})
+                add_parts(item, {name: file for name in types if (file := self._take(name, item))})
             yield item
+        for name in types:
+            why = f"Files of the part {name} have no image, and are left out"
+            yield from self.skip_unused(name, why, "add or delete them")
 
-    def _take(self, item: Item, name: str, key: str) -> File | None:
-        files = self._files(name, key)
-        self._database.execute("UPDATE parts SET used = 1 WHERE key = ? AND name = ?", (packed(key), name))
-        if len(files) == 1 or item.split not in self._splits_with[name]:
-            return files[0] if files else None
-        if files:
-            return File(
-                "",
-                problem=Rejected(Reason.MALFORMED, f"its {name} could be {files[0].path} or {files[1].path}"),
-            )
-        return File("", problem=Rejected(Reason.MISSING, f"{item.location} has no {name}"))
+    def _take(self, name: str, item: Item) -> File | None:
+        if item.split not in self._splits_with[name]:
+            why = f"No image of {item.split or 'train'} has a {name}"
+            self._dataset.warn(item.location, why, "they are packed without")
+            return None
+        for file in (files := self._find(name, item)):
+            self._files.use(file.path)
+        if len(files) > 1:
+            fault = f"its {name} could be {files[0].path} or {files[1].path}"
+            return File("", problem=Rejected(Reason.MALFORMED, fault))
+        return (
+            files[0]
+            if files
+            else File("", problem=Rejected(Reason.MISSING, f"{item.location} has no {name}"))
+        )
 
-    def unused(self) -> Iterator[tuple[str, str]]:
-        """The part's name and the path of each file that no image took."""
-        for name, file in self._database.execute("SELECT name, file FROM parts WHERE NOT used"):
-            yield name, json.loads(file)[0]
-
-
-@contextmanager
-def part_files() -> Iterator[PartFiles]:
-    with scratch(_SCHEMA) as database:
-        yield PartFiles(database)
+    def skip_unused(self, name: str, why: str, advice: str) -> Iterator[SkippedFile]:
+        for file in self._files.unused_with_role(f"part {name}"):
+            self._files.use(file.path)
+            yield SkippedFile(file.path, why, advice)

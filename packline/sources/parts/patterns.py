@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from packline.core.errors import Reason, Rejected, UsageError
-from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFile
-from packline.core.recipe.source import Part
-from packline.core.schema import CLASS_FIELDS, FieldType
+from packline.core.errors import UsageError
+from packline.core.items import FieldDeclaration, Item, ListingEntry
+from packline.core.schema import CLASS_FIELDS
 from packline.core.splits import parse_plain_split
-from packline.sources.file_catalog import IMAGE, FileCatalog, catalog_of
+from packline.sources.builder import DatasetBuilder
+from packline.sources.catalog import FileCatalog, only_file
 from packline.sources.names import split_from
-from packline.sources.parts.joining import part_files
+from packline.sources.parts.joining import PartMatcher
+from packline.sources.parts.options import PartOptions
 from packline.storage.trees.base import File, Tree
 
 _TOKEN = re.compile(r"\{([^{}/]+)\}|(\*\*/|\*+)")
@@ -24,9 +25,9 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text.replace("\\", "/").removeprefix("./")
         self.names = list(dict.fromkeys(name for name, _ in _TOKEN.findall(self.text) if name))
-        self._regex = self._compiled({})
+        self._regex = self._compile({})
 
-    def _compiled(self, values: Mapping[str, str]) -> re.Pattern[str]:
+    def _compile(self, values: Mapping[str, str]) -> re.Pattern[str]:
         pieces, seen = _TOKEN.split(self.text), set()
         regex = re.escape(pieces[0])
         for name, stars, plain in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
@@ -45,91 +46,66 @@ class Pattern:
         found = self._regex.fullmatch(path)
         return found and {name: found[f"g{number}"] for number, name in enumerate(self.names)}
 
-    def file_for(self, values: Mapping[str, str], tree: Tree, catalog: Callable[[], FileCatalog]) -> File:
-        """Each of the names has a value."""
+    def find_file(self, values: Mapping[str, str], tree: Tree, catalog: Callable[[], FileCatalog]) -> File:
+        """Find the file for these values, one for each name."""
         path = _TOKEN.sub(lambda token: values[token[1]] if token[1] else token[0], self.text)
         if "*" not in self.text:
             return tree.file(path)
-        regex, name = self._compiled(values), path.rpartition("/")[2].removesuffix(".*")
+        regex, name = self._compile(values), path.rpartition("/")[2].removesuffix(".*")
         near = catalog().starting_with(path.partition("*")[0]) if "*" in name else catalog().named(name)
-        found = [file for file in near if regex.fullmatch(file.path)]
-        fault = (
-            f"{path} could be {found[0].path} or {found[1].path}" if found[1:] else f"there is no file {path}"
-        )
-        return found[0] if len(found) == 1 else File(path, problem=Rejected(Reason.MISSING, fault))
+        return only_file([file for file in near if regex.fullmatch(file.path)], path)
 
 
-def types_of(parts: Mapping[str, Part]) -> dict[str, FieldType]:
-    return {
-        name: FieldType(part.type or ("label_map" if name == "mask" else "photo"))
-        for name, part in parts.items()
-        if name != "image"
-    }
-
-
-def list_by_patterns(tree: Tree, parts: Mapping[str, Part]) -> Iterator[ListingEntry]:
-    patterns, types = {name: Pattern(part.path) for name, part in parts.items()}, types_of(parts)
-    image = patterns["image"]
+def scan_by_patterns(dataset: DatasetBuilder, options: PartOptions) -> Iterator[ListingEntry]:
+    patterns, types = {name: Pattern(part.path) for name, part in options.parts.items()}, options.part_types()
+    image, files = patterns["image"], dataset.files
     # Files belong together where the names that both patterns have stand for the same.
     shared = {name: [one for one in patterns[name].names if one in image.names] for name in types}
-    for name in types:
-        if "id" not in shared[name]:
-            raise UsageError(
-                f"The patterns of image and {name} both need {{id}}, by which their files are matched."
-            )
+    for name in (name for name in types if "id" not in shared[name]):
+        raise UsageError(
+            f"The patterns of image and {name} both need {{id}}, by which their files are matched."
+        )
+    # `a_mask.png` also fits `{id}.png`, so the longest pattern goes first, and that of the image last.
+    in_order = [*sorted(types, key=lambda name: -len(patterns[name].text)), "image"]
 
-    def key(values: Mapping[str, str], name: str) -> str:
+    def part_of(path: str) -> str | None:
+        return next((name for name in in_order if patterns[name].match(path) is not None), None)
+
+    def key(name: str, values: Mapping[str, str]) -> str:
         return json.dumps([_split(values) if one == "split" else values[one] for one in shared[name]])
 
-    def key_of(item: Item, name: str) -> str:
-        return key(image.match(item.location) or {}, name)
-
     def images() -> Iterator[tuple[File, dict[str, str]]]:
-        for file in catalog.of_kind(IMAGE, unused_only=True):
-            if (values := image.match(file.path)) is not None:
-                yield file, values
-
-    with catalog_of(tree) as catalog, part_files() as files:
-        for file in catalog.of_kind(IMAGE):
-            # `{id}_mask.png` also fits `{id}.png`, so the other parts choose first.
-            for name in sorted(types, key=lambda name: -len(patterns[name].text)):
-                if (values := patterns[name].match(file.path)) is not None:
-                    files.add(name, key(values, name), file)
-                    catalog.use(file.path)
-                    break
-        labels = {
-            name: at
-            for at, name in enumerate(sorted({own["class"] for _, own in images() if "class" in own}))
-        }
-        if labels:
-            yield FieldDeclaration(CLASS_FIELDS, dict(enumerate(labels)))
-        found = files.match((_item(*one, labels) for one in images()), key_of, types)
-        for name in patterns:
-            if name not in found and (name != "image" or not any(images())):
-                raise UsageError(
-                    f"The pattern of {name}, {patterns[name].text}, fits no file that makes a record: check it."
-                )
-
-        def items() -> Iterator[Item]:
-            for file, values in images():
-                yield _item(file, values, labels)
-                catalog.use(file.path)
-
-        yield from files.joined(items(), key_of, types)
-        for name, path in files.unused():
-            yield SkippedFile(
-                path, f"Files of the part {name} have no image, and are left out", "add or delete them"
-            )
-        yield from catalog.rest(
-            "Images that fit no pattern are left out", "add a part to source.parts for them"
+        return (
+            (file, image.match(file.path) or {}) for file in files.of_kind() if part_of(file.path) == "image"
         )
+
+    matcher = PartMatcher(
+        dataset,
+        types,
+        lambda name, path: key(name, patterns[name].match(path) or {}) if part_of(path) == name else None,
+        lambda name, path: key(name, image.match(path) or {}),
+    )
+    classes = sorted({values["class"] for _, values in images() if "class" in values})
+    labels = {name: label for label, name in enumerate(classes)}
+    if classes:
+        yield FieldDeclaration(CLASS_FIELDS, dict(enumerate(classes)))
+    found = matcher.survey(_make_item(*one, labels) for one in images())
+    for name in (name for name in patterns if name not in found and (name != "image" or not any(images()))):
+        raise UsageError(
+            f"The pattern of {name}, {patterns[name].text}, fits no file that makes a record: check it."
+        )
+    items = (_make_item(file, values, labels) for file, values in images() if files.use(file.path))
+    yield from matcher.join(items, types)
+    yield from files.list_unused(
+        "Images that fit no pattern are left out", "add a part to source.parts for them"
+    )
 
 
 def _split(values: Mapping[str, str]) -> str | None:
     return parse_plain_split(values["split"]) or split_from(values["split"]) if "split" in values else None
 
 
-def _item(file: File, values: Mapping[str, str], labels: Mapping[str, int]) -> Item:
+def _make_item(file: File, values: Mapping[str, str], labels: Mapping[str, int]) -> Item:
     fields: dict[str, Any] = {
         name: value for name, value in values.items() if name not in ("id", "split", "image")
     }

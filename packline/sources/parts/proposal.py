@@ -1,22 +1,20 @@
 """Propose `source.parts` for a folder whose file names pair up in a way that no known layout has."""
 
-import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from packline.core.items import SourceWarning
 from packline.core.splits import parse_plain_split
-from packline.sources.layout import folder_of, part_folders
-from packline.sources.sorted_files import SortedFiles
+from packline.sources.catalog import FileCatalog
+from packline.sources.folders import find_part_folders, folder_of
 
 _MAPS = "mask|seg|label|gt|instance|trimap|ann"
 _WORDS = f"{_MAPS}|depth|matte|target|lr|lq|hr"
 # An id, what is the same after it in all files of a part, and the ending.
 _NAME = re.compile(rf"(?i)(.+?)((?:[_.-](?:{_WORDS}|(?:left)?ima?g|rgb|sat)[\w-]*|(?<=\d)x\d)?)(\.\w+)")
-_TELLING_TAIL = re.compile(rf"(?i)[_.-]({_WORDS})|x\d")
+_PART_SUFFIX = re.compile(rf"(?i)[_.-]({_WORDS})|x\d")
 _LOSSLESS = (".png", ".tif", ".tiff")
 _SAMPLE = 2000
 
@@ -32,22 +30,22 @@ def _folder_pattern(folders: Iterable[Sequence[str]]) -> str:
     )
 
 
-def propose_parts(files: SortedFiles) -> dict[str, Any] | None:
-    roots = part_folders(files.folders)
+def propose_parts(files: FileCatalog) -> dict[str, Any] | None:
+    roots = find_part_folders(files.folders)
     if not roots and not any(
-        _TELLING_TAIL.search(path.rpartition("/")[2]) for path in files.paths_with(*_LOSSLESS)
+        _PART_SUFFIX.search(file.path.rpartition("/")[2]) for file in files.images_ending(*_LOSSLESS)
     ):
         return None
     # By kind of file, each id's folder. Sampling by the id keeps the parts of a record together.
     kinds: dict[tuple[str, str, str], dict[str, list[str]]] = defaultdict(dict)
-    every = 1 + sum(1 for _ in files) // _SAMPLE
-    for file in files:
+    every = 1 + sum(1 for _ in files.of_kind()) // _SAMPLE
+    for file in files.of_kind():
         *folder, name = file.path.split("/")
         if (named := _NAME.fullmatch(name)) and not zlib.crc32(named[1].encode(errors="replace")) % every:
             own = folder_of(file.path)
             root = next((own[at] for at in range(len(own)) if own[: at + 1] in roots), "")
             kinds[root, named[2], named[3]][named[1]] = folder
-    photos = [kind for kind in kinds if not kind[0] and not _TELLING_TAIL.match(kind[1].replace("_hr", ""))]
+    photos = [kind for kind in kinds if not kind[0] and not _PART_SUFFIX.match(kind[1].replace("_hr", ""))]
     if not photos:
         return None
     image = max(photos, key=lambda kind: len(kinds[kind]))
@@ -71,18 +69,3 @@ def propose_parts(files: SortedFiles) -> dict[str, Any] | None:
         else:
             parts[f"{name}_map"] = {"path": pattern(kind), "type": "label_map"}
     return parts if others else None
-
-
-def advice_for(files: SortedFiles) -> str:
-    parts = propose_parts(files)
-    return "to pack them as parts of the images, set source.parts" + (
-        f" to {json.dumps(parts)}" if parts else ""
-    )
-
-
-def parts_notice(files: SortedFiles) -> Iterator[SourceWarning]:
-    if parts := propose_parts(files):
-        yield SourceWarning(
-            "Some pictures may be masks or other parts of the images, and each is packed as a photo: "
-            f"if they are, set source.parts to {json.dumps(parts)}."
-        )

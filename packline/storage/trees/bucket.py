@@ -29,7 +29,7 @@ class _Catalogue:
 
     def __init__(self, root: RemotePath) -> None:
         self._storage = get_storage(root.url)
-        self._glance = root.glance
+        self._name_limit = root.name_limit
         self._lock = threading.RLock()
         self._database: sqlite3.Connection | None = None
         self._whole: list[str] = []
@@ -68,7 +68,7 @@ class _Catalogue:
     def _list(self, folder: str) -> None:
         with self._lock:
             if not self._has_listed(folder):
-                self._add(folder, islice(self._storage.under(folder), self._glance))
+                self._add(folder, islice(self._storage.under(folder), self._name_limit))
                 self._whole.append(folder)
 
     def _add(self, folder: str, listed: Iterable[Object]) -> None:

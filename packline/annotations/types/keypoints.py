@@ -1,0 +1,41 @@
+"""Keypoints, as COCO lists them: x, y and visibility for each. A point that is not there is 0, 0, 0."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from packline.annotations.base import AnnotationType, Canvas, View
+from packline.annotations.geometry import Array
+
+
+class Keypoints(AnnotationType):
+    column = [["float64"]]
+    is_outline = False
+
+    def to_points(self, entry: Any) -> Array:
+        return np.array(entry, np.float64).reshape(-1, 3)[:, :2]
+
+    def from_points(self, entry: Any, points: Array, view: View) -> Any:
+        points = points.round(2)
+        inside: Any = ((points >= view.edges[:2]) & (points <= view.edges[2:])).all(axis=1)
+        # A visibility between 0 and 1 is a model's confidence that the point can be seen.
+        rows = [
+            (x, y, 2 if 0 < state < 1 else int(state)) if is_inside and state > 0 else (0.0, 0.0, 0)
+            for (x, y), state, is_inside in zip(points.tolist(), entry[2::3], inside, strict=True)
+        ]
+        order = view.flip if len(view.flip) == len(rows) else range(len(rows))
+        return [value for at in order for value in rows[at]]
+
+    def collate(self, entries: Sequence[Any]) -> Any:
+        longest = max(map(len, entries), default=0)
+        padded = [entry + [0] * (longest - len(entry)) for entry in entries]
+        return np.array(padded, np.float32).reshape(len(entries), longest // 3, 3)
+
+    def draw(self, entry: Any, canvas: Canvas) -> None:
+        for x, y, state in zip(entry[::3], entry[1::3], entry[2::3], strict=False):
+            if state:
+                canvas.dot(x, y)
+
+
+TYPE = Keypoints()

@@ -1,0 +1,225 @@
+"""One COCO annotation file, joined on disk with its images."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from packline.core.errors import DataError, Reason, Rejected, UsageError
+from packline.core.items import IgnoredFiles, Item, ItemWarning, ListingEntry, SkippedFile
+from packline.core.schema import Frame
+from packline.core.text import open_text
+from packline.sources.builder import DatasetBuilder
+from packline.sources.catalog import open_catalog
+from packline.sources.layouts.coco.files import KEYPOINTS, Annotations, CocoFiles, Place
+from packline.sources.layouts.coco.objects import SCHEMA as OBJECTS_SCHEMA
+from packline.sources.layouts.coco.objects import CocoOptions, Objects, as_number
+from packline.sources.names import id_from_json, id_from_text
+from packline.sources.unused_files import list_unused
+from packline.storage.scratch import packed, unpacked
+from packline.storage.trees.base import File, find
+
+SCHEMA = f"""
+    CREATE TABLE images (id BLOB, is_text INTEGER, name BLOB, width REAL, height REAL);
+    CREATE TABLE captions (image BLOB, caption BLOB);
+    CREATE TABLE listed (path BLOB PRIMARY KEY) WITHOUT ROWID;
+    {OBJECTS_SCHEMA}
+"""
+# Tells the id "7" from 7, in a file that has images with both. In any other they are the same.
+_AS_TEXT = b"\0"
+
+
+def _id_key(entry: Any, key: str) -> bytes | None:
+    id = id_from_json(entry.get(key)) if isinstance(entry, dict) else None
+    return None if id is None else packed(str(id))
+
+
+def _image_row(image: Any) -> tuple[bytes | None, bool, bytes | None, float, float]:
+    name = image.get("file_name") if isinstance(image, dict) else None
+    if not (name and isinstance(name, str)):
+        return _id_key(image, "id"), False, None, 0, 0
+    width, height = (
+        edge if type(edge := as_number(image.get(key))) in (int, float) and 0 < edge < 1e9 else 0
+        for key in ("width", "height")
+    )
+    path = packed(name.replace("\\", "/").removeprefix("./"))
+    return _id_key(image, "id"), isinstance(image.get("id"), str), path, width, height
+
+
+class AnnotationFile:
+    def __init__(
+        self,
+        layout: CocoFiles,
+        file: Annotations,
+        database: sqlite3.Connection,
+        dataset: DatasetBuilder,
+        options: CocoOptions,
+    ) -> None:
+        self._dataset, self._options, self._settings = dataset, options, dataset.settings
+        self._objects: Objects | None = None
+        self._layout = layout
+        self._file = file
+        self._database = database
+        self._clashing: set[bytes] = set()
+        self._searches = False
+        self.files_read = {file.place}
+
+    def find_images(self) -> Place | None:
+        """Load the list of images, and pick the folder that holds them."""
+        rows = map(_image_row, self._entries("images"))
+        if not self._database.executemany("INSERT INTO images VALUES (?, ?, ?, ?, ?)", rows).rowcount:
+            if self._layout.is_single_file:
+                raise UsageError(f'{self._file.name} lists no "images": give a COCO annotation file.')
+            return next(self._layout.image_folders(self._file), None)
+        query = "SELECT name FROM images WHERE name NOT NULL LIMIT 100"
+        names = [unpacked(name) for (name,) in self._database.execute(query)]
+        if not names:
+            raise DataError(f'The images in {self._file.name} have no "file_name": add it to each.')
+        named = list(self._layout.image_folders(self._file))
+        for place in (*named, *self._layout.other_folders(self._file)):
+            tree = self._layout.tree(place.archive)
+            if any(find(tree, place.path + name).fingerprint for name in names):
+                return place
+        # The paths may lead into the folders of the tool that wrote them.
+        if any("/" in name for name in names) or not (named or self._file.folder):
+            root = self._layout.search_root()
+            with open_catalog(self._layout.tree(root.archive), root.path) as catalog:
+                self._searches = any(catalog.closest(name) for name in names)
+            if self._searches:
+                return root
+        return named[0] if named else None
+
+    def list_items(self, folder: Place) -> Iterator[ListingEntry]:
+        clashes = "SELECT id FROM images WHERE id NOT NULL GROUP BY id HAVING count(DISTINCT is_text) > 1"
+        self._clashing = {key for (key,) in self._database.execute(clashes)}
+        self._database.executemany(
+            "UPDATE images SET id = ? WHERE id = ? AND is_text",
+            ((key + _AS_TEXT, key) for key in self._clashing),
+        )
+        settings, kind = self._options, self._file.kind
+        # A folder with no captions has nothing but its objects, and nor has a file of keypoints.
+        is_export = kind != "captions" and not self._layout.is_single_file
+        has_points = settings.keypoints or (kind == KEYPOINTS and settings.keypoints is None)
+        reads_objects = (
+            settings.instances or settings.masks or has_points or (is_export and self._has_boxes())
+        )
+        if kind in ("captions", None):
+            yield from self._load_captions()
+        if reads_objects:
+            yield from self._load_objects(
+                keypoints=has_points or (None if is_export and settings.keypoints is None else False)
+            )
+        elif kind != "captions" and self._has_boxes():
+            yield ItemWarning(
+                self._file.name,
+                "The instances of COCO are not read",
+                "set source.instances to true to pack them",
+            )
+        self._database.executescript("""
+            CREATE INDEX by_image ON captions (image);
+            CREATE INDEX by_id ON images (id);
+        """)
+        with ExitStack() as stack:
+            tree = self._layout.tree(folder.archive)
+            catalog = stack.enter_context(open_catalog(tree, folder.path)) if self._searches else None
+            yield from self._items(
+                folder, catalog.find if catalog else lambda name: find(tree, folder.path + name)
+            )
+        orphans = """SELECT image FROM (SELECT image FROM captions UNION SELECT image FROM objects)
+            WHERE image NOT NULL AND image NOT IN (SELECT id FROM images WHERE id NOT NULL)"""
+        for (key,) in self._database.execute(f"{orphans} ORDER BY image"):
+            detail = f"{self._file.name} does not list this image, which has annotations"
+            problem = Rejected(Reason.MISSING, detail)
+            yield Item(id=id_from_text(unpacked(key)), split=self._file.split, problem=problem)
+        # A folder above the source's own may hold anything, so it is not walked.
+        if folder.path != "../":
+            yield from self._unlisted(folder)
+
+    def _entries(self, section: str, file: Annotations | None = None) -> Iterator[Any]:
+        from packline.sources.layouts.coco.json_stream import entries_of  # detecting a layout needs no NumPy
+
+        place, name = (file or self._file).place, (file or self._file).name
+        try:
+            with (
+                self._layout.tree(place.archive).open(place.path) as raw,
+                open_text(raw, name, self._settings.encoding) as text,
+            ):
+                yield from entries_of(text, name, section)
+        except Rejected as problem:
+            raise DataError(f"The annotations can't be read: {problem.detail}.") from None
+
+    def _has_boxes(self) -> bool:
+        return any(isinstance(entry, dict) and "bbox" in entry for entry in self._entries("annotations"))
+
+    def _image_key(self, entry: Any) -> bytes | None:
+        key = _id_key(entry, "image_id")
+        return key + _AS_TEXT if key in self._clashing and key and isinstance(entry["image_id"], str) else key
+
+    def _load_captions(self) -> Iterator[Item]:
+        for number, entry in enumerate(self._entries("annotations"), 1):
+            key = self._image_key(entry)
+            if key is not None and isinstance(entry.get("caption"), str):
+                self._database.execute("INSERT INTO captions VALUES (?, ?)", (key, packed(entry["caption"])))
+            elif self._file.kind == "captions" or (isinstance(entry, dict) and "caption" in entry):
+                yield self._malformed(f"annotation {number}", 'an "image_id" and a "caption" that is text')
+
+    def _load_objects(self, *, keypoints: bool | None) -> Iterator[ListingEntry]:
+        file = self._layout.instances_for(self._file, keypoints=bool(keypoints))
+        self.files_read.add(file.place)
+        self._objects = Objects(
+            self._dataset, self._database, file.name, masks=self._options.masks, keypoints=keypoints
+        )
+        keyed = ((self._image_key(entry), entry) for entry in self._entries("annotations", file))
+        boxes = (
+            pair for pair in keyed if file.kind or not (isinstance(pair[1], dict) and "caption" in pair[1])
+        )
+        self._objects.load(self._entries("categories", file), boxes)
+        for number in self._objects.without_image():
+            yield self._malformed(f"annotation {number}", 'an "image_id"', file)
+
+    def _items(self, folder: Place, file_named: Callable[[str], File]) -> Iterator[Item | ItemWarning]:
+        query = "SELECT caption FROM captions WHERE image = ? ORDER BY rowid"
+        sharing = "SELECT 1 FROM images WHERE id = ? AND name != ?"
+        for number, key, _, name, width, height in self._database.execute(
+            "SELECT rowid, * FROM images ORDER BY rowid"
+        ):
+            if key is None or name is None:
+                yield self._malformed(f"image {number}", 'an "id" and a "file_name"')
+                continue
+            captions = [unpacked(caption) for (caption,) in self._database.execute(query, (key,))]
+            file = file_named(unpacked(name))
+            item = file.as_item(
+                id_from_text(unpacked(key.removesuffix(_AS_TEXT))), self._file.split, {"captions": captions}
+            )
+            item.location = [folder.archive, file.path]
+            self._database.execute("INSERT OR IGNORE INTO listed VALUES (?)", (packed(file.path),))
+            if self._database.execute(sharing, (key, name)).fetchone():
+                detail = (
+                    f"another image in {self._file.name} has this id, so its annotations could be either's"
+                )
+                item.problem = Rejected(Reason.DUPLICATE_ID, detail)
+            if self._objects:
+                try:
+                    frame = Frame(width, height, self._settings.upright_boxes)
+                    self._dataset.set_objects(item, self._objects.of_image(key), frame)
+                except Rejected as problem:
+                    item.problem = item.problem or problem
+            yield item
+
+    def _unlisted(self, folder: Place) -> Iterator[IgnoredFiles | SkippedFile]:
+        def is_used(path: str) -> bool:
+            is_listed = self._database.execute(
+                "SELECT 1 FROM listed WHERE path = ?", (packed(path),)
+            ).fetchone()
+            return bool(is_listed) or Place(folder.archive, path) in self.files_read
+
+        why, advice = (
+            f"Images that {self._file.name} does not list are left out",
+            "add them to it, or pack their folder",
+        )
+        return list_unused(self._layout.tree(folder.archive), is_used, why, advice, under=folder.path)
+
+    def _malformed(self, entry: str, needs: str, file: Annotations | None = None) -> Item:
+        name = (file or self._file).name
+        problem = Rejected(Reason.MALFORMED, f"{entry} of {name} needs {needs}")
+        return Item(id=f"{name}:{entry}", split=self._file.split, problem=problem)

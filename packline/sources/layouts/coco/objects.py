@@ -1,0 +1,147 @@
+"""The objects in a COCO instances file, by image."""
+
+import cmath
+import json
+import math
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from packline.core.errors import Reason, Rejected
+from packline.core.items import Id
+from packline.core.recipe.values import Positive
+from packline.core.schema import FieldType, Skeletons, is_box
+from packline.sources.base import ObjectOptions
+from packline.sources.builder import DatasetBuilder, LabelledObject
+from packline.sources.names import id_from_json, id_from_text
+from packline.sources.skeletons import infer_flip
+
+SCHEMA = "CREATE TABLE objects (image BLOB, number INTEGER, object TEXT);"
+
+
+class CocoOptions(ObjectOptions):
+    year: Positive | None = None
+
+
+def as_number(value: Any) -> Any:
+    """Some tools export numbers as text. Anything else is returned as it is."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
+
+
+def _label(value: Any) -> Id | None:
+    label = id_from_json(value)
+    return id_from_text(label) if isinstance(label, str) else label
+
+
+class Objects:
+    def __init__(
+        self,
+        dataset: DatasetBuilder,
+        database: sqlite3.Connection,
+        file_name: str,
+        *,
+        masks: bool,
+        keypoints: bool | None,
+    ) -> None:
+        """With `keypoints` None, they are read if the categories name any."""
+        self._database, self._file_name, self._masks, self._keypoints = database, file_name, masks, keypoints
+        self._dataset = dataset
+        self._names: dict[Any, str] = {}
+        self._skeletons: Skeletons = {}
+
+    def load(self, categories: Iterable[Any], annotations: Iterable[tuple[bytes | None, Any]]) -> None:
+        """Each annotation comes with its image's key."""
+        for category in categories:
+            if isinstance(category, dict) and (label := _label(category.get("id"))) is not None:
+                self._names[label] = str(category.get("name") or label)
+                if isinstance(points := category.get("keypoints"), list) and points:
+                    names = list(map(str, points))
+                    skeleton = {
+                        "names": names,
+                        "flip": infer_flip(names),
+                        "edges": category.get("skeleton") or [],
+                    }
+                    self._skeletons[self._names[label]] = skeleton
+        if self._keypoints is None:
+            self._keypoints = bool(self._skeletons)
+        rows = ((key, number, self._parse(entry)) for number, (key, entry) in enumerate(annotations, 1))
+        self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
+        self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
+        shapes = ["masks", "polygons"] * self._masks + ["keypoints"] * self._keypoints
+        types = {"crowd": FieldType.OBJECT_VALUES, **{name: name for name in shapes}}
+        self._dataset.declare_objects(self._names, types, self._skeletons if self._keypoints else {})
+        if self._skeletons and not self._keypoints:
+            self._dataset.warn(
+                self._file_name, "Files have keypoints that are not read", "set source.keypoints to true"
+            )
+
+    def _parse(self, entry: Any) -> str | None:
+        """Return the label, the box and the other values as JSON, or None if the annotation is malformed."""
+        if not (isinstance(entry, dict) and isinstance(entry.get("bbox"), list)):
+            return None
+        box, label = list(map(as_number, entry["bbox"])), _label(entry.get("category_id"))
+        if label is None or not is_box(box) or min(box[2:]) < 0:
+            return None
+        values: dict[str, Any] = {"crowd": int(as_number(entry.get("iscrowd")) == 1)}
+        if self._masks and (shape := entry.get("segmentation")):
+            # Some tools write one polygon without the list around it.
+            is_flat = isinstance(shape, list) and not isinstance(shape[0], list)
+            values["masks" if isinstance(shape, dict) else "polygons"] = [shape] if is_flat else shape
+        if degrees := _read_rotation(entry):
+            box, corners = _rotate_box(box, degrees)
+            values.setdefault("polygons", [corners])
+        points = values["keypoints"] = (entry.get("keypoints") or []) if self._keypoints else []
+        is_sound = isinstance(points, list) and not len(points) % 3 and {int, float} >= set(map(type, points))
+        return json.dumps([label, box, values]) if is_sound else None
+
+    def without_image(self) -> list[int]:
+        """The numbers of the first annotations that name no image."""
+        return [
+            number
+            for (number,) in self._database.execute(
+                "SELECT number FROM objects WHERE image IS NULL LIMIT 1000"
+            )
+        ]
+
+    def of_image(self, key: bytes) -> list[LabelledObject]:
+        """Raises Rejected if one of the image's annotations is bad, since training would take it for background."""
+        objects = []
+        sql = "SELECT number, object FROM objects WHERE image = ? ORDER BY rowid"
+        for number, parsed in self._database.execute(sql, (key,)):
+            where = f"annotation {number} of {self._file_name}"
+            if parsed is None:
+                needs = 'a "category_id", and a "bbox" of x, y, width and height'
+                raise Rejected(
+                    Reason.MALFORMED,
+                    f"{where} needs {needs}{', and keypoints in threes' * bool(self._keypoints)}",
+                )
+            label, box, values = json.loads(parsed)
+            if label not in self._names:
+                self._dataset.warn(
+                    where, "Objects are of no listed category, and are named by its id", "add it to the file"
+                )
+            objects.append(LabelledObject(label, self._names.get(label, str(label)), box, where, values))
+        return objects
+
+
+def _read_rotation(entry: dict[str, Any]) -> float:
+    """CVAT writes the box as it was before it was turned about its centre."""
+    attributes = entry.get("attributes")
+    degrees = as_number(attributes.get("rotation")) if isinstance(attributes, dict) else 0
+    return float(degrees % 360) if type(degrees) in (int, float) and math.isfinite(degrees) else 0
+
+
+def _rotate_box(box: list[float], degrees: float) -> tuple[list[float], list[float]]:
+    """Return the upright box around the rotated one, and its corners."""
+    from packline.annotations.geometry import bounding_box, corners
+
+    outline, turn = corners(*box), cmath.rect(1, math.radians(degrees))
+    centre = complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
+    points = (
+        centre + (complex(x, y) - centre) * turn for x, y in zip(outline[::2], outline[1::2], strict=True)
+    )
+    rotated = [round(value, 6) for point in points for value in (point.real, point.imag)]
+    return bounding_box(rotated), rotated

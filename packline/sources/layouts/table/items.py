@@ -1,0 +1,108 @@
+"""Make an item of each of a table's rows, and find its files."""
+
+import posixpath
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any
+
+from packline.core.errors import Reason, Rejected
+from packline.core.items import Item
+from packline.core.splits import parse_plain_split
+from packline.sources.builder import DatasetBuilder
+from packline.sources.layouts.table.csv_file import plain_name
+from packline.sources.layouts.table.options import TextTableOptions
+from packline.sources.layouts.table.rows import CAPTION_COLUMNS, Table
+from packline.sources.lines import bad_line
+from packline.sources.names import id_from_json, split_from
+from packline.sources.parts.joining import add_parts
+from packline.sources.parts.patterns import Pattern
+from packline.storage.trees.base import File, find
+
+_ROWS_TO_TRY = 100
+
+
+def _captions(value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    return [str(text) for text in values if type(text) in (str, int, float) and text != ""]
+
+
+def _as_path(value: Any) -> str | None:
+    return str(value).replace("\\", "/") if type(value) in (str, int) and str(value).strip() else None
+
+
+class RowReader:
+    def __init__(
+        self, dataset: DatasetBuilder, table: Table, path: str, split: str | None, options: TextTableOptions
+    ) -> None:
+        self._tree, self._table, self._name, self._split = dataset.tree, table, path, split
+        self._folder = path.removesuffix(posixpath.basename(path))
+        self._catalog = partial(dataset.catalog, self._folder)
+        self._patterns = {name: Pattern(self._folder + part.path) for name, part in options.parts.items()}
+
+    @cached_property
+    def _searches(self) -> bool:
+        """Files are searched by name only if no path exists. Otherwise a lost file could match another."""
+        rows = (row for _, row in islice(self._table.rows(), _ROWS_TO_TRY) if isinstance(row, dict))
+        paths = filter(None, (_as_path(row.get(self._table.path_column or "")) for row in rows))
+        return not any(self._at(path).fingerprint for path in paths)
+
+    def _at(self, path: str) -> File:
+        return find(self._tree, path if path.startswith("/") or "://" in path else self._folder + path)
+
+    def items(self) -> Iterator[tuple[int, Item]]:
+        """Yield each item with the number of its line."""
+        for number, row in self._table.rows():
+            found = row if isinstance(row, Rejected) else self._item(row, number)
+            yield (
+                number,
+                found
+                if isinstance(found, Item)
+                else Item(id=f"{self._name}:{number}", split=self._split, problem=found),
+            )
+
+    def _files(self, row: dict[str, Any], number: int) -> dict[str, File] | Rejected:
+        if column := self._table.path_column:
+            path = _as_path(row.get(column) if column == "id" else row.pop(column, None))
+            if path is None:
+                return bad_line(self._name, number, f"has no path in its {column} column")
+            return {"image": self._catalog().find(path) if self._searches else self._at(path)}
+        cells = {plain_name(key): _as_path(value) for key, value in row.items()}
+        files = {}
+        for part, pattern in self._patterns.items():
+            values = {name: cells.get(plain_name(name)) or "" for name in pattern.names}
+            if lacking := [name for name, value in values.items() if not value]:
+                return bad_line(self._name, number, f"has no {lacking[0]}")
+            files[part] = pattern.find_file(values, self._tree, self._catalog)
+        return files
+
+    def _item(self, row: dict[str, Any], number: int) -> Item | Rejected:
+        table, name, files = self._table, self._name, self._files(row, number)
+        if isinstance(files, Rejected):
+            return files
+        file = files.pop("image")
+        if file.problem and file.problem.reason is Reason.MISSING:
+            file.problem = Rejected(Reason.MISSING, f"{file.problem.detail} (line {number} of {name})")
+        split, given_split = self._split, row.pop("split", None)
+        if "split" in table.filled and table.path_column != "split":
+            split = split_from(str(given_split)) if type(given_split) in (str, int) else None
+            if split is None:
+                file.problem = bad_line(name, number, "has no split in Latin letters or digits")
+        elif split is None and table.path_column and self._searches:
+            split = next(filter(None, map(parse_plain_split, file.path.split("/")[:-1])), None)
+        # A record's own id and pictures are not fields, so columns of those names give way.
+        for taken in filter(row.__contains__, ("image", *files)):
+            row[f"source_{taken}"] = row.pop(taken)
+        id = id_from_json(row.pop("id", None))
+        if table.path_column == "id" and not self._searches:
+            id = None
+        elif "id" in table.filled:
+            row.setdefault("file_name", file.path)
+            if id is None:
+                file.problem = bad_line(name, number, "has no id")
+        if column := next((key for key in CAPTION_COLUMNS if key in table.filled), None):
+            row["captions"] = _captions(row.get(column))
+        elif "captions" in row:
+            row["captions"] = []
+        add_parts(item := file.as_item(file.path if id is None else id, split, row), files)
+        return item

@@ -1,0 +1,113 @@
+"""A table that has a row for each image, with lists of its objects' boxes, classes and other annotations."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from packline.annotations import list_types
+from packline.core.errors import Rejected
+from packline.core.items import Id, Item, ListingEntry
+from packline.core.schema import FieldType, Frame, is_box
+from packline.sources.builder import DatasetBuilder, LabelledObject
+from packline.sources.layouts.table.boxes import ONE_CLASS, SIZED, number_classes, parse_box, parse_class
+from packline.sources.layouts.table.csv_file import plain_name
+from packline.sources.lines import bad_line
+
+_BOX_COLUMNS = ("boxes", "bboxes", "bbox", "objects")
+
+
+def read_object_lists(
+    dataset: DatasetBuilder,
+    items: Iterable[tuple[int, Item]],
+    columns: Collection[str],
+    name: str,
+    box_format: str | None,
+    classes: Sequence[str],
+) -> Iterator[ListingEntry]:
+    """`name` is the table's, and `classes` names the labels if those are numbers."""
+    column = next((one for one in _BOX_COLUMNS if one in columns), None)
+    if not (column and box_format):
+        plain = set(map(plain_name, columns))
+        if column := column or next((", ".join(names) for names in SIZED if plain >= set(names)), None):
+            dataset.warn_of_source(
+                f"The {column} of {name} are stored as they are, and no resize or flip moves them: "
+                "if they are boxes, set source.box_format."
+            )
+        yield from (item for _, item in items)
+        return
+    shapes = {
+        one: one if one in list_types() else FieldType.BOXES
+        for one in sorted(set(columns) - {column})
+        if one in list_types() or one.endswith(("_boxes", "_bboxes"))
+    }
+    reader = _ListReader(dataset, name, box_format, classes)
+    dataset.declare_objects({})
+    dataset.declare(shapes | ({"masks": FieldType.MASKS} if "polygons" in shapes else {}))
+    for line, item in items:
+        try:
+            if item.location:
+                reader.read_row(item, line, column, shapes)
+        except Rejected as problem:
+            item.problem = item.problem or problem
+        yield item
+
+
+def _parse_cell(value: Any) -> Any:
+    """CSV holds lists as JSON text, or as Python prints them."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str) and value:
+            return json.loads(value if '"' in value else value.replace("'", '"'))
+    return value
+
+
+class _ListReader:
+    def __init__(self, dataset: DatasetBuilder, name: str, box_format: str, classes: Sequence[str]) -> None:
+        self._dataset, self._name, self._box_format, self._classes = dataset, name, box_format, classes
+        # Names get labels in the order in which they are first met. source.classes can give them another.
+        self._labels: dict[Id, tuple[Id, str]] = {}
+
+    def read_row(self, item: Item, line: int, column: str, shapes: dict[str, str]) -> None:
+        fields = dict(item.fields)
+        given, lists = _parse_cell(fields.pop(column, None)) or [], fields
+        if isinstance(given, dict):  # Hugging Face keeps all the lists in one column
+            lists = dict(given)
+            given = next((lists.pop(key) for key in _BOX_COLUMNS if key in lists), [])
+        boxes = self._parse_boxes(given, line, column)
+        classes = self._take_classes(lists, len(boxes), line)
+        others = {} if lists is fields else {f"object_{key}": own for key, own in lists.items()}
+        for key in shapes.keys() & fields.keys():
+            fields[key] = _parse_cell(fields[key]) or []
+            if shapes[key] in (FieldType.BOXES, FieldType.REGIONS):
+                fields[key] = self._parse_boxes(fields[key], line, key, may_lack=True)
+        item.fields = fields | others
+        if others:
+            self._dataset.declare(dict.fromkeys(others, FieldType.OBJECT_VALUES))
+        where = f"line {line} of {self._name}"
+        objects = [LabelledObject(*one, box, where) for one, box in zip(classes, boxes, strict=True)]
+        frame = Frame(0, 0, self._dataset.settings.upright_boxes, self._box_format.endswith("normalized"))
+        self._dataset.set_objects(item, objects, frame)
+
+    def _parse_boxes(self, given: Any, line: int, column: str, *, may_lack: bool = False) -> list[Any]:
+        if not isinstance(given, list):
+            raise bad_line(self._name, line, f"has no list in {column}")
+        return [
+            None if may_lack and not box else parse_box(box, self._box_format, self._name, line)
+            for box in ([given] if is_box(given) else given)
+        ]
+
+    def _take_classes(self, lists: dict[str, Any], count: int, line: int) -> list[tuple[Id, str]]:
+        named = {}
+        for key in filter(lists.__contains__, ("classes", "categories", "category", "labels")):
+            own = _parse_cell(lists.pop(key))
+            named[key] = [
+                parse_class(one) for one in (own if isinstance(own, list) else [own] if own else [])
+            ]
+            if len(named[key]) != count or None in named[key]:
+                raise bad_line(self._name, line, f"has not one of its {key} for each box")
+        names: list[Any] = next(iter(named.values()), [ONE_CLASS] * count)
+        for one, number in zip(names, named.get("labels", names), strict=True):
+            if isinstance(one, int) and one not in self._labels:
+                self._labels |= number_classes([one], self._classes)
+            self._labels.setdefault(one, (number if isinstance(number, int) else len(self._labels), one))
+        return [self._labels[one] for one in names]

@@ -1,0 +1,221 @@
+"""YOLO: images, each with a text file of its objects, and perhaps a YAML that names the splits and classes."""
+
+import json
+import posixpath
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from packline.core.errors import Reason, Rejected, UsageError
+from packline.core.items import Item, ListingEntry, SkippedFile
+from packline.core.splits import held_out_sort_key, parse_plain_split
+from packline.core.text import open_text
+from packline.sources.base import Confidence, Layout, Match, ObjectOptions
+from packline.sources.builder import DatasetBuilder
+from packline.sources.folders import is_container
+from packline.sources.layouts.yolo.description import Description, read_description
+from packline.sources.layouts.yolo.rows import FRAME, has_polygons, looks_like_rows, read_rows
+from packline.sources.probe import SourceProbe
+from packline.sources.unused_files import describe_unused
+from packline.storage.scratch import packed, scratch, unpacked
+from packline.storage.trees.base import File, Location, stem_of
+
+_YAML = (".yaml", ".yml")
+_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+_KEYS = (re.compile(rb"(?m)(?:^|\r)\W{0,3}train\s*:"), re.compile(rb"(?m)(?:^|\r)\W{0,3}(names|nc)\s*:"))
+_SCHEMA = "CREATE TABLE labels (path BLOB PRIMARY KEY, text BLOB, problem TEXT) WITHOUT ROWID"
+
+
+def _find_descriptions(probe: SourceProbe) -> list[str]:
+    found = [
+        path for path in islice(probe.paths(*_YAML), 20) if all(key.search(probe.head(path)) for key in _KEYS)
+    ]
+    return [path for path in found if posixpath.basename(path) == "data.yaml"] or found
+
+
+def _label_stem(image: str) -> str:
+    above, marker, below = f"/{stem_of(image)}".rpartition("/images/")
+    return (f"{above}/labels/{below}" if marker else below).removeprefix("/")
+
+
+class YoloLayout(Layout):
+    Options = ObjectOptions
+    takes_a_file = False  # except its YAML
+
+    @classmethod
+    def detect(cls, probe: SourceProbe) -> Match | None:
+        if probe.path.suffix.lower() in _YAML and not probe.is_tree:
+            return Match(Confidence.FILE_NAMES, "it is YAML")
+        # What packline wrote in this layout is read through its index.
+        if not probe.is_output and (found := _find_descriptions(probe)):
+            return Match(Confidence.DESCRIPTION, f"it has {found[0]}")
+        for folder, names in list(probe.files.items()):
+            parts = folder.split("/")[:-1]
+            is_beside = all(
+                is_container(name) or parse_plain_split(name) or name.startswith("obj_") for name in parts
+            )
+            texts = (folder + name for name in names if name.endswith(".txt") and name not in _NAME_FILES)
+            heads = [
+                probe.head(path).lstrip(b"\xef\xbb\xbf\xff\xfe")
+                for path in islice(texts, 5 * ("labels" in parts or is_beside))
+            ]
+            rows = [
+                looks_like_rows(head.decode("latin-1").replace("\r", "\n")[:2000])
+                for head in heads
+                if head.strip()
+            ]
+            if rows and 2 * sum(rows) >= len(rows):
+                return Match(
+                    Confidence.CONTENT, f"it has text files of boxes in {folder or 'its top folder'}"
+                )
+        return None
+
+    def root(self) -> Location:
+        """A YAML that is given as the source may point to its data with `path`."""
+        if self.path.suffix.lower() not in _YAML:
+            return super().root()
+        given = self._read_own_description().root
+        if isinstance(self.path, Path) and given and (elsewhere := self.path.parent / given).is_dir():
+            return elsewhere
+        return self.path.parent
+
+    def _read_own_description(self) -> Description:
+        with open_text(self.path.open("rb"), self.path.name, self.settings.encoding) as text:
+            return read_description(text.read(16 << 20), self.path.name)
+
+    def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
+        files, (description, folder) = dataset.files, self._read_description(dataset)
+        with scratch(_SCHEMA) as labels:
+            shapes = _load_labels(dataset, labels, description)
+            shapes = ["masks"] * (self.options.masks or "polygons" in shapes) + shapes
+            types, flip = {name: name for name in shapes}, description.flip
+            dataset.declare_objects(description.names or {}, types, {"": {"flip": flip}} if flip else {})
+            if description.points and not flip:
+                dataset.warn_of_source(
+                    "The YAML has no flip_idx, so a flip leaves left and right keypoints unswapped."
+                )
+            highest, labelled = -1, 0
+            by_folders = dataset.split_by_folders(files.of_kind)
+            for item in (
+                _split_as_described(dataset, description, folder) if description.splits else by_folders
+            ):
+                if item.location:
+                    labelled += _add_objects(dataset, item, labels, description)
+                    highest = max([highest, *item.fields.get("labels", ())])
+                yield item
+        if not labelled:
+            dataset.warn_of_source(
+                "No image has a label file, so none has objects: labels/ should lie beside images/."
+            )
+        if description.names is None:
+            dataset.declare({}, {label: str(label) for label in range(highest + 1)})
+            dataset.warn_of_source(
+                "Nothing names the classes, so each has its number as its name: set source.classes."
+            )
+        for file in files.of_kind(".txt", unused_only=True):
+            if isinstance(describe_unused(file.path), SkippedFile) and "labels" in file.path.split("/"):
+                files.use(file.path)
+                yield SkippedFile(
+                    file.path, "Label files have no image", "add the images, or delete the labels"
+                )
+        yield from files.list_unused(
+            "Images in no split are left out", "name their folder in the YAML, or move them"
+        )
+
+    def _read_description(self, dataset: DatasetBuilder) -> tuple[Description, str]:
+        """Also return the folder that its paths start from."""
+        is_given = self.path.suffix.lower() in _YAML
+        files, found = dataset.files, [] if is_given else _find_descriptions(SourceProbe(self.path))
+        if len(found) > 1:
+            raise UsageError(
+                f"{found[0]} and {found[1]} both describe a dataset: give one of them as the source."
+            )
+        if found:
+            description = read_description(dataset.read_text(found[0]), found[0])
+        else:
+            description = self._read_own_description() if is_given else Description()
+        files.use(found[0] if found else self.path.name)
+        for file in (file for name in _NAME_FILES for file in files.named(name, posixpath.splitext(name)[1])):
+            files.use(file.path)
+            if description.names is None:
+                description.names = dict(
+                    enumerate(map(str.strip, dataset.read_text(file.path).strip().split("\n")))
+                )
+        is_unnamed = all(name == str(label) for label, name in (description.names or {}).items())
+        if is_unnamed and self.settings.classes:
+            description.names = dict(enumerate(self.settings.classes))
+        return description, posixpath.dirname(found[0]) if found else ""
+
+
+def _load_labels(dataset: DatasetBuilder, labels: sqlite3.Connection, description: Description) -> list[str]:
+    """Read all label files first, since one polygon gives every record that field. Returns the shapes found."""
+
+    def read(file: File) -> tuple[File, str, str]:
+        try:
+            return file, dataset.read_text(file.path), ""
+        except Rejected as problem:
+            return file, "", json.dumps(problem.args)
+
+    polygons = False
+    for file, text, fault in dataset.tree.each(read, dataset.files.of_kind(".txt", unused_only=True)):
+        polygons = polygons or (has_polygons(text) and looks_like_rows(text))
+        labels.execute(
+            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", (packed(stem_of(file.path)), packed(text), fault)
+        )
+    return ["keypoints"] if description.points else ["polygons"] * polygons
+
+
+def _add_objects(
+    dataset: DatasetBuilder, item: Item, labels: sqlite3.Connection, description: Description
+) -> bool:
+    """Returns whether the image has a label file."""
+    stems = map(packed, (_label_stem(item.location), stem_of(item.location)))
+    rows = (labels.execute("SELECT * FROM labels WHERE path = ?", (stem,)).fetchone() for stem in stems)
+    stem, text, fault = next(filter(None, rows), (b"", b"", ""))
+    dataset.files.use(path := f"{unpacked(stem)}.txt")
+    try:
+        if fault:
+            raise Rejected(Reason(json.loads(fault)[0]), json.loads(fault)[1])
+        dataset.set_objects(item, read_rows(unpacked(text), path, description), FRAME)
+    except Rejected as problem:
+        item.problem = item.problem or problem
+    return bool(stem)
+
+
+def _split_as_described(dataset: DatasetBuilder, description: Description, folder: str) -> Iterator[Item]:
+    """An image that two splits name goes to the held-out one."""
+    splits = description.splits
+    if "train" in splits and splits["train"] == splits.get("valid"):
+        del splits["valid"]
+        dataset.warn_of_source(
+            "The YAML names the same images for train and val, so all are train: give --valid to hold some out."
+        )
+    for split, entry in (
+        (name, one) for name in sorted(splits, key=held_out_sort_key) for one in splits[name]
+    ):
+        places = [posixpath.join(folder, one) for one in description.spellings(entry)]
+        files = next(filter(None, (_find_files(dataset, place) for place in places)), None)
+        if files is None:
+            dataset.warn_of_source(f"The YAML names {entry} for {split}, and there are no images there.")
+        for file in files or ():
+            if file.problem and not file.fingerprint:
+                yield Item(id=file.path, split=split, problem=file.problem)
+            elif dataset.files.use(file.path):
+                yield file.as_item(file.path, split, {})
+            else:
+                dataset.warn(
+                    file.path, "Images are named twice, and are packed once", "a held-out split keeps them"
+                )
+
+
+def _find_files(dataset: DatasetBuilder, place: str) -> Iterable[File] | None:
+    """`place` is a folder, or a text file that lists images."""
+    if not place.endswith(".txt"):
+        start = f"{place.rstrip('/')}/".lstrip("/")
+        return dataset.files.starting_with(start) if any(dataset.files.starting_with(start)) else None
+    if dataset.tree.file(place).problem:
+        return None
+    dataset.files.use(place)
+    return (dataset.files.find(line.replace("\\", "/")) for _, line in dataset.read_lines(place))

@@ -1,0 +1,84 @@
+"""A label file: a row for each object, with its class and then a box, a polygon, or a box and keypoints."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from packline.core.errors import Reason, Rejected
+from packline.core.schema import Frame
+from packline.sources.builder import LabelledObject
+from packline.sources.layouts.yolo.description import MOST_CLASSES, Description
+
+FRAME = Frame(1, 1, upright=True, normalized=True)
+_BOX = 5
+
+
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if cells := line.split():
+            yield number, cells
+
+
+def has_polygons(text: str) -> bool:
+    return any(len(cells) > _BOX + 1 for _, cells in _rows(text))
+
+
+def looks_like_rows(text: str) -> bool:
+    try:
+        return bool(read_rows(text, "", Description()))
+    except Rejected:
+        return all(
+            len(cells) >= _BOX and cells[0].isdecimal() and "." in cells[1][:2] for _, cells in _rows(text)
+        )
+
+
+def read_rows(text: str, path: str, description: Description) -> list[LabelledObject]:
+    """Raises Rejected for a bad row, since training would take its object for background."""
+    objects = []
+    for number, cells in _rows(text):
+        where = f"line {number} of {path}"
+        try:
+            label, box, rest = _read_row(cells, description)
+        except ValueError as fault:
+            raise Rejected(Reason.MALFORMED, f"{where} {fault}") from None
+        values: dict[str, Any] = {"polygons": [rest]} if rest else {}
+        if description.points:
+            values = {"keypoints": _parse_keypoints(rest, description.points[1])}
+        objects.append(
+            LabelledObject(
+                label, description.names[label] if description.names else str(label), box, where, values
+            )
+        )
+    return objects
+
+
+def _read_row(cells: list[str], description: Description) -> tuple[int, list[float], list[float]]:
+    """The class, the box, and the numbers of its polygon or its keypoints."""
+    try:
+        label, *numbers = map(float, cells)
+    except ValueError:
+        raise ValueError("is not all numbers, with spaces between and points for decimals") from None
+    if not label.is_integer() or int(label) not in (description.names or range(MOST_CLASSES)):
+        raise ValueError(f"has the class {cells[0][:20]}, which the dataset does not name")
+    if numbers and (min(numbers) < -1 or max(numbers) > 2 or math.isnan(sum(numbers))):
+        raise ValueError("has numbers far outside 0 to 1: they should be shares of the picture's size")
+    if description.points and len(numbers) != (wanted := 4 + description.points[0] * description.points[1]):
+        raise ValueError(f"has {len(cells)} numbers, and kpt_shape asks for {wanted + 1}")
+    if description.points or len(numbers) == 4:
+        x, y, width, height = numbers[:4]
+        if min(width, height) < 0:
+            raise ValueError("has a box of negative size")
+        return int(label), [x - width / 2, y - height / 2, width, height], numbers[4:]
+    if len(numbers) < 6 or len(numbers) % 2:
+        raise ValueError(
+            f"has {len(cells)} numbers, which make no box or polygon: keypoints need kpt_shape in the YAML"
+        )
+    left, top = min(numbers[::2]), min(numbers[1::2])
+    return int(label), [left, top, max(numbers[::2]) - left, max(numbers[1::2]) - top], numbers
+
+
+def _parse_keypoints(numbers: list[float], each: int) -> list[float]:
+    if each == 3:
+        return numbers
+    pairs = zip(numbers[::2], numbers[1::2], strict=True)
+    return [value for x, y in pairs for value in (x, y, 2 if min(x, y) >= 0 and (x or y) else 0)]
