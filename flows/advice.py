@@ -4,25 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from packline.core.recipe.flags import RECIPE_KEYS
 from packline.formats import list_formats
 
-RECIPE_KEYS = {
-    "format": "output.format",
-    "codec": "output.codec",
-    "quality": "output.quality",
-    "size": "resize.size",
-    "resize": "resize.mode",
-    "exact": "resize.exact",
-    "train": "split.train",
-    "valid": "split.valid",
-    "test": "split.test",
-    "limit": "split.limit",
-    "splits": "split.only",
-    "shuffle": "output.shuffle",
-    "workers": "run.workers",
-    "cluster": "run.cluster",
-    "max-rejects": "run.max_rejects",
-}
 _PHRASES = {
     "run the same command again": "retry this run",
     "Run the same command again": "Retry this run",

@@ -20,11 +20,10 @@ from packline.pipeline.scan.run_report import report_stop, report_too_many_rejec
 from packline.pipeline.serialize.writer import first_receipt
 from packline.pipeline.stage_results import BuildResult, Plan
 from packline.pipeline.staging import StagedStore, StagingDamaged
-from packline.tasks.deduplicate import deduplicate
-from packline.tasks.policy import drop_unsafe_results, storage_at
+from packline.tasks.policy import drop_unsafe_results, make_result_storage
 from packline.tasks.resize import resize
 from packline.tasks.serialize import serialize
-from packline.tasks.verify import verify
+from packline.tasks.stages import deduplicate, verify
 
 
 class _StoreBuild:
@@ -40,8 +39,8 @@ class _StoreBuild:
         self._first_seconds: float | None = None
         self.broken: DataError | None = None
         drop_unsafe_results(store.folder.cache)
-        self._resize = resize.with_options(result_storage=storage_at(store.folder.cache))
-        self._serialize = serialize.with_options(result_storage=storage_at(store.folder.cache))
+        self._resize = resize.with_options(result_storage=make_result_storage(store.folder.cache))
+        self._serialize = serialize.with_options(result_storage=make_result_storage(store.folder.cache))
         self._shards = ShardWrites(run, store) if store.is_sharded else None
 
     def start(self, chunk: Chunk) -> PrefectFuture[ResizeReceipt]:

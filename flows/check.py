@@ -8,7 +8,7 @@ from packline.flows.repair import repair_output
 from packline.flows.run_artifacts import current_reporter
 from packline.report.model import Report, make_failure
 from packline.storage.paths import full_path
-from packline.tasks.scan import audit
+from packline.tasks.stages import audit
 
 
 @sanitize_parameters

@@ -17,10 +17,7 @@ from packline.flows.lifecycle import fail_with_reason, open_flow_run, sanitize_p
 from packline.pipeline.destinations import open_destination
 from packline.pipeline.resolve import resolve_pack
 from packline.report.model import Report
-from packline.tasks.discover import discover
-from packline.tasks.publish import publish
-from packline.tasks.scan import scan
-from packline.tasks.split import split
+from packline.tasks.stages import discover, publish, scan, split
 
 
 # No parameter is optional with None: a schedule made in the UI would set it to None, and so drop the recipe.

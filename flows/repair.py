@@ -12,9 +12,7 @@ from packline.flows.lifecycle import fail_with_reason, open_flow_run, sanitize_p
 from packline.pipeline.destinations import find_repair_destination
 from packline.pipeline.resolve import find_step_code, resolve_repair_settings
 from packline.report.model import Report
-from packline.tasks.diagnose import diagnose
-from packline.tasks.publish import publish
-from packline.tasks.scan import scan
+from packline.tasks.stages import diagnose, publish, scan
 
 
 def repair_output(

@@ -21,7 +21,7 @@ from packline.flows import artifact_text as text
 from packline.flows.advice import reword_for_form
 from packline.report.model import Report
 from packline.server.connection import on_private_server
-from packline.server.settings import changed_settings
+from packline.server.settings import override_settings
 from packline.server.timeout import reset_timeout
 
 _UPDATE_SECONDS = 3
@@ -186,7 +186,7 @@ class RunReporter(ProgressListener):
     def _optional(self) -> Iterator[None]:
         """The stores matter more than the UI: few tries, and a failure is only noted."""
         try:
-            with changed_settings({"client.max_retries": 2}):
+            with override_settings({"client.max_retries": 2}):
                 yield
         except Exception as error:
             self._log.debug("The server did not take an update (%s).", type(error).__name__)

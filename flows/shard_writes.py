@@ -11,7 +11,7 @@ from packline.pipeline.resize.chunks import Chunk, Piece
 from packline.pipeline.run import Run
 from packline.pipeline.serialize.writer import SerializeReceipt
 from packline.pipeline.staging import StagedStore
-from packline.tasks.policy import storage_at
+from packline.tasks.policy import make_result_storage
 from packline.tasks.serialize import write
 
 # Each holds a shard's worth of chunks on disk.
@@ -21,7 +21,7 @@ _MOST_WRITES = 4
 class ShardWrites:
     def __init__(self, run: Run, store: StagedStore) -> None:
         self._run, self._store = run, store
-        self._write = write.with_options(result_storage=storage_at(store.folder.cache))
+        self._write = write.with_options(result_storage=make_result_storage(store.folder.cache))
         # A piece is kept, with its checksum, until every shard that it has records for is written.
         self._pieces: dict[Piece, str] = {}
         self._writes: deque[tuple[int, PrefectFuture[dict[str, int]]]] = deque()

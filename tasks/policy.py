@@ -1,16 +1,22 @@
 """What all tasks share: when to retry, and how results are cached."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State
 from prefect.filesystems import LocalFileSystem
 from prefect.serializers import JSONSerializer
 
 from packline.core.errors import TransientError
-from packline.server.prefect_internals import posing_as_saved_block
+from packline.core.os_errors import translate_os_errors
+from packline.server.prefect_internals import make_unnamed_storage
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Pickle, Prefect's default, would let a copied output folder run code.
 _SERIALIZER = JSONSerializer()
@@ -25,13 +31,18 @@ _RETRIED: dict[str, Any] = {
     "retry_delay_seconds": [0.2, 1, 3],
     "retry_condition_fn": _is_transient,
 }
-UNCACHED: dict[str, Any] = {**_RETRIED, "cache_policy": NO_CACHE, "persist_result": False}
 CACHED: dict[str, Any] = {**_RETRIED, "persist_result": True, "result_serializer": _SERIALIZER}
 
 
-def storage_at(cache: Path) -> Path | LocalFileSystem:
+def make_task(function: Callable[P, T], run_name: str, **options: Any) -> Task[P, T]:
+    """Make a task that is retried and not cached."""
+    options = {**_RETRIED, "cache_policy": NO_CACHE, "persist_result": False, **options}
+    return Task(translate_os_errors()(function), run_name.split()[0], task_run_name=run_name, **options)
+
+
+def make_result_storage(cache: Path) -> Path | LocalFileSystem:
     """Prefect writes a result's full path into it as UTF-8, unless the storage is a saved block."""
-    return cache if str(cache.resolve()).isprintable() else posing_as_saved_block(cache)
+    return cache if str(cache.resolve()).isprintable() else make_unnamed_storage(cache)
 
 
 def drop_unsafe_results(cache: Path) -> None:

@@ -9,7 +9,7 @@ import pytest
 from prefect.settings import temporary_settings
 
 from packline.server.connection import _private_server
-from packline.server.settings import changed_settings
+from packline.server.settings import override_settings
 from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy
@@ -57,7 +57,7 @@ def _own_prefect_home(tmp_path_factory):
 @contextmanager
 def _pointed_at(url, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", url)
-    with changed_settings({"api.url": url}):
+    with override_settings({"api.url": url}):
         yield url
 
 

@@ -1,32 +1,52 @@
+"""A wheel of packline, and the example plug-in beside it, both installed with pip."""
+
+import json
 import os
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
+import pytest
+
 from packline.cli.demo_data import write_coco
-from tests.support.data import lmdb_entries
+from tests.support.data import lmdb_entries, photo
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_wheel_of_a_zip_installs_one_package_that_works_outside_the_checkout(server, tmp_path):
-    checkout, site = tmp_path / "checkout", tmp_path / "site"
-    for folder in ("packline", "flows", "tasks", "configs", "deployments"):
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    checkout, site = tmp_path_factory.mktemp("checkout"), tmp_path_factory.mktemp("site")
+    for folder in ("packline", "flows", "tasks", "configs", "deployments", "examples/plugin"):
         shutil.copytree(ROOT / folder, checkout / folder, symlinks=True)
-        if folder != "packline":  # as in a zip, where each link becomes a text file
-            (checkout / "packline" / folder).unlink()
-            (checkout / "packline" / folder).write_text(f"../{folder}")
+        if (link := checkout / "packline" / folder).is_symlink():  # in a zip, each link is a text file
+            link.unlink()
+            link.write_text(f"../{folder}")
     for file in ("pyproject.toml", "setup.py", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, checkout)
-    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], cwd=checkout, check=True, capture_output=True)
-    with zipfile.ZipFile(next(checkout.glob("dist/*.whl"))) as wheel:
-        wheel.extractall(site)
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", site, checkout, checkout / "examples/plugin"], check=True)
     shutil.rmtree(checkout)
-    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["packline"]
+    return site
 
+
+@pytest.fixture
+def python(server, site, tmp_path):
+    def run(*arguments, status=0):
+        env = {**os.environ, "PYTHONPATH": str(site)}
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        return json.loads(done.stdout or "null")
+
+    return run
+
+
+def test_the_wheel_installs_one_package_that_works_outside_the_checkout(python, site, tmp_path):
+    packages = sorted(path.name for path in site.iterdir() if path.suffix != ".dist-info")
+    assert packages == ["bin", "packline", "packline_example"]
     write_coco(tmp_path / "data")
     code = f"""
 import sys
@@ -35,7 +55,21 @@ assert main(["pack", "coco", "--source", "data"]) == 0
 ours = [module for name, module in sys.modules.items() if name.startswith("packline")]
 assert all(module.__file__.startswith({str(site)!r}) for module in ours)
 """
-    env = {**os.environ, "PYTHONPATH": str(site)}
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    python("-c", code)
     assert lmdb_entries(tmp_path / "packed/coco/valid")["length"] == b"8"
+
+
+def test_the_plugins_source_packs_with_no_recipe_into_its_format_and_is_repaired(python, tmp_path):
+    (tmp_path / "pets.hex").write_text(f"dog {photo(0).hex()}\ncat {photo(1).hex()}\n")
+    report = python("-m", "packline", "pack", "pets.hex", "-o", "out", "--format", "counted", "--json")
+    assert (report["kind"], report["processed"]) == ("hex", 2)
+    (tmp_path / "out/train/1.png").unlink()
+    assert python("-m", "packline", "repair", "out", "--json")["processed"] == 1
+    assert python("-c", "import packline; print([one['label'] for one in packline.open('out')])") == [1, 0]
+
+
+def test_the_plugins_option_is_a_recipe_key(python, tmp_path):
+    (tmp_path / "pets.hex").write_text(f"big dog;{photo(0).hex()}\n")
+    command = ("-m", "packline", "pack", "pets.hex", "--dry-run", "--json", "--set")
+    assert python(*command, "source.separator=;")["reading"]["classes"] == ["big dog"]
+    assert "did you mean 'source.separator'" in python(*command, "source.seperator=;", status=2)["error"]

@@ -1,14 +1,22 @@
-"""Guess the types of fields by their names, for a store that has no schema."""
+"""The types of fields that nothing has declared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from packline.annotations import list_types
+from packline.annotations import list_types, load_type
 from packline.core.schema import AT_SIZE, CLASS_FIELDS, OBJECT_FIELDS, Fields, FieldType, Schema, infer_types
 
 
 def usual_object_types() -> dict[str, str]:
     """A field of an annotation type is usually named like the type."""
     return {**OBJECT_FIELDS, "difficult": FieldType.OBJECT_VALUES, **{name: name for name in list_types()}}
+
+
+def declare_masks(types: Mapping[str, str]) -> dict[str, str]:
+    """Add `masks` to the types if a field encloses areas, since readers make masks from those."""
+    has_area = any(
+        load_type(kind).has_area for kind in Schema(types).shapes.values() if kind != FieldType.BOXES
+    )
+    return {**types, "masks": FieldType.MASKS} if has_area else dict(types)
 
 
 def guess_schema(sample: Iterable[Fields]) -> Schema:
@@ -21,4 +29,4 @@ def guess_schema(sample: Iterable[Fields]) -> Schema:
             declared |= CLASS_FIELDS
         if OBJECT_FIELDS.keys() <= fields.keys() and Schema(OBJECT_FIELDS).boxes_in(fields) is not None:
             declared |= {name: kind for name, kind in usual_object_types().items() if name in fields}
-    return Schema(plain | declared)
+    return Schema(plain | declare_masks(declared))

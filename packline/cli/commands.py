@@ -17,6 +17,7 @@ from packline.cli.options import (
     parse_names,
     parse_settings,
 )
+from packline.core.recipe.flags import RECIPE_KEYS
 from packline.formats import list_formats
 from packline.report.model import Report
 
@@ -69,37 +70,22 @@ def pack(
         output: The output folder. By default the recipe's, or packed/ and the source's name.
         size: The size in pixels, such as 256 or 512x384, or several with commas between.
         resize: cover, crop, short_edge, long_edge, stretch, pad, buckets or none.
-        exact: Give Pillow's very pixels and bytes, more slowly.
+        exact: Give exactly the pixels and bytes that Pillow gives. It is slower.
         codec: jpeg, png, webp, raw, keep or copy.
         quality: 1 to 100, for jpeg and webp.
         train: How many items train gets.
         valid: How many items valid gets, or what fraction of them.
-        test: Likewise for test.
-        limit: Take only the first so many of each split.
+        test: How many items test gets, or what fraction of them.
+        limit: Take at most this many items of each split.
         splits: Pack only these splits, with commas between.
         shuffle: Store the records in a seeded random order, for readers that stream.
         workers: Worker processes. By default one for each usable core.
         cluster: The address of a Dask scheduler, whose workers then do the work.
         dry_run: Show the splits, and estimate size and time from a sample. Writes nothing.
     """
-    flags = {
-        "output.format": format,
-        "output.codec": codec,
-        "output.quality": quality,
-        "output.shuffle": shuffle or None,
-        "resize.size": size,
-        "resize.mode": resize,
-        "resize.exact": exact or None,
-        "split.train": train,
-        "split.valid": valid,
-        "split.test": test,
-        "split.limit": limit,
-        "split.only": splits,
-        "run.workers": workers,
-        "run.cluster": cluster,
-        "run.max_rejects": max_rejects,
-    }
-    overrides: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
+    arguments = dict(locals())
+    flags = {key: arguments[flag.replace("-", "_")] for flag, key in RECIPE_KEYS.items()}
+    overrides: dict[str, Any] = {key: value for key, value in flags.items() if value not in (None, False)}
     overrides |= parse_settings(settings)
     if more_sources:
         source_or_recipe, overrides["source.path"] = None, [source_or_recipe, *more_sources]

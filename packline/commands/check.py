@@ -45,8 +45,9 @@ def _check_path(workers: Workers, path: str, depth: Depth) -> Report:
             return {**report, "output": path}
 
 
-def update_page_verdict(report: Report) -> None:
-    """Put an audit's verdict at the top of the output's page, if it has one that can be written."""
+def audit_output(output: str, deep: bool) -> Report:
+    """Verify an output, and put the verdict at the top of its page if that can be written."""
+    report = check_output(output, Depth.DEEP if deep else Depth.VERIFY)
     place = find_own_file(report["output"], PAGE)
     with suppress(OSError, PacklineError):
         if PAGE_START.match(page := location.read(place)):
@@ -55,3 +56,4 @@ def update_page_verdict(report: Report) -> None:
                 state.whole(verified=True, leaks=leaks) if report["ok"] else state.not_whole(report["error"])
             )
             location.write(place, state.with_state(page, found))
+    return report

@@ -27,6 +27,7 @@ from packline.dataset.ownership import check_names
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
 from packline.storage import objects
+from packline.storage.backend import Object
 from packline.storage.disk import file_checksum, link_or_copy
 from packline.storage.lease import hold_lease
 from packline.storage.urls import cache_folder
@@ -46,7 +47,7 @@ class BucketDestination(Destination):
         self._confirm_lease: Callable[[], None] = lambda: None
         self._warnings: list[str] = []
         self._fetched: set[str] = set()
-        self._gathered: dict[str, list[objects.Object]] = {}
+        self._gathered: dict[str, list[Object]] = {}
 
     @contextmanager
     def taken(self, workers: Workers, on_wait: Callable[[], None] | None) -> Iterator[None]:

@@ -1,35 +1,13 @@
-"""One list of classes serves a whole output. This finds what a store has, and where stores disagree."""
+"""One list of classes serves a whole output. This finds where stores disagree."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from packline.annotations.guessing import guess_schema
 from packline.core.items import Id
-from packline.core.schema import Schema
-from packline.dataset.stores import IndexedStore
 
 # Each class as its label and its name. Two labels may share a name.
 Classes = Iterable[Sequence[Any]]
-
-_SCHEMA_SAMPLE = 1000
-
-
-def classes_in_records(store: IndexedStore) -> list[tuple[Id, str]]:
-    index = store.open_index()
-    sample = (fields for fields, _ in itertools.islice(index.packed_fields(), _SCHEMA_SAMPLE))
-    schema = Schema(store.entry.schema) if store.entry.schema else guess_schema(sample)
-    records = index.packed_fields() if schema.has_classes else ()
-    return list({pair: None for fields, _ in records for pair in schema.classes_in(fields)})
-
-
-def read_classes(store: IndexedStore) -> Classes:
-    """A manifest of version 1 lists none."""
-    return (
-        store.entry.classes
-        if store.entry.schema or not store.has_whole_index()
-        else classes_in_records(store)
-    )
 
 
 def find_class_conflicts(lists: Mapping[str, Classes]) -> Iterator[str]:

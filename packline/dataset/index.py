@@ -13,7 +13,9 @@ from urllib.parse import quote
 import xxhash
 
 from packline.core.errors import DataError
-from packline.core.items import StoredRecord, Text
+from packline.core.items import Id, StoredRecord, Text
+from packline.core.schema import Schema
+from packline.dataset.upgrade import upgrade_index
 
 CHECKSUM_BYTES = 8
 # The reason of a good item that was left out as a copy. Its detail is the id of the one that was kept.
@@ -91,7 +93,7 @@ class IndexRow(NamedTuple):
     flags: int
     orientation: int
     thumbnail: bytes | None
-    # Version 1 has none of these. A new column goes last, with a default.
+    # A new column goes last. In an upgraded index it is None.
     size: int | None = None  # of the source's bytes
     stamp: str | None = None
     offset: int | None = None  # in its shard
@@ -145,6 +147,7 @@ class Index:
         self.path = path
         try:
             self._db = sqlite3.connect(frozen_uri(path), uri=True, check_same_thread=False)
+            upgrade_index(self._db, IndexRow._fields)
         except sqlite3.Error:
             raise self._damaged() from None
 
@@ -167,16 +170,7 @@ class Index:
         return int(next(self._query(f"SELECT count(*) FROM records WHERE {where}", *values))[0])
 
     def _rows(self, where: str, *values: Any) -> Iterator[IndexRow]:
-        return (
-            IndexRow(*row[:_COLUMNS]) for row in self._query(f"SELECT * FROM records WHERE {where}", *values)
-        )
-
-    def _has_table(self, name: str) -> bool:
-        """An index of an earlier version may lack it."""
-        return any(self._query("SELECT 1 FROM sqlite_master WHERE name = ?", name))
-
-    def _table(self, name: str) -> Iterator[Any]:
-        return self._query(f"SELECT * FROM {name} ORDER BY rowid") if self._has_table(name) else iter(())
+        return map(IndexRow._make, self._query(f"SELECT * FROM records WHERE {where}", *values))
 
     # Rows
 
@@ -265,6 +259,11 @@ class Index:
         for (fields,), same in itertools.groupby(self._query(f"SELECT fields FROM records WHERE {_PACKED}")):
             yield json.loads(fields), sum(1 for _ in same)
 
+    def list_classes(self, schema: Schema) -> list[tuple[Id, str]]:
+        """Return each label that the records have, with its name."""
+        records = self.packed_fields() if schema.has_classes else ()
+        return list({pair: None for fields, _ in records for pair in schema.classes_in(fields)})
+
     def pictures(self) -> Iterator[tuple[str, int, int, bytes | None]]:
         """The content hash, width, height and thumbnail of each item that decoded."""
         return self._query(
@@ -277,11 +276,8 @@ class Index:
 
     def files(self) -> Iterator[tuple[str, str, str | None, int | None, str]]:
         """The id, fingerprint, stamp, size and content hash of each item whose bytes were read."""
-        has_stamps = any(self._query("SELECT 1 FROM pragma_table_info('records') WHERE name = 'stamp'"))
-        return self._query(
-            f"""SELECT id, fingerprint, {"stamp, size" if has_stamps else "NULL, NULL"}, content_hash
-            FROM records WHERE copy = 0 AND content_hash NOT NULL"""
-        )
+        columns = "id, fingerprint, stamp, size, content_hash"
+        return self._query(f"SELECT {columns} FROM records WHERE copy = 0 AND content_hash NOT NULL")
 
     def keys_between(self, start: int, stop: int) -> list[str]:
         sql = "SELECT group_concat(keys) FROM records WHERE position >= ? AND position < ?"
@@ -304,14 +300,13 @@ class Index:
 
     def pins(self) -> Iterator[tuple[str, str]]:
         """The ids of files that have moved, each with what it is still split by."""
-        return self._table("pins")
+        return self._query("SELECT * FROM pins ORDER BY rowid")
 
     def pin_of(self, item_id: str) -> str | None:
-        pins = self._query("SELECT pin FROM pins WHERE id = ?", item_id) if self._has_table("pins") else ()
-        return next((pin for (pin,) in pins), None)
+        return next((pin for (pin,) in self._query("SELECT pin FROM pins WHERE id = ?", item_id)), None)
 
     def shards(self) -> Iterator[Shard]:
-        return map(Shard._make, self._table("shards"))
+        return map(Shard._make, self._query("SELECT * FROM shards ORDER BY rowid"))
 
 
 def _as_text(row: Iterable[str]) -> Text:

@@ -11,7 +11,7 @@ from functools import partial
 from packline.core.errors import DataError, Rejected
 from packline.core.items import Id
 from packline.core.messages import format_count
-from packline.dataset.classes import classes_in_records
+from packline.core.schema import Schema
 from packline.dataset.index import checksum
 from packline.dataset.locating import locate
 from packline.dataset.stores import FoundStores, IndexedStore, StoreRef
@@ -227,6 +227,6 @@ def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: Check
         with suppress(DataError):
             found.problems += form.describe_damage([*found.missing, *found.damaged])
     if isinstance(store, IndexedStore) and depth in (Depth.VERIFY, Depth.DEEP):
-        found.classes = classes_in_records(store)
+        found.classes = store.open_index().list_classes(Schema(store.entry.schema))
     found.missing, found.damaged = (list(map(form.key_text, keys)) for keys in (found.missing, found.damaged))
     return found

@@ -1,19 +1,20 @@
 """Local copies of what lies in object storage. An LMDB can only be read from a file."""
 
-import fcntl
 import json
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
+from filelock import FileLock
 
 from packline.core.errors import UsageError
 from packline.core.own_files import MANIFEST
 from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
 from packline.dataset.output_folder import OutputFolder
 from packline.storage import objects
+from packline.storage.backend import Object
 from packline.storage.disk import file_checksum
 from packline.storage.urls import cache_folder, check_url_syntax
 
@@ -28,7 +29,7 @@ def store_url(url: str, name: str, entry: StoreEntry) -> str:
     return f"{url}/{entry.prefix or name}"
 
 
-def listing_digest(listed: Iterable[objects.Object]) -> str:
+def listing_digest(listed: Iterable[Object]) -> str:
     """Changes when any object is added, lost or rewritten, in whatever order they are listed."""
     hashes = (
         xxhash.xxh3_128_intdigest(json.dumps([one.name, one.size, one.etag]).encode()) for one in listed
@@ -80,14 +81,6 @@ def _fetch_changed(url: str, path: Path) -> bool:
     return True
 
 
-@contextmanager
-def _one_at_a_time(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
 def local_copy(url: str, parent: Path | None = None, only: str | None = None) -> Path:
     """An output or a store at a URL, laid out as on disk. Only what has changed is downloaded again.
 
@@ -97,7 +90,7 @@ def local_copy(url: str, parent: Path | None = None, only: str | None = None) ->
     if not objects.exists(url):
         raise UsageError(f"There is nothing at {url}: check the path.")
     path = folder_for(url, parent or cache_folder() / "copies")
-    with _one_at_a_time(path.parent):
+    with FileLock(path.parent / ".lock"):
         manifest = fetch_manifest(url, path.parent / ".probe")
         if manifest is None:
             _fetch_changed(url, path)
@@ -124,7 +117,7 @@ def index_copy(url: str, entry: StoreEntry) -> Path:
     """A store's index alone. Those of the split's earlier versions are deleted."""
     folder = folder_for(f"{url}/{entry.split}", cache_folder() / "indexes")
     path = OutputFolder(folder).index(entry.token)
-    with _one_at_a_time(folder):
+    with FileLock(folder / ".lock"):
         if not path.exists() or file_checksum(path) != entry.index_checksum:
             discard(path.parent)
             fetch_index(url, folder, entry)

@@ -9,23 +9,24 @@ from typing import Any
 from packline.core.errors import DataError, UsageError
 from packline.core.own_files import MANIFEST, MANIFEST_START, begins_with
 from packline.core.schema import Schema, sort_by_label
+from packline.dataset.upgrade import upgrade_entry
 from packline.storage.disk import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LARGEST_REWRITTEN = 16 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoreEntry:
-    # That of its index. A store of version 1 keeps its own until it is built again.
-    version: int = 1
+    # The version that built the store.
+    version: int = FORMAT_VERSION
     split: str
     format: str
     records: int
     shards: int = 0
     options: dict[str, Any]
     recipe: dict[str, Any]
-    # Each field's type, and each class as its label and name. Empty until a pack of version 2 has seen the store.
+    # Each field's type, and each class as its label and name.
     schema: dict[str, str] = field(default_factory=dict)
     classes: list[list[Any]] = field(default_factory=list)
     skeletons: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -96,7 +97,7 @@ def read_manifest(folder: Path) -> Manifest | None:
 
 
 def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
-    entries = {name: StoreEntry(**entry) for name, entry in listed.items()}
+    entries = {name: StoreEntry(**upgrade_entry(entry)) for name, entry in listed.items()}
     for name, entry in entries.items():
         # These become paths, which must not lead out of the folder.
         if "/" in name or name in ("", ".", "..") or not entry.token.isalnum():
@@ -105,10 +106,6 @@ def _entries(listed: dict[str, Any]) -> dict[str, StoreEntry]:
             raise ValueError(name)
         if not isinstance(entry.records, int) or not entry.options["labels"]:
             raise ValueError(name)
-        # Version 1 knew one way to read folders, and an output keeps its meaning.
-        (source := entry.recipe["source"]).setdefault("polygons", False)
-        if source["kind"] in ("folder", "arrays"):
-            source.setdefault("layout", "top")
         # Each raises ValueError or TypeError if it is garbled.
         Schema(entry.schema), sort_by_label(dict(map(tuple, entry.classes)))
     return entries

@@ -30,7 +30,7 @@ def choose_store(found: FoundStores, split: str | None) -> StoreRef:
     if len(found.stores) == 1 and (split is None or found.stores[0].split is None):
         return found.stores[0]
     wanted = parse_split_name(split or "train") or split
-    # Version 1 left a store in place when one of another format was packed over it.
+    # If stores of several formats hold the split, the newest counts.
     for newest in reversed(found.indexed()):
         if newest.split == wanted and not newest.is_companion:
             return newest

@@ -2,14 +2,16 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packline.core.errors import UsageError
+from packline.core.errors import DataError, UsageError
 from packline.core.splits import display_sort_key
 from packline.dataset.index import Index
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
+from packline.dataset.upgrade import recover_schema
 from packline.formats import load_format, load_writer
 from packline.formats.base import FormatReader, FormatWriter, Options
 from packline.storage.disk import file_checksum
@@ -50,6 +52,11 @@ class IndexedStore(StoreRef):
 
     @classmethod
     def of(cls, name: str, entry: StoreEntry, path: Path, index: Path) -> "IndexedStore":
+        if not entry.schema and entry.index_checksum and index.is_file():
+            with suppress(DataError, ValueError, TypeError):  # a damaged index is reported when it is used
+                entry = replace(
+                    entry, **recover_schema(Index(index), entry.options.get("image", "") is not None)
+                )
         return cls(
             name=name,
             split=entry.split,

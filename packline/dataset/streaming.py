@@ -24,7 +24,7 @@ _MISSES_IN_A_ROW = 3
 
 
 def can_stream(store: IndexedStore) -> bool:
-    """An index of version 1 has no offsets, and nor has Parquet."""
+    """Streaming needs the offsets of records, which Parquet and an upgraded index lack."""
     is_framed = isinstance(writer := store.writer(), ShardWriter) and isinstance(writer.framing, ShardCodec)
     return is_framed and store.has_whole_index() and any(store.open_index().shards())
 

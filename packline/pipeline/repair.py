@@ -1,6 +1,5 @@
 """Plan a repair: the same items as the index lists, with the source looked at only for those that need it."""
 
-import itertools
 import json
 import os
 import sqlite3
@@ -8,11 +7,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packline.annotations.guessing import guess_schema
 from packline.core.errors import DataError, PacklineError, Rejected, UsageError
 from packline.core.messages import did_you_mean, escape_unprintable, format_count
 from packline.core.recipe.model import ResolvedRecipe
-from packline.core.schema import FRAME, FieldType, Schema
+from packline.core.schema import Schema
 from packline.core.splits import parse_split_name
 from packline.core.steps import StepCode
 from packline.dataset.checks import check_store
@@ -30,7 +28,7 @@ from packline.pipeline.run import Run
 from packline.pipeline.split.assign import split_listing
 from packline.pipeline.split.classes import number_classes
 from packline.pipeline.split.resume import stage_stores
-from packline.pipeline.split.store_plans import add_digests, build_schema, plan_store
+from packline.pipeline.split.store_plans import add_digests, plan_store
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
 from packline.sources import open_source
@@ -87,13 +85,15 @@ def plan_repair(
         classes[store.name] = result.classes
         if not named and result.ok:
             continue
-        recipe = _recipe_of(store, run.output, source, code)
+        recipe = _restore_recipe(store, run.output, source, code)
         try:
             if store.has_whole_index():
-                from_index.append(_from_index(run, store, recipe, result.lost_images, named, warnings.append))
+                from_index.append(
+                    _plan_from_index(run, store, recipe, result.lost_images, named, warnings.append)
+                )
                 rejects += store.open_index().count_rejects()
             else:
-                from_recipe.append(planned := _from_recipe(run, store, recipe, warnings.append))
+                from_recipe.append(planned := _plan_from_recipe(run, store, recipe, warnings.append))
                 rejects += (planned.items - store.entry.records) // recipe.copies_in(store.split)
             restored += [f"{store.name}: {key}" for key in (*result.missing, *result.damaged)]
             restored += [f"{store.name}: record {index}" for index in sorted(named - result.lost_images)]
@@ -116,7 +116,7 @@ def plan_repair(
     )
 
 
-def _recipe_of(
+def _restore_recipe(
     store: IndexedStore, output: OutputFolder, source: str | None, code: Sequence[StepCode]
 ) -> ResolvedRecipe:
     """A manifest may come from anywhere, so the code of its steps has to come from the caller."""
@@ -135,28 +135,28 @@ def _recipe_of(
     return recipe.working_in(output.listings)
 
 
-def _listed(run: Run, store: IndexedStore, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:
+def _list_source(run: Run, store: IndexedStore, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:
     recipe = recipe.model_copy(update={"source": resolve_source(recipe.source)})
     return recipe, list_for_run(run, recipe.source, store.name)
 
 
-def _source_gone(store: IndexedStore, error: PacklineError) -> _Unrepairable:
+def _source_gone_error(store: IndexedStore, error: PacklineError) -> _Unrepairable:
     return _Unrepairable(
         f"The source of {store.path} is gone, so it cannot be repaired: "
         f"if it has moved, give its path with --source. {error}"
     )
 
 
-def _from_recipe(
+def _plan_from_recipe(
     run: Run, store: IndexedStore, recipe: ResolvedRecipe, warn: Callable[[str], None]
 ) -> PlannedStore:
-    """With the index lost, only a source that is just as it was can vouch for the records."""
+    """With the index lost, the store can be rebuilt only if the source is unchanged."""
     try:
-        recipe, listing = _listed(run, store, recipe)
+        recipe, listing = _list_source(run, store, recipe)
         number_classes(listing, recipe, {store.name: store.entry.classes})
         items = split_listing(listing, recipe)[0].get(store.split, 0)
     except (UsageError, DataError) as error:
-        raise _source_gone(store, error) from None
+        raise _source_gone_error(store, error) from None
     planned = plan_store(recipe, listing, store.split, items, warn)
     if planned.entry.inputs != store.entry.inputs and planned.entry.listing != store.entry.listing:
         raise _Unrepairable(
@@ -165,7 +165,7 @@ def _from_recipe(
     return planned
 
 
-def _from_index(
+def _plan_from_index(
     run: Run,
     store: IndexedStore,
     recipe: ResolvedRecipe,
@@ -175,15 +175,15 @@ def _from_index(
 ) -> PlannedStore:
     index = store.open_index()
     try:
-        recipe, listing = _listed(run, store, recipe)
+        recipe, listing = _list_source(run, store, recipe)
     except PacklineError as error:
         if lost or named:
-            raise _source_gone(store, error) from None
+            raise _source_gone_error(store, error) from None
         listing = write_listing(run.output.listings / f"{store.name}.sqlite", [], 0)
     matcher = _Matcher(open_source(recipe.source), store.split, lost | named, named, warn)
     with listing.connect() as db:
         for row in index.rows():
-            insert_unlisted(db, store.name, matcher.chosen(db, row))
+            insert_unlisted(db, store.name, matcher.match(db, row))
     listing.set_texts(store.split, index.texts())
     listing.set_pins(index.pins())
     if matcher.lost:
@@ -196,7 +196,6 @@ def _from_index(
         store.entry,
         version=FORMAT_VERSION,
         recipe=dump_for_manifest(recipe),
-        schema=store.entry.schema or _schema_of_version_1(store, listing).as_json(),
         index_checksum="",
     )
     planned = PlannedStore(
@@ -208,15 +207,6 @@ def _from_index(
         remake=matcher.remake,
     )
     return add_digests(planned) if matcher.has_new_fingerprints else planned
-
-
-def _schema_of_version_1(store: IndexedStore, listing: Listing) -> Schema:
-    """Its fields' names tell, and only boxes that were listed with a frame were moved."""
-    rows = list(itertools.islice(store.open_index().between(0, store.entry.records), 1000))
-    types = guess_schema(json.loads(row.fields) for row in rows).types
-    if not any(FRAME in json.loads(row.as_listed) for row in rows):
-        types |= dict.fromkeys(Schema(types).per_object, FieldType.JSON)
-    return build_schema(replace(listing.metadata, types=types))
 
 
 class _Matcher:
@@ -231,12 +221,12 @@ class _Matcher:
         self.remake: list[int] = []
         self.has_new_fingerprints = False
 
-    def chosen(self, db: sqlite3.Connection, row: IndexRow) -> PlannedItem:
+    def match(self, db: sqlite3.Connection, row: IndexRow) -> PlannedItem:
         sql = """SELECT location, fingerprint, size FROM items WHERE id = ? AND reason IS NULL AND split NOT NULL
             ORDER BY split != ?"""
         location, fingerprint, size = db.execute(sql, (row.id, self._split)).fetchone() or ("null", None, 0)
         if row.position in self._needed:
-            self._vouch(row, location, fingerprint)
+            self._check_source(row, location, fingerprint)
         elif fingerprint != row.fingerprint:
             location, fingerprint = "null", row.fingerprint
         return PlannedItem(
@@ -253,7 +243,7 @@ class _Matcher:
             row.content_hash,
         )
 
-    def _vouch(self, row: IndexRow, location: str, fingerprint: str | None) -> None:
+    def _check_source(self, row: IndexRow, location: str, fingerprint: str | None) -> None:
         """A copied file has a new time and the same bytes, and an edited one may have kept its time."""
         name = json.loads(row.id)
         self.remake.append(row.rank)

@@ -15,6 +15,7 @@ from packline.dataset.index import recover_index
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder, StagingFolder
 from packline.dataset.stores import IndexedStore
+from packline.dataset.upgrade import upgrade_entry
 from packline.formats import load_writer
 from packline.formats.containers.files import is_being_read
 from packline.formats.sharded import ShardWriter
@@ -102,7 +103,7 @@ def list_unfinished(output: OutputFolder) -> Iterator[StagingInfo]:
     for folder in map(StagingFolder, sorted(output.stages.glob("*"))):
         try:
             document = json.loads(folder.info.read_bytes())
-            info = StagingInfo(**{**document, "entry": StoreEntry(**document["entry"])})
+            info = StagingInfo(**{**document, "entry": StoreEntry(**upgrade_entry(document["entry"]))})
         except (OSError, ValueError, LookupError, TypeError):
             continue
         if info.entry.token == folder.path.name:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from packline.core.errors import DataError, UsageError
+from packline.core.errors import DataError, UsageError, import_extra
 from packline.core.messages import format_count
 from packline.dataset.key_checks import locate_safely
 from packline.dataset.records import Records
@@ -37,6 +37,7 @@ Panel = tuple[NDArray[Any] | None, str, str]
 def plot_records(output: str, target: Path) -> None:
     if target.suffix.lower() != ".png" or target.is_dir():
         raise UsageError(f"--plot writes a PNG file: give a name that ends in .png, not {target}.")
+    import_extra("matplotlib", "plot")
     with closing(Pool(1)) as worker:
         found = worker.run(locate_safely, output)
         stores = list(zip(found.titles(), found.stores, strict=True))[:_MOST_STORES]

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from packline.report.tiles import short
 
-_BLOCK = re.compile(r"<!--state-->.*?<!--/state-->", re.DOTALL)
+_BLOCK = re.compile(r"<header.*?</header>", re.DOTALL)
 
 
 def now() -> str:
@@ -15,7 +15,7 @@ def now() -> str:
 
 
 def _block(tone: str, title: str, sentence: str) -> Markup:
-    html = Markup('<!--state--><header class="{}"><h1>{}</h1><p>{}</p></header><!--/state-->')
+    html = Markup('<header class="{}"><h1>{}</h1><p>{}</p></header>')
     return html.format(tone, title, sentence)
 
 
@@ -40,6 +40,4 @@ def state_in(page: bytes) -> Markup | None:
 
 
 def with_state(page: bytes, state: Markup) -> bytes:
-    """A page of version 1 has its verdict in its one header."""
-    block = _BLOCK if state_in(page) else re.compile(r"<header.*?</header>", re.DOTALL)
-    return block.sub(lambda _: state, page.decode(errors="replace"), 1).encode("utf-8", "backslashreplace")
+    return _BLOCK.sub(lambda _: state, page.decode(errors="replace"), 1).encode("utf-8", "backslashreplace")

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 from packline.core.errors import UsageError
-from packline.server.timeout import Patience
+from packline.server.timeout import SilenceTimeout
 
 _ANSWER_SECONDS = 8
 
@@ -47,14 +47,16 @@ def check_answers(url: str) -> None:
     import httpx
     from prefect.client.orchestration import get_client
 
-    from packline.server.settings import changed_settings
+    from packline.server.settings import override_settings
 
     otherwise = "or unset PREFECT_API_URL (in the environment or your Prefect profile) to run without it"
     server = f"The Prefect server at {without_credentials(url)}"
     try:
         with (
-            changed_settings({"client.max_retries": 2}),
-            get_client(Patience(_ANSWER_SECONDS).httpx_settings(_ANSWER_SECONDS), sync_client=True) as client,
+            override_settings({"client.max_retries": 2}),
+            get_client(
+                SilenceTimeout(_ANSWER_SECONDS).httpx_settings(_ANSWER_SECONDS), sync_client=True
+            ) as client,
         ):
             # Unlike the health check, this needs the credentials that a run will need.
             client.read_flows(limit=1)

@@ -3,13 +3,12 @@
 import contextlib
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from packline.core.errors import PacklineError, UsageError
-from packline.server import full_server, private_server
+from packline.server import private_server
 from packline.server.configured import (
     check_answers,
     configured_url,
@@ -19,14 +18,14 @@ from packline.server.configured import (
 from packline.server.prefect_internals import flush_logs_and_events
 from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import ServerProcess, listen, server_process
-from packline.server.timeout import Patience, current_patience
+from packline.server.timeout import SilenceTimeout, current_timeout
 
 _NO_TELEMETRY = {
     "cloud.enable_orchestration_telemetry": False,
     "telemetry.enable_resource_metrics": False,
 }
 # With Prefect's pauses between tries, a run ends at most about 25 seconds after its work.
-_PATIENCE_SECONDS, _REQUEST_SECONDS = 10, 20
+_SILENCE_SECONDS, _REQUEST_SECONDS = 10, 20
 _private: ContextVar[bool] = ContextVar("private", default=False)
 
 
@@ -43,27 +42,22 @@ class ConfiguredServerLost(ServerFailed):
         return f"{self.server} stopped answering: when it is back, run the same command again to go on."
 
 
-class TrimmedServerBroken(ServerFailed):
-    """It is made of Prefect's private parts, which any release may change."""
-
-
 def on_private_server() -> bool:
     """Whether the server will be thrown away after this run, with nobody having looked at it."""
     return _private.get()
 
 
 @contextlib.contextmanager
-def connected(*, trimmed: bool = True, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
+def connected(*, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Inside this, a flow can be called and Prefect prints nothing.
 
     Import the flow inside it too: a private server starts up while that import runs.
-    So does `meanwhile`, before Prefect is loaded. It is the trimmed one, or else Prefect's whole server.
+    So does `meanwhile`, before Prefect is loaded.
     """
     with quiet_environment(), contextlib.ExitStack() as private:
-        start = _private_server if trimmed else _whole_private_server
         server = None
         if "prefect" not in sys.modules and not probably_configured():
-            server = private.enter_context(start())
+            server = private.enter_context(_private_server())
         meanwhile()
         url = configured_url()
 
@@ -77,21 +71,12 @@ def connected(*, trimmed: bool = True, meanwhile: Callable[[], None] = lambda: N
             with _using_configured(url):
                 yield
         else:
-            with _using_private(server or private.enter_context(start()), trimmed):
+            with _using_private(server or private.enter_context(_private_server())):
                 yield
 
 
 def _private_server() -> contextlib.AbstractContextManager[ServerProcess]:
     return server_process(private_server.__name__, listen(), private_server.environment())
-
-
-@contextlib.contextmanager
-def _whole_private_server() -> Iterator[ServerProcess]:
-    with (
-        tempfile.TemporaryDirectory(prefix="packline-") as home,
-        server_process(full_server.__name__, listen(), private_server.whole_environment(home)) as server,
-    ):
-        yield server
 
 
 def _is_from_server(error: Exception) -> bool:
@@ -107,10 +92,10 @@ def _using_configured(url: str) -> Iterator[None]:
 
     with _client_settings({}):
         check_answers(url)
-        patience = Patience(_PATIENCE_SECONDS)
-        token = current_patience.set(patience)
+        silence = SilenceTimeout(_SILENCE_SECONDS)
+        token = current_timeout.set(silence)
         try:
-            with SyncClientContext(patience.httpx_settings(_REQUEST_SECONDS)):
+            with SyncClientContext(silence.httpx_settings(_REQUEST_SECONDS)):
                 yield
         except Exception as error:
             if not _is_from_server(error):
@@ -118,11 +103,11 @@ def _using_configured(url: str) -> Iterator[None]:
             flush_logs_and_events(stalled_seconds=0)
             raise ConfiguredServerLost(f"The Prefect server at {without_credentials(url)}") from error
         finally:
-            current_patience.reset(token)
+            current_timeout.reset(token)
 
 
 @contextlib.contextmanager
-def _using_private(server: ServerProcess, trimmed: bool) -> Iterator[None]:
+def _using_private(server: ServerProcess) -> Iterator[None]:
     settings: dict[str, Any] = {
         "api.url": server.api_url,
         "api.key": None,
@@ -143,12 +128,12 @@ def _using_private(server: ServerProcess, trimmed: bool) -> Iterator[None]:
                 _is_from_server(error) or server.child.process.poll()
             ):
                 raise
-            raise _private_failure(server, error, trimmed) from error
+            raise _private_failure(server, error) from error
         finally:
             _private.reset(token)
 
 
-def _private_failure(server: ServerProcess, error: Exception, trimmed: bool) -> ServerFailed:
+def _private_failure(server: ServerProcess, error: Exception) -> ServerFailed:
     reason = f"The Prefect server failed: {(str(error) or type(error).__name__).splitlines()[0]}"
     # A server that fails closes its port a moment before it ends.
     with contextlib.suppress(subprocess.TimeoutExpired):
@@ -157,18 +142,17 @@ def _private_failure(server: ServerProcess, error: Exception, trimmed: bool) -> 
         server.check_alive()
     except UsageError as ended:
         reason = str(ended)
-    was_killed = (server.child.process.returncode or 0) < 0
-    return (TrimmedServerBroken if trimmed and not was_killed else ServerFailed)(f"{reason.rstrip('.')}.")
+    return ServerFailed(f"{reason.rstrip('.')}.")
 
 
 @contextlib.contextmanager
 def _client_settings(settings: dict[str, Any]) -> Iterator[None]:
-    from packline.server.settings import changed_settings, without_needless_certificates
+    from packline.server.settings import override_settings, without_needless_certificates
 
     with quiet_console():
         # Prefect keeps one event connection per process, whichever server it was opened to.
         flush_logs_and_events()
-        with changed_settings(settings | _NO_TELEMETRY), without_needless_certificates():
+        with override_settings(settings | _NO_TELEMETRY), without_needless_certificates():
             try:
                 yield
             finally:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from prefect.filesystems import LocalFileSystem
 
 LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
-EPHEMERAL_VARIABLE = "PREFECT__SERVER_EPHEMERAL"
 _ROUTERS = ("flow_runs", "flows", "artifacts", "task_runs", "logs", "concurrency_limits_v2", "admin")
 # A queue shrinks even when its server is gone, as items run out of retries, but slower than this.
 _STALLED_ITEMS, _STALLED_SECONDS = 30, 3
@@ -35,7 +34,7 @@ def record_parameters_as(flow: "Flow[..., Any]", change: Callable[[Any], Any]) -
     flow.serialize_parameters = change  # type: ignore[method-assign, assignment]
 
 
-def posing_as_saved_block(folder: Path) -> "LocalFileSystem":
+def make_unnamed_storage(folder: Path) -> "LocalFileSystem":
     """Result storage whose path Prefect leaves out of each result. It is read directly, never by its id."""
     from prefect.filesystems import LocalFileSystem
 
@@ -48,8 +47,7 @@ def whole_app() -> "FastAPI":
     """Prefect's server: the API, the scheduler and the UI."""
     from prefect.server.api.server import create_app
 
-    with contextlib.suppress(ImportError, AttributeError):
-        _lock_before_reading()
+    _lock_before_reading()
     return create_app()
 
 
@@ -115,16 +113,8 @@ def flush_logs_and_events(stalled_seconds: float = _STALLED_SECONDS) -> None:
     """Send what Prefect has queued, and drop it once the server stops taking any.
 
     Left alone, Prefect does this at interpreter exit, and retries each item for as long as it likes.
-    It has no public way to give up. Should these names change, the queue is only closed.
+    It has no public way to give up.
     """
-    try:
-        _drain_workers(stalled_seconds)
-    except Exception:
-        with contextlib.suppress(Exception):
-            importlib.import_module("prefect.events.worker").EventsWorker.drain_all(timeout=stalled_seconds)
-
-
-def _drain_workers(stalled_seconds: float) -> None:
     from prefect._internal.concurrency.services import _active_services
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

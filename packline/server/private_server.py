@@ -23,18 +23,6 @@ def environment() -> dict[str, str]:
     }
 
 
-def whole_environment(home: str) -> dict[str, str]:
-    """For Prefect's whole server in this one's place, with its database in `home` and no UI or scheduler."""
-    return environment() | {
-        "PREFECT_HOME": home,
-        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home}/prefect.db",
-        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "PREFECT_SERVER_UI_ENABLED": "false",
-        prefect_internals.EPHEMERAL_VARIABLE: "1",
-    }
-
-
 def main(descriptor: str) -> None:
     die_with_parent()
     gc.disable()  # imports make many objects and little garbage

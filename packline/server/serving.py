@@ -7,9 +7,8 @@ import os
 import signal
 import socket
 import sys
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from packline.core.errors import UsageError
@@ -28,9 +27,9 @@ _SERVER_GRACE = 5
 
 def serve(recipes: Sequence[Path], port: int) -> None:
     """Serve the shipped recipes, `recipes` and `check` until Ctrl-C or SIGTERM."""
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGTERM))  # a shell's background job ignores it
     with (
         contextlib.suppress(KeyboardInterrupt),
-        _signals_interrupt(),
         quiet_environment(),
         contextlib.ExitStack() as running,
     ):
@@ -60,21 +59,6 @@ def serve(recipes: Sequence[Path], port: int) -> None:
                 server.check_alive()
             child.check_alive(_RUNNER)
             time.sleep(0.5)
-
-
-@contextlib.contextmanager
-def _signals_interrupt() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = {
-        stop: signal.signal(stop, signal.default_int_handler) for stop in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield
-    finally:
-        for stop, handler in before.items():
-            signal.signal(stop, handler)
 
 
 def _names_our_free_port(url: str, port: int) -> bool:

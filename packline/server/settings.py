@@ -12,7 +12,7 @@ from prefect.context import SettingsContext, get_settings_context
 _NO_CERTIFICATES = Path(__file__).with_name("no_certificates.pem")
 
 
-def changed_settings(changes: dict[str, Any]) -> SettingsContext:
+def override_settings(changes: dict[str, Any]) -> SettingsContext:
     """Keys are dotted, as `client.max_retries`. Values are not converted, so each must have its setting's type."""
     now = get_settings_context()
     settings = now.settings
@@ -31,4 +31,4 @@ def without_needless_certificates() -> SettingsContext:
     """Prefect makes three clients for a task, and each spends 50 ms on loading certificates, even for plain HTTP."""
     url = get_settings_context().settings.api.url or ""
     is_plain = re.match(r"http://(localhost|127\.0\.0\.1)[:/]", url)
-    return changed_settings({"api.ssl_cert_file": str(_NO_CERTIFICATES)} if is_plain else {})
+    return override_settings({"api.ssl_cert_file": str(_NO_CERTIFICATES)} if is_plain else {})

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import httpx
 
 
-class Patience:
+class SilenceTimeout:
     """Refuses requests once the server has answered none for `seconds`."""
 
     def __init__(self, seconds: float) -> None:
@@ -37,10 +37,10 @@ class Patience:
             self.renew()
 
 
-current_patience: ContextVar[Patience | None] = ContextVar("patience", default=None)
+current_timeout: ContextVar[SilenceTimeout | None] = ContextVar("silence", default=None)
 
 
 def reset_timeout() -> None:
     """The server may be back."""
-    if patience := current_patience.get():
-        patience.renew()
+    if silence := current_timeout.get():
+        silence.renew()

@@ -121,10 +121,7 @@ class DatasetBuilder:
         types: Mapping[str, str] | None = None,
         skeletons: Skeletons | None = None,
     ) -> None:
-        """Declare each label's class, and the type of each field that objects have besides a box and a class.
-
-        Declare `masks` wherever readers should get them. They are made from the outlines of objects that have none.
-        """
+        """Declare each label's class, and the type of each field that objects have besides a box and a class."""
         self._object_types = types or {}
         stored = {name: kind for name, kind in self._object_types.items() if not self._is_rasterized(kind)}
         self._pending.append(FieldDeclaration(BOX_FIELDS | stored, classes, skeletons or {}))

@@ -32,7 +32,7 @@ def detect_kind(path: str | Path, options: Mapping[str, Any] | None = None) -> s
     if others:
         raise UsageError(
             f"{path} could be {first} ({matches[first].evidence}) or {others[0]} ({matches[others[0]].evidence}): "
-            f"add --set source.kind={first} or --set source.kind={others[0]}."
+            f"set source.kind to {first} or to {others[0]}."
         )
     return first
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TextIO
 
 from packline.core.errors import Reason, Rejected
 from packline.core.text import SET_ENCODING, open_text
@@ -43,15 +42,34 @@ class TextFile:
             self.open() as file,
             open_text(file, self.name, self.encoding, errors="surrogateescape", newline="") as text,
         ):
-            start = stop = mark = len("".encode(text.encoding))
-            for number, line in enumerate(iter(partial(text.readline, limit + 2), ""), 1):
-                piece, start = line, stop
-                while piece:
-                    stop += len(piece.encode(text.encoding, text.errors or "")) - mark
-                    piece = "" if piece.endswith(("\r", "\n")) else text.readline(_PIECE)
+            mark, number, last = len("".encode(text.encoding)), 0, ""
+            stop = mark
+            while line := text.readline(_PIECE):
+                start, stop = stop, stop + _measure(line, text) - mark
+                if line == "\n" and last.endswith("\r"):  # a CRLF that fell between two pieces
+                    last = ""
+                    continue
+                # A long line is measured first, so that one over the limit is never held.
+                number, length, last = number + 1, len(line), line
+                while last and not last.endswith(("\r", "\n")):
+                    last = text.readline(_PIECE)
+                    length, stop = length + len(last), stop + _measure(last, text) - mark
+                if length - len(last) + len(last.rstrip("\r\n")) > limit:
+                    yield Line(number, None, range(start, stop))
+                    continue
+                line = line if length == len(line) else self._read_again(mark, range(start, stop), text)
                 # Files that were joined end to end have a BOM at each seam.
-                line = line.removeprefix("\ufeff").rstrip("\r\n")
-                yield Line(number, line + "\n" if len(line) <= limit else None, range(start, stop))
+                yield Line(number, line.removeprefix("\ufeff").rstrip("\r\n") + "\n", range(start, stop))
+
+    def _read_again(self, mark: int, span: range, text: TextIO) -> str:
+        with self.open() as file:
+            head = file.read(mark)
+            file.seek(span.start)
+            return (head + file.read(len(span))).decode(text.encoding, "surrogateescape")
+
+
+def _measure(piece: str, text: TextIO) -> int:
+    return len(piece.encode(text.encoding, "surrogateescape"))
 
 
 def bad_line(name: str, number: int, fault: str) -> Rejected:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from packline.annotations.guessing import declare_masks
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import (
     ArrayLayout,
@@ -83,7 +84,7 @@ class _Collector:
             yield self._row(one, split, fields)
         metadata.own_splits = dict(sorted(metadata.own_splits.items()))
         metadata.warnings += self._warnings.warnings()
-        metadata.types |= self._declared.types | self._regions
+        metadata.types |= declare_masks(self._declared.types) | self._regions
         metadata.classes += self._undeclared_classes.values()
 
     def _note(self, listed: ListingEntry) -> None:

@@ -3,17 +3,17 @@
 import bz2
 import lzma
 import os
-import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 import xxhash
 
 from packline.core.errors import UsageError
+from packline.storage.disk import sync
 from packline.storage.remote_path import RemotePath
+from packline.storage.temp_files import make_once
 from packline.storage.urls import cache_folder
 
 _BLOCK = 1 << 20
@@ -64,7 +64,7 @@ def is_compressed(path: Path | str, head: bytes) -> bool:
 
 
 def unpack(path: Path | RemotePath, target: Path) -> None:
-    """One that is not compressed is copied."""
+    """Decompress a file, or copy it if it is not compressed."""
     with path.open("rb") as file, target.open("wb") as plain:
         limit = max(_ALWAYS_ALLOWED, _MOST_RATIO * file.seek(0, os.SEEK_END))
         file.seek(0)
@@ -78,19 +78,16 @@ def unpack(path: Path | RemotePath, target: Path) -> None:
 
 
 def unpacked_copy(path: Path) -> Path:
-    """In the cache folder, where it stays until the file changes."""
+    """Unpack a file into the cache folder, where the copy stays until the file changes."""
     status = path.stat()
     folder = cache_folder() / "unpacked" / xxhash.xxh3_64_hexdigest(bytes(path.resolve()))
-    copy = folder / f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
-    if copy.exists():
-        return copy
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=folder, prefix=".") as draft:
-        unpack(path, Path(draft.name))
-        os.fsync(draft.fileno())
-        for stale in folder.glob("[0-9]*"):
-            if stale != copy:
-                stale.unlink(missing_ok=True)
-        with suppress(FileExistsError):  # another worker was quicker
-            os.link(draft.name, copy)
-    return copy
+
+    def replace_stale(draft: Path) -> None:
+        for stale in folder.glob("*.plain"):
+            stale.unlink(missing_ok=True)
+        unpack(path, draft)
+        sync(draft)
+
+    return make_once(
+        folder / f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}.plain", replace_stale
+    )

@@ -2,22 +2,22 @@
 
 import fcntl
 import os
-import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pydantic import ByteSize, TypeAdapter
+
 from packline.core.errors import UsageError
 
 _DRAFT = ".draft"
-_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
 def parse_byte_size(size: str | int) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", str(size).strip().lower())
-    if not match:
-        raise UsageError(f"cache takes a size such as '20GB' or '512MiB', not {size!r}.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""])
+    try:
+        return TypeAdapter(ByteSize).validate_python(size)
+    except ValueError:
+        raise UsageError(f"cache takes a size such as '20GB' or '512MiB', not {size!r}.") from None
 
 
 class FileCache:

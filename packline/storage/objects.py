@@ -15,21 +15,6 @@ from packline.core.threads import thread_for_each
 from packline.storage.backend import PART_BYTES, Denied, Object, get_storage, spans
 from packline.storage.disk import sync, sync_many
 
-__all__ = [
-    "Object",
-    "copy_tree",
-    "delete",
-    "download",
-    "download_tree",
-    "exists",
-    "list_names",
-    "list_objects",
-    "read",
-    "upload",
-    "upload_tree",
-    "write",
-]
-
 _PARTS_AT_ONCE = 8
 
 

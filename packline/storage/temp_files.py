@@ -1,10 +1,10 @@
-"""Files that a run's processes share, and that whichever needs one first makes."""
+"""Files that processes share. The first process that needs one makes it."""
 
-import fcntl
 from collections.abc import Callable
 from pathlib import Path
 
 import xxhash
+from filelock import FileLock
 
 
 def temp_path_for(folder: str, key: str, suffix: str) -> Path:
@@ -14,9 +14,7 @@ def temp_path_for(folder: str, key: str, suffix: str) -> Path:
 def make_once(path: Path, make: Callable[[Path], None]) -> Path:
     suffix = path.suffix
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_suffix(f"{suffix}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(path.with_suffix(f"{suffix}.lock")):
             if not path.exists():
                 (draft := path.with_suffix(f"{suffix}.draft")).unlink(missing_ok=True)
                 make(draft)

@@ -5,7 +5,6 @@ that fails the next one. So it is filled aside, then renamed to a digest of all 
 """
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -13,6 +12,8 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from packline.core.errors import UsageError
 from packline.formats.tfrecord.layout import Layout, dump_layout
@@ -46,7 +47,7 @@ def cached(dataset: Dataset, prefix: str, split: str, key: str) -> Dataset:
     """Fill the cache unless it is there, and drop the split's outdated ones."""
     separator = "" if prefix.endswith("/") else "-"
     folder = Path(f"{prefix}{separator}{split}.cache").expanduser().absolute()
-    with _locked(folder):
+    with _lock(folder):
         for old in folder.iterdir():
             if old.name != key and _OURS.fullmatch(old.name):
                 shutil.rmtree(old)
@@ -65,17 +66,12 @@ def _fill(dataset: Dataset, folder: Path) -> None:
             os.fsync(file.fileno())
 
 
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _lock(folder: Path) -> contextlib.AbstractContextManager[object]:
     """Processes that start together wait for the first to fill the cache."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / "lock").open("ab")
+        return FileLock(folder / "lock").acquire()
     except OSError as error:
         raise UsageError(f"The cache {folder} cannot be written ({error.strerror}).") from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _graph_parts(prepare: Callable[[Any], Any], record_spec: Any) -> Iterator[bytes]:

@@ -47,7 +47,7 @@ def test_what_init_leaves_commented_out_works_too(tmp_path):
     lines = path.read_text().splitlines()[2:]
     path.write_text("\n".join(line.replace("# ", "", line.lstrip().startswith("#")) for line in lines))
     recipe = resolve(load_recipe(str(path), {}))
-    assert (recipe.source.instances, recipe.augment.copies, recipe.split.test) == (True, 2, 0.1)
+    assert (recipe.augment.copies, recipe.split.test) == (2, 0.1)
 
 
 @pytest.mark.parametrize(

@@ -135,7 +135,7 @@ def test_a_moved_output_still_checks_and_scan_names_a_deleted_key(server, tmp_pa
     assert "full-00000003" in scan.said
 
     manifest = output / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"version": 2', '"version": 3', 1))
+    manifest.write_text(manifest.read_text().replace('"version": 3', '"version": 4', 1))
     assert "upgrade packline" in refused("scan", output)
 
 

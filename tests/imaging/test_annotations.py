@@ -72,7 +72,8 @@ def test_labels_lie_on_their_object_in_every_mode_and_orientation(settings, draw
 def test_the_annotated_size_tells_the_frame_and_the_scale():
     upright = red(record_of(scene(6), {})["image"])
     halved = [int(edge) / 2 for edge in box_of(upright)]
-    assert_labels_fit(record_of(scene(6), {"boxes": [halved], FRAME: [HEIGHT / 2, WIDTH / 2, False]}))
+    record = record_of(scene(6), {"boxes": [halved], FRAME: [HEIGHT / 2, WIDTH / 2, False]})
+    assert record["boxes"] == [box_of(upright)]
     with pytest.raises(Rejected, match="it is 120x80, and its boxes are for 100x100"):
         record_of(scene(), {"boxes": [BOX], FRAME: [100, 100, False]})
 

@@ -17,7 +17,9 @@ COUNT, SECONDS_A_PHOTO = 20_000, 0.003
 
 @pytest.fixture
 def chunks(tmp_path):
-    recipe = resolve(load_recipe(None, {"source.path": str(tmp_path), "resize.size": 256}))
+    recipe = resolve(
+        load_recipe(None, {"source.path": str(tmp_path), "source.kind": "folder", "resize.size": 256})
+    )
     listing = write_listing(tmp_path / "listing", (Item(id=id, size=160_000) for id in range(COUNT)), 1 << 30)
     split_listing(listing, recipe)
 

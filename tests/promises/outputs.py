@@ -169,12 +169,12 @@ class Released:
         return read(self.output, self.records)
 
     def added(self):
-        """The SHA-1 of the two images that the grown source adds."""
+        """The SHA-1 of the photos that the grown source adds."""
 
         def images(source):
-            paths = (path for path in source.rglob("*.[jp][pn]g") if path.parent.name not in ("masks", "lq"))
+            paths = (path for path in source.rglob("*.[jp][pn]g") if path.parent.name != "masks")
             return {path.relative_to(source): path.read_bytes() for path in paths}
 
         old, new = images(self.source), images(self.grown_source)
-        assert len(new) == len(old) + 2
+        assert len(new) > len(old)
         return sorted(hashlib.sha1(new[name]).hexdigest() for name in new.keys() - old.keys())

@@ -160,7 +160,7 @@ def _commands(parent, words):
 
 def _recipe_keys(model, prefix=""):
     for name, field in model.model_fields.items():
-        kinds = (field.annotation, *typing.get_args(field.annotation))
+        kinds = () if name == "parts" else (field.annotation, *typing.get_args(field.annotation))
         if section := next(
             (one for one in kinds if inspect.isclass(one) and issubclass(one, BaseModel)), None
         ):
@@ -169,6 +169,9 @@ def _recipe_keys(model, prefix=""):
             default = (
                 [] if field.is_required() else [f"default {field.get_default(call_default_factory=True)!r}"]
             )
+            default = (
+                ["default ()"] if name == "parts" else default
+            )  # it is given as a mapping in either form
             yield prefix + name, [*default, *(f"choice {value}" for value in _choices(field.annotation))]
 
 

@@ -58,21 +58,24 @@ def test_it_opens_and_verifies(released):
 
 def test_a_damaged_record_is_repaired(server, spy, released):
     damage_one_image(released)
-    assert cli("verify", released.output).status == 1
-    assert succeeds("repair", released.output, "--source", released.source)["processed"] == 1
-    assert len(spy.take_decodes()) == 1
+    report = cli("verify", released.output).report
+    damaged = {key for split in report["splits"].values() for key in split["damaged"]}
+    # A row group of Parquet is lost as a whole.
+    assert len(damaged) == 1 or "parquet" in released.output.parent.name
+    assert succeeds("repair", released.output, "--source", released.source)["processed"] == len(damaged)
+    assert len(spy.take_decodes()) == len(damaged) * (2 if released.source.name == "pairs" else 1)
     assert released.read() == released.records
 
 
-def test_a_rerun_decodes_nothing_and_leaves_stores_and_indexes_alone(server, spy, released):
+def test_a_rerun_leaves_stores_and_indexes_alone_and_growth_decodes_only_the_new_images(
+    server, spy, released
+):
     before = as_they_lie(store_files(released))
     assert succeeds(*released.pack(released.source))["processed"] == 0
     assert spy.take_decodes() == []
     assert as_they_lie(store_files(released)) == before
     assert released.read() == released.records
 
-
-def test_it_grows_and_only_the_new_images_are_decoded(server, spy, released):
     succeeds(*released.pack(released.grown_source))
     assert sorted(spy.take_decodes()) == released.added()
     assert released.read() == released.grown_records

@@ -7,6 +7,7 @@ from PIL import Image
 
 from packline.report import tiles
 from packline.report.html import render_page
+from packline.report.overlays import _TINTS as TINTS
 from packline.report.tallies import Tally
 from packline.report.tiles import count_thumbnails
 from tests.support.browser import browsing
@@ -113,8 +114,9 @@ def test_on_a_phone_the_page_fits_and_shows_masks_points_and_what_a_split_lacks(
         page.goto((tmp_path / "points/report.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert all(page.locator(link.get_attribute("href")).count() for link in page.locator("nav a").all())
-        frame, point = (page.locator(name).first.bounding_box() for name in (".picture", ".point"))
-        assert point["x"] + 2.5 - frame["x"] == pytest.approx(frame["width"] / 4, abs=1)
+        pixels = pixels_of(page.locator(".picture").first.screenshot()).astype(int)
+        row, column = (round(edge * share) for edge, share in zip(pixels.shape, (0.75, 0.25), strict=False))
+        assert np.abs(pixels[row, column] - TINTS[1]).max() < 60
         assert "valid lacks 1 of the classes: dog" in (text := page.inner_text("body"))
         assert "Objects by size" in text and "See report.html" not in text
 

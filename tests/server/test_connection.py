@@ -123,14 +123,6 @@ def test_the_server_of_the_users_profile_gets_the_runs_and_their_logs(tmp_path, 
     assert wait_for(lambda: read("task_runs", "state_type", ours) == ["COMPLETED", "FAILED"])
 
 
-def test_a_flow_runs_when_prefects_private_names_are_gone(server, monkeypatch):
-    from prefect import flow
-
-    monkeypatch.setitem(sys.modules, "prefect._internal.concurrency.services", None)
-    with connected():
-        assert flow(lambda: 7, name="seven")() == 7
-
-
 @pytest.mark.parametrize(
     ("status", "fix"),
     [(None, "start it"), (401, "PREFECT_API_KEY"), (404, "ends in /api"), (429, "busy"), (503, "its log")],

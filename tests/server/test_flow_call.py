@@ -17,7 +17,7 @@ import pytest
 import packline
 from packline.core.progress import ProgressListener, report_progress_to
 from packline.server import connection
-from packline.server.settings import changed_settings
+from packline.server.settings import override_settings
 from tests.support.commands import succeeds
 from tests.support.data import write_photos
 from tests.support.processes import all_end, descendants, prefect_free_env, wait_for
@@ -55,7 +55,7 @@ def relayed(url, *, busy=False):
         relay.busy, relay.dead, relay.refused = busy, False, set()
         threading.Thread(target=relay.serve_forever, args=(0.01,)).start()
         try:
-            with changed_settings({"api.url": f"http://127.0.0.1:{relay.server_address[1]}/api"}):
+            with override_settings({"api.url": f"http://127.0.0.1:{relay.server_address[1]}/api"}):
                 yield relay
         finally:
             relay.shutdown()
@@ -78,7 +78,7 @@ def test_a_429_is_tried_again(server, tmp_path):
 
 @pytest.mark.parametrize("is_sound", [True, False])
 def test_a_pack_gives_its_own_outcome_when_the_server_dies(server, tmp_path, monkeypatch, is_sound):
-    monkeypatch.setattr(connection, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(connection, "_SILENCE_SECONDS", 1)
     source = write_photos(tmp_path / "photos", 2)
     with relayed(server) as relay, at_stage("resize", lambda: setattr(relay, "dead", True)):
         if is_sound:
@@ -105,17 +105,15 @@ def test_a_pack_outlasts_its_private_server(tmp_path):
     assert killed and report["ok"] and not report["warnings"]
 
 
-def test_prefects_own_server_takes_over_from_a_private_one_that_is_broken(tmp_path, monkeypatch):
+def test_a_private_server_that_cannot_start_is_named(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\n"
         "if 'packline.server.private_server' in sys.argv:\n"
         "    sys.modules['prefect.server.exceptions'] = None\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    report = packline.pack(write_photos(tmp_path / "photos", 2), output=tmp_path / "out")
-    (warning,) = report["warnings"]
-    assert report["processed"] == 2
-    assert "prefect.server.exceptions" in warning and "Prefect's own server took over" in warning
+    with pytest.raises(packline.UsageError, match=r"prefect\.server\.exceptions"):
+        packline.pack(write_photos(tmp_path / "photos", 2), output=tmp_path / "out")
 
 
 IN_A_TASK = """

@@ -25,7 +25,7 @@ def test_values_come_in_key_order(tmp_path):
     ]
     assert found.read("0" * 40) == JPEG + b"0"
     with pytest.raises(Rejected, match="changed"):
-        found.source.read("0" * 40, found.good["f" * 40].fingerprint)
+        found.source.read(found.good["0" * 40].location, found.good["f" * 40].fingerprint)
 
 
 def test_other_keys_are_not_lsun(tmp_path):

@@ -52,11 +52,11 @@ class Fork:
 
 
 def _enter(environment: dict[str, str], function: Callable[..., object], *arguments: object) -> None:
-    from packline.server.settings import changed_settings
+    from packline.server.settings import override_settings
 
     os.environ.clear()
     os.environ.update(environment)
-    with changed_settings({"api.url": os.environ.get("PREFECT_API_URL")}):
+    with override_settings({"api.url": os.environ.get("PREFECT_API_URL")}):
         function(*arguments)
 
 

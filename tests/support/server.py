@@ -17,7 +17,13 @@ def running_server(home: Path):
     It has no UI and no scheduler. Task runs reach it as events, a moment after they happen.
     """
     home.mkdir(parents=True, exist_ok=True)
-    env = private_server.whole_environment(str(home.resolve())) | {
+    env = private_server.environment() | {
+        "PREFECT_HOME": str(home.resolve()),
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.resolve()}/prefect.db",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_SERVER_UI_ENABLED": "false",
+        "PREFECT__SERVER_EPHEMERAL": "1",
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
         # Prefect rounds this down to whole seconds, and at 0 it keeps a core busy.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",

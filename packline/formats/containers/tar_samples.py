@@ -5,12 +5,11 @@ import tarfile
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import IO
 
 from packline.core.bundles import pack_members, unpack_members
 from packline.core.errors import DataError
 from packline.formats.containers.shards import ShardCodec
-from packline.storage.trees.tar_members import plain_file
+from packline.storage.trees.tar_members import walk_headers
 
 _BLOCK = tarfile.BLOCKSIZE
 
@@ -24,15 +23,7 @@ def key_and_extension(member: tarfile.TarInfo) -> tuple[str, str] | None:
 def members_of(descriptor: int, start: int) -> Iterator[tuple[tarfile.TarInfo, int]]:
     """From an offset on, each member with where it ends. Raises tarfile.TarError at damage."""
     with open(descriptor, "rb", closefd=False) as file:
-        while found := plain_file(file, start, tarfile.ENCODING) or _any_member(file, start):
-            yield found
-            start = found[1]
-
-
-def _any_member(file: IO[bytes], at: int) -> tuple[tarfile.TarInfo, int] | None:
-    file.seek(at)
-    archive = tarfile.TarFile(fileobj=file)
-    return (member, archive.offset) if (member := archive.next()) else None
+        yield from walk_headers(file, start, tarfile.ENCODING)
 
 
 class TarCodec(ShardCodec):

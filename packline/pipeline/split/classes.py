@@ -9,7 +9,7 @@ from packline.core.items import Id
 from packline.core.messages import escape_unprintable
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import FieldType, Schema, sort_by_label
-from packline.dataset.classes import Classes, find_class_conflicts, read_classes
+from packline.dataset.classes import Classes, find_class_conflicts
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
 from packline.sources.listing import Listing
@@ -94,7 +94,7 @@ def warn_of_renumbering(listing: Listing, replaced: Iterable[IndexedStore]) -> l
     labels = _labels(now)
     for store in replaced if now else ():
         moved = [
-            (label, name) for label, name in read_classes(store) if name in labels and now.get(label) != name
+            (label, name) for label, name in store.entry.classes if name in labels and now.get(label) != name
         ]
         if moved:
             label, name = moved[0]

@@ -24,7 +24,7 @@ _KNOWN = "CREATE TABLE known (store TEXT, id TEXT, fingerprint TEXT, stamp TEXT,
 _BY_STAMP = """UPDATE items SET content = known.content FROM known WHERE reason IS NULL AND known.id = items.id
     AND known.fingerprint = items.fingerprint AND coalesce(known.stamp, '') = items.stamp"""
 _UNMATCHED = "NOT EXISTS (SELECT 1 FROM items WHERE items.id = known.id AND items.content = known.content)"
-# An index of version 1 has no sizes.
+# An upgraded index has no sizes.
 _TO_HASH = f"""CREATE TABLE to_hash AS WITH sizes AS MATERIALIZED (SELECT DISTINCT size FROM known WHERE {_UNMATCHED})
     SELECT rowid AS item FROM items WHERE content IS NULL AND reason IS NULL
     AND (size IN sizes OR EXISTS (SELECT 1 FROM sizes WHERE size IS NULL))"""

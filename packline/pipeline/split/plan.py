@@ -6,7 +6,6 @@ from typing import Any
 from packline.core.recipe.model import Recipe, ResolvedRecipe
 from packline.core.splits import held_out_sort_key
 from packline.core.steps import StepCode, load_step
-from packline.dataset.classes import read_classes
 from packline.dataset.digests import dump_for_manifest
 from packline.dataset.shared_files import check_shared_names
 from packline.dataset.stores import IndexedStore
@@ -41,7 +40,7 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
     replaced = [
         name for name in stores if name not in names and guards.is_replaced_by(stores[name], splits, recipe)
     ]
-    other_classes = {name: read_classes(stores[name]) for name in stores if name not in (*names, *replaced)}
+    other_classes = {name: stores[name].entry.classes for name in stores if name not in (*names, *replaced)}
     renumbered = number_classes(listing, recipe, other_classes)
     restore_pins(listing, recipe.split, stores)
     planned, warnings = _plan_stores(listing, recipe, splits)

@@ -21,7 +21,7 @@ def _takes_pins(settings: SplitSettings) -> bool:
 
 def restore_pins(listing: Listing, settings: SplitSettings, stores: Mapping[str, IndexedStore]) -> None:
     for store in stores.values():
-        if _takes_pins(settings) and store.entry.version > 1 and store.has_whole_index():
+        if _takes_pins(settings) and store.has_whole_index():
             listing.set_pins(store.open_index().pins())
 
 

@@ -28,8 +28,8 @@ def _path_of(name: str) -> str:
     return posixpath.normpath(f"/{name}").lstrip("/")
 
 
-def plain_file(file: IO[bytes], at: int, encoding: str) -> tuple[tarfile.TarInfo, int] | None:
-    """The member at that offset with where it ends, if it is a file with a short name."""
+def _read_plain_header(file: IO[bytes], at: int, encoding: str) -> tuple[tarfile.TarInfo, int] | None:
+    """Read the member at that offset, if it is a file with a short name."""
     file.seek(at)
     with suppress(ValueError):
         while len(header := file.read(_BLOCK)) == _BLOCK:
@@ -53,38 +53,33 @@ def plain_file(file: IO[bytes], at: int, encoding: str) -> tuple[tarfile.TarInfo
     return None
 
 
-def members_of(file: IO[bytes], encoding: str, folder: str = "") -> Iterator[Member]:
-    """A tar within the tar stands for a folder of its name. Raises TarError for one that is cut off."""
-    at = file.tell()
-    archive = tarfile.open(fileobj=file, mode="r:", encoding=encoding)  # noqa: SIM115
+def walk_headers(file: IO[bytes], at: int, encoding: str) -> Iterator[tuple[tarfile.TarInfo, int]]:
+    """Yield each member from an offset on, with where it ends. Raises TarError at damage."""
+    archive = None
     while True:
-        if not (found := plain_file(file, at, encoding)):
+        if not (found := _read_plain_header(file, at, encoding)):
+            file.seek(at)
+            archive = archive or tarfile.TarFile(fileobj=file, encoding=encoding)
             file.seek(at)
             try:
                 found = tarfile.TarInfo.fromtarfile(archive), archive.offset
             except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
                 return
-        member, at = _described(found[0]), found[1]
-        if member is None:
-            continue
-        if (
-            member.start
-            and member.size
-            and not folder
-            and member.path.endswith(".tar")
-            and not holds_junk(member.path)
-        ):
-            file.seek(member.start)
-            yield from members_of(file, encoding, f"{member.path.removesuffix('.tar')}/")
+        yield found
+        at = found[1]
+
+
+def members_of(file: IO[bytes], encoding: str, folder: str = "") -> Iterator[Member]:
+    """A tar within the tar stands for a folder of its name."""
+    for one in filter(None, (_describe(info) for info, _ in walk_headers(file, file.tell(), encoding))):
+        if one.start and one.size and not folder and one.path.endswith(".tar") and not holds_junk(one.path):
+            file.seek(one.start)
+            yield from members_of(file, encoding, f"{one.path.removesuffix('.tar')}/")
         else:
-            yield (
-                member._replace(path=folder + member.path, link=member.link and folder + member.link)
-                if folder
-                else member
-            )
+            yield one._replace(path=folder + one.path, link=one.link and folder + one.link) if folder else one
 
 
-def _described(one: tarfile.TarInfo) -> Member | None:
+def _describe(one: tarfile.TarInfo) -> Member | None:
     path = _path_of(one.name)
     if one.islnk() or one.issym():
         return Member(

@@ -43,7 +43,7 @@ def read_object_lists(
     }
     reader = _ListReader(dataset, name, box_format, classes)
     dataset.declare_objects({})
-    dataset.declare(shapes | ({"masks": FieldType.MASKS} if "polygons" in shapes else {}))
+    dataset.declare(shapes)
     for line, item in items:
         try:
             if item.location:
