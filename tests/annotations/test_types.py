@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,6 @@ from torchvision.transforms import v2
 import packline
 from packline.annotations import load_type
 from packline.annotations.base import View
-from packline.annotations.geometry import bounding_box
 from packline.annotations.objects import add_mask_array
 from packline.core.pixel_settings import PixelSettings
 from packline.core.schema import BOX_FIELDS, FRAME, Schema
@@ -118,6 +118,7 @@ def test_a_level_line_is_an_object_though_its_box_has_no_height():
     assert flipped["lines"] == [[[0, 60, 80, 60]]]
 
 
+@pytest.mark.filterwarnings("ignore:__array__ implementation")
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.lists(st.integers(2, 40), min_size=5, max_size=12), st.integers(-30, 70), st.integers(-30, 70))
 def test_a_cut_polygon_covers_what_the_whole_one_covers_in_the_picture(radii, x, y):
@@ -134,8 +135,8 @@ def test_a_cut_polygon_covers_what_the_whole_one_covers_in_the_picture(radii, x,
     whole = drawn([points.ravel()])
     assert (drawn(cut) != whole).sum() <= 40 if cut else whole.sum() <= 4
     assert all(0 <= value <= 40 for one in cut for value in one)
-    if cut and whole.sum() > 400:
-        assert np.allclose(bounding_box(cut[0]), np.array(box_of(whole)) / 4, atol=2.5)
+    vertices = [vertex for one in cut for vertex in np.reshape(one, (-1, 2)).tolist()]
+    assert all(cv2.pointPolygonTest(np.float32(points), vertex, True) > -0.02 for vertex in vertices)
 
 
 def test_a_batch_has_each_path_as_a_tensor_of_points():
