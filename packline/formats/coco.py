@@ -38,7 +38,7 @@ class CocoWriter(FormatWriter):
         holds_alpha=False,
         needs_boxes=True,
         only_fields=frozenset({"labels", "classes", "crowd"}),
-        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons"}),
+        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
 
     @classmethod

@@ -41,7 +41,7 @@ class YoloWriter(FormatWriter):
         needs_valid=True,
         first_label=0,
         only_fields=frozenset({"labels", "classes"}),
-        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons"}),
+        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
 
     @classmethod
@@ -85,7 +85,11 @@ class YoloWriter(FormatWriter):
         for at, (x, y, width, height) in enumerate(fields.get("boxes", ())):
             row = shares([x + width / 2, y + height / 2, width, height])
             if self.options.get("polygons"):
-                row = shares(self._outline(fields, at))
+                row = shares(outline := self._outline(fields, at))
+                # A rotated box may reach past the edge. Ultralytics allows that, if it is no larger than the picture.
+                free = [value / size[axis % 2] for axis, value in enumerate(outline)]
+                if all(max(free[axis::2]) - min(free[axis::2]) <= 1 for axis in (0, 1)):
+                    row = [f"{value:.6f}" for value in free]
             points = fields["keypoints"][at] if "keypoints" in fields else []
             for start in range(0, 3 * self.options.get("points", 0), 3):
                 *place, state = points[start : start + 3] or (0, 0, 0)

@@ -43,7 +43,7 @@ class DetectionWriter(TfRecordWriter):
         needs_boxes=True,
         first_label=1,
         only_fields=frozenset({*_LISTS, "labels"}),
-        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons"}),
+        annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
 
     @classmethod

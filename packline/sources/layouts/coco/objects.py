@@ -48,7 +48,7 @@ class Objects:
     ) -> None:
         """With `keypoints` None, they are read if the categories name any."""
         self._database, self._file_name, self._masks, self._keypoints = database, file_name, masks, keypoints
-        self._dataset = dataset
+        self._dataset, self._has_rotations = dataset, False
         self._names: dict[Any, str] = {}
         self._skeletons: Skeletons = {}
 
@@ -70,7 +70,8 @@ class Objects:
         rows = ((key, number, self._parse(entry)) for number, (key, entry) in enumerate(annotations, 1))
         self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
         self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
-        shapes = ["masks", "polygons"] * self._masks + ["keypoints"] * self._keypoints
+        shapes = ["masks", "polygons"] * self._masks + ["rotated_boxes"] * self._has_rotations
+        shapes += ["keypoints"] * self._keypoints
         types = {"crowd": FieldType.OBJECT_VALUES, **{name: name for name in shapes}}
         self._dataset.declare_objects(self._names, types, self._skeletons if self._keypoints else {})
         if self._skeletons and not self._keypoints:
@@ -91,8 +92,8 @@ class Objects:
             is_flat = isinstance(shape, list) and not isinstance(shape[0], list)
             values["masks" if isinstance(shape, dict) else "polygons"] = [shape] if is_flat else shape
         if degrees := _read_rotation(entry):
-            box, corners = _rotate_box(box, degrees)
-            values.setdefault("polygons", [corners])
+            box, values["rotated_boxes"] = _rotate_box(box, degrees)
+            self._has_rotations = True
         points = values["keypoints"] = (entry.get("keypoints") or []) if self._keypoints else []
         is_sound = isinstance(points, list) and not len(points) % 3 and {int, float} >= set(map(type, points))
         return json.dumps([label, box, values]) if is_sound else None

@@ -4,6 +4,7 @@ import json
 import posixpath
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,7 @@ from packline.sources.base import Confidence, Layout, Match, ObjectOptions
 from packline.sources.builder import DatasetBuilder
 from packline.sources.folders import is_container
 from packline.sources.layouts.yolo.description import Description, read_description
-from packline.sources.layouts.yolo.rows import FRAME, has_polygons, looks_like_rows, read_rows
+from packline.sources.layouts.yolo.rows import FRAME, count_shapes, looks_like_rows, read_rows
 from packline.sources.probe import SourceProbe
 from packline.sources.unused_files import describe_unused
 from packline.storage.scratch import packed, scratch, unpacked
@@ -89,7 +90,7 @@ class YoloLayout(Layout):
         files, (description, folder) = dataset.files, self._read_description(dataset)
         with scratch(_SCHEMA) as labels:
             shapes = _load_labels(dataset, labels, description)
-            shapes = ["masks"] * (self.options.masks or "polygons" in shapes) + shapes
+            shapes = ["masks"] * (self.options.masks or shapes in (["polygons"], ["rotated_boxes"])) + shapes
             types, flip = {name: name for name in shapes}, description.flip
             dataset.declare_objects(description.names or {}, types, {"": {"flip": flip}} if flip else {})
             if description.points and not flip:
@@ -158,13 +159,18 @@ def _load_labels(dataset: DatasetBuilder, labels: sqlite3.Connection, descriptio
         except Rejected as problem:
             return file, "", json.dumps(problem.args)
 
-    polygons = False
+    shapes = Counter[str]()
     for file, text, fault in dataset.tree.each(read, dataset.files.of_kind(".txt", unused_only=True)):
-        polygons = polygons or (has_polygons(text) and looks_like_rows(text))
+        if (own := count_shapes(text)) and not shapes["polygon"] and looks_like_rows(text):
+            shapes += own
         labels.execute(
             "INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", (packed(stem_of(file.path)), packed(text), fault)
         )
-    return ["keypoints"] if description.points else ["polygons"] * polygons
+    if description.points or not shapes:
+        return ["keypoints"] * bool(description.points)
+    return [
+        "polygons" if shapes["polygon"] or shapes["four corners"] > shapes["rectangle"] else "rotated_boxes"
+    ]
 
 
 def _add_objects(

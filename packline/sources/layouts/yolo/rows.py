@@ -1,7 +1,9 @@
 """A label file: a row for each object, with its class and then a box, a polygon, or a box and keypoints."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from packline.core.errors import Reason, Rejected
@@ -19,8 +21,20 @@ def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
             yield number, cells
 
 
-def has_polygons(text: str) -> bool:
-    return any(len(cells) > _BOX + 1 for _, cells in _rows(text))
+def count_shapes(text: str) -> Counter[str]:
+    """Count the rows that are not upright boxes: rectangles, other shapes with four corners, and the rest."""
+    shapes = Counter[str]()
+    for _, cells in _rows(text):
+        if len(cells) == 9:
+            with suppress(ValueError):
+                a, b, c, d = (
+                    complex(float(x), float(y)) for x, y in zip(cells[1::2], cells[2::2], strict=True)
+                )
+                # Shares of the picture's size make a parallelogram of a rectangle.
+                shapes["rectangle" if abs(a + c - b - d) <= 0.15 * abs(a - c) else "four corners"] += 1
+        elif len(cells) > _BOX + 1:
+            shapes["polygon"] += 1
+    return shapes
 
 
 def looks_like_rows(text: str) -> bool:
@@ -41,7 +55,7 @@ def read_rows(text: str, path: str, description: Description) -> list[LabelledOb
             label, box, rest = _read_row(cells, description)
         except ValueError as fault:
             raise Rejected(Reason.MALFORMED, f"{where} {fault}") from None
-        values: dict[str, Any] = {"polygons": [rest]} if rest else {}
+        values: dict[str, Any] = {"polygons": [rest], "rotated_boxes": rest} if rest else {}
         if description.points:
             values = {"keypoints": _parse_keypoints(rest, description.points[1])}
         objects.append(
