@@ -32,10 +32,8 @@ def write_page(output: str, target: Path) -> None:
             title: worker.run(summarize_store, store, None, count_thumbnails(len(shown)))
             for title, store in shown
         }
-        indexed, duplicates = (
-            select_comparable([store for store in found.indexed() if store.has_whole_index()]),
-            None,
-        )
+        indexed = select_comparable([store for store in found.indexed() if store.has_whole_index()])
+        duplicates = None
         if indexed:
             copies = Duplicates(Path(scratch, "duplicates.sqlite"))
             worker.run(write_duplicates, indexed, copies.path)

@@ -21,11 +21,9 @@ _ALWAYS_IN_FILTER_DIGEST = ("min_size", "max_aspect", "min_sharpness", "require"
 
 
 def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
-    resize, output, capabilities = (
-        recipe.resize,
-        recipe.output,
-        load_writer(recipe.output.format).capabilities,
-    )
+    resize = recipe.resize
+    output = recipe.output
+    capabilities = load_writer(recipe.output.format).capabilities
     by_albumentations = capabilities.fixed_resize and resize.size
     return PixelSettings(
         mode=resize.mode,

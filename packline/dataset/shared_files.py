@@ -70,11 +70,9 @@ def _within(output: OutputFolder, folders: set[str]) -> set[str]:
 
 def write_shared_files(destination: Destination, before: Mapping[str, StoreEntry]) -> None:
     """`before` has the stores as they were when the run began."""
-    output, has_links, stores = (
-        destination.output,
-        not destination.is_remote,
-        destination.output.manifest().stores,
-    )
+    output = destination.output
+    has_links = not destination.is_remote
+    stores = destination.output.manifest().stores
     files, earlier = (_files(output, entries, has_links=has_links) for entries in (stores, before))
     old = {name for name, content in earlier.items() if not isinstance(content, Card)}
     if not has_links:

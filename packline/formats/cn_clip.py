@@ -14,14 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError, UsageError
 from packline.core.items import Record
-from packline.formats.base import (
-    Contents,
-    Format,
-    FormatCapabilities,
-    FormatReader,
-    FormatWriter,
-    Options,
-)
+from packline.formats.base import Contents, Format, FormatCapabilities, FormatReader, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.group import GroupContainer, GroupWriter
 from packline.formats.containers.lmdb import is_lmdb, open_lmdb

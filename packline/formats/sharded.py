@@ -94,11 +94,7 @@ def detect_shards(path: Path, kind: str, framing: ShardCodec) -> list[Options]:
         return False
 
     if path.is_file():
-        found = {
-            "files": [path.name],
-            "single_file": True,
-            "split": split_in_name(path.name),
-        }
+        found = {"files": [path.name], "single_file": True, "split": split_in_name(path.name)}
         return [found] if shard_name(path.name).kind == kind or is_shard(path) else []
     if not path.is_dir():
         return []

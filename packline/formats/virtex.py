@@ -9,14 +9,7 @@ from typing import Any
 
 from packline.core.errors import DataError
 from packline.core.items import Record
-from packline.formats.base import (
-    Contents,
-    Format,
-    FormatCapabilities,
-    FormatReader,
-    FormatWriter,
-    Options,
-)
+from packline.formats.base import Contents, Format, FormatCapabilities, FormatReader, FormatWriter, Options
 from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
 

@@ -78,10 +78,8 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
 
 def preview(data: bytes, edge: int, orientation: Orientation) -> tuple[Image.Image, Size]:
     """The whole picture with at most this long an edge, and its full size. A bad image raises Rejected."""
-    kind, settings = (
-        identify(data),
-        PixelSettings(mode="long_edge", sizes=(edge,), orientation=orientation, codec="raw"),
-    )
+    kind = identify(data)
+    settings = PixelSettings(mode="long_edge", sizes=(edge,), orientation=orientation, codec="raw")
     with rejecting(), strict_and_quiet(kind, settings.max_pixels):
         picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
         return picture.placed(picture.placements[0]), picture.placements[0].original

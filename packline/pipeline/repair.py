@@ -192,12 +192,7 @@ def _plan_from_index(
             f"{store.path} is left as it was, since the source of {format_count(len(matcher.lost), 'record')} "
             f"has changed or gone: {some}. Restore the source, or pack again to take it as it is now."
         )
-    entry = replace(
-        store.entry,
-        version=FORMAT_VERSION,
-        recipe=dump_for_manifest(recipe),
-        index_checksum="",
-    )
+    entry = replace(store.entry, version=FORMAT_VERSION, recipe=dump_for_manifest(recipe), index_checksum="")
     planned = PlannedStore(
         name=store.name,
         entry=entry,

@@ -9,21 +9,13 @@ from typing import Any
 
 from packline.core.errors import PacklineError, UsageError
 from packline.server import private_server
-from packline.server.configured import (
-    check_answers,
-    configured_url,
-    probably_configured,
-    without_credentials,
-)
+from packline.server.configured import check_answers, configured_url, probably_configured, without_credentials
 from packline.server.prefect_internals import flush_logs_and_events
 from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import ServerProcess, listen, server_process
 from packline.server.timeout import SilenceTimeout, current_timeout
 
-_NO_TELEMETRY = {
-    "cloud.enable_orchestration_telemetry": False,
-    "telemetry.enable_resource_metrics": False,
-}
+_NO_TELEMETRY = {"cloud.enable_orchestration_telemetry": False, "telemetry.enable_resource_metrics": False}
 # With Prefect's pauses between tries, a run ends at most about 25 seconds after its work.
 _SILENCE_SECONDS, _REQUEST_SECONDS = 10, 20
 _private: ContextVar[bool] = ContextVar("private", default=False)

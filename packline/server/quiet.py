@@ -14,9 +14,7 @@ from packline.server.server_process import LOOPBACK
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
-def _shared(
-    change: Callable[[], Iterator[None]],
-) -> Callable[[], contextlib.AbstractContextManager[None]]:
+def _shared(change: Callable[[], Iterator[None]]) -> Callable[[], contextlib.AbstractContextManager[None]]:
     """A process-wide change for threads that overlap: the first in makes it, the last out undoes it."""
     lock = threading.Lock()
     undo = contextlib.ExitStack()

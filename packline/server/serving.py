@@ -28,11 +28,7 @@ _SERVER_GRACE = 5
 def serve(recipes: Sequence[Path], port: int) -> None:
     """Serve the shipped recipes, `recipes` and `check` until Ctrl-C or SIGTERM."""
     signal.signal(signal.SIGINT, signal.getsignal(signal.SIGTERM))  # a shell's background job ignores it
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        quiet_environment(),
-        contextlib.ExitStack() as running,
-    ):
+    with contextlib.suppress(KeyboardInterrupt), quiet_environment(), contextlib.ExitStack() as running:
         url = configured_url()
         running.enter_context(quiet_console())
         plan = plan_deployments(recipes)

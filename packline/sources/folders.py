@@ -21,10 +21,7 @@ _ANNOTATION = re.compile(
     r"(?-i:$|[^a-z].*)"
 )
 # The folder of the image, that of a part, and the part's name.
-_PAIRS = (
-    (r"images?|imgs?|jpegimages", r"masks?|annotations?|labels?", "mask"),
-    (r"gt|hr", r"lq|lr", "lq"),
-)
+_PAIRS = ((r"images?|imgs?|jpegimages", r"masks?|annotations?|labels?", "mask"), (r"gt|hr", r"lq|lr", "lq"))
 
 
 class Place(NamedTuple):

@@ -8,14 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    FiniteFloat,
-    JsonValue,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, FiniteFloat, JsonValue, field_validator, model_validator
 
 from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation, parse_size
 from packline.core.recipe.keys import Affects, Section

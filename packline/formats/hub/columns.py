@@ -85,10 +85,8 @@ def _fitted(value: Any, kind: Kind) -> Any:
 
 def row_of(item_id: Any, fields: Mapping[str, Any], columns: Mapping[str, Kind]) -> dict[str, Any]:
     """Only what a step has added or changed can fail to fit."""
-    row, rest = (
-        dict.fromkeys(columns),
-        {**fields, "id": str(item_id) if columns["id"] == "string" else item_id},
-    )
+    row = dict.fromkeys(columns)
+    rest = {**fields, "id": str(item_id) if columns["id"] == "string" else item_id}
     for name in columns.keys() & rest.keys():
         with suppress(TypeError):
             row[name] = _fitted(rest[name], columns[name])

@@ -10,15 +10,7 @@ from typing import Any
 
 from packline.core.bundles import join_bundle, split_bundle, unpack_members
 from packline.core.items import Record
-from packline.formats.base import (
-    Contents,
-    Format,
-    FormatCapabilities,
-    Link,
-    Options,
-    PublishedStore,
-    Shared,
-)
+from packline.formats.base import Contents, Format, FormatCapabilities, Link, Options, PublishedStore, Shared
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ShardContainer, ShardFormat
 from packline.formats.hub.columns import card_of, choose_columns, fields_of, hub_split, row_of

@@ -71,10 +71,8 @@ class Augmenter:
                 self._encode_record(self._augment_record(record, item_id, copy), maps, codec)
                 for record, maps in records
             ]
-            values, moved = (
-                [value for value, _ in made],
-                merge_sizes([own for _, own in made], self._schema, settings),
-            )
+            values = [value for value, _ in made]
+            moved = merge_sizes([own for _, own in made], self._schema, settings)
             if self._augment:
                 return values, moved | {"copy": copy}
             if settings.codec == "keep" and self._is_untouched(records, rendered):

@@ -80,10 +80,8 @@ class Pipeline:
         layers, places = _stack_masks(objects.masks())
         if layers:
             given["masks"] = np.stack(layers)
-        points, place_of = (
-            np.full_like(objects.points, np.nan),
-            dict(zip(objects.mask_keys, places, strict=True)),
-        )
+        points = np.full_like(objects.points, np.nan)
+        place_of = dict(zip(objects.mask_keys, places, strict=True))
         if len(points):
             # albumentations counts from the first pixel's centre, and a record from its corner.
             made = self._with_points(**given, keypoints=objects.points - 0.5, points=list(range(len(points))))

@@ -14,10 +14,8 @@ from packline.pipeline.staging import StagedStore
 
 def queue_chunk(run: Run, store: StagedStore, chunk: Chunk) -> Callable[[], ResizeReceipt]:
     """Put its pieces in line. The caller must then wait, by calling what it gets."""
-    request, nonce = (
-        replace(ResizeRequest.of(store), reusable_stores=store.reusable_stores),
-        secrets.token_hex(8),
-    )
+    request = replace(ResizeRequest.of(store), reusable_stores=store.reusable_stores)
+    nonce = secrets.token_hex(8)
 
     def queue(piece: Piece) -> Callable[[], ResizeReceipt]:
         span = store.name, piece.start, piece.stop

@@ -62,10 +62,8 @@ def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
 
 
 def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore], checked: Report) -> Report:
-    plan, indexes = (
-        built.plan,
-        {store.name: store.open_index() for store in stores if store.has_whole_index()},
-    )
+    plan = built.plan
+    indexes = {store.name: store.open_index() for store in stores if store.has_whole_index()}
     flags = {name: index.count_flags() for name, index in indexes.items()}
 
     all_flags = sum(flags.values(), Counter[int]())

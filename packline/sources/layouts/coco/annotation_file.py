@@ -213,10 +213,8 @@ class AnnotationFile:
             ).fetchone()
             return bool(is_listed) or Place(folder.archive, path) in self.files_read
 
-        why, advice = (
-            f"Images that {self._file.name} does not list are left out",
-            "add them to it, or pack their folder",
-        )
+        why = f"Images that {self._file.name} does not list are left out"
+        advice = "add them to it, or pack their folder"
         return list_unused(self._layout.tree(folder.archive), is_used, why, advice, under=folder.path)
 
     def _malformed(self, entry: str, needs: str, file: Annotations | None = None) -> Item:

@@ -52,10 +52,8 @@ def _metadata(schema: Any, key: bytes) -> dict[str, Any]:
 
 class Columns:
     def __init__(self, schema: Any, name: str, chosen: str | None) -> None:
-        self.features, self.own = (
-            _metadata(schema, b"huggingface").get("info", {}).get("features", {}),
-            _metadata(schema, b"packline"),
-        )
+        self.features = _metadata(schema, b"huggingface").get("info", {}).get("features", {})
+        self.own = _metadata(schema, b"packline")
         files = [field.name for field in schema if _holds_files(field.type)]
         if chosen and chosen not in files:
             raise UsageError(did_you_mean("column of images", chosen, files))

@@ -104,10 +104,8 @@ class ParquetLayout(Layout):
                 )
             rows = self._items(dataset.tree, file, path, columns)
             first = list(islice(rows, _SAMPLE))
-            rows, guessed = (
-                chain(first, rows),
-                guess_schema(dict(item.fields) for _, item in first).declared_types(),
-            )
+            rows = chain(first, rows)
+            guessed = guess_schema(dict(item.fields) for _, item in first).declared_types()
             if own := columns.own:
                 yield FieldDeclaration(own["types"], dict(map(tuple, own["classes"])), own["skeletons"])
             else:

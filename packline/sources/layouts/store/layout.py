@@ -90,10 +90,8 @@ class StoreLayout(Layout):
             if records.index:
                 items, texts = self._from_index(name, records, records.index), records.index.texts
             else:
-                items, texts = (
-                    self._from_store(name, records, with_fields=layout is None),
-                    records.format.texts,
-                )
+                items = self._from_store(name, records, with_fields=layout is None)
+                texts = records.format.texts
             with scratch("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID") as seen:
                 for item in items:
                     if tf_objects.has_objects(item, records.schema):
