@@ -32,7 +32,7 @@ def _steps(data: bytes) -> dict[str, Callable[[], Any]]:
         "Huffman decoding alone": partial(jpeg.is_whole, data, header),
         "decode": partial(jpeg.decode, data, header, "RGBX", shrink),
         "resize": resize,
-        "thumbnail": partial(thumbnails.of_result, small, placement),
+        "thumbnail": partial(thumbnails.from_resized, small, placement),
         **{
             f"encode {codec}": partial(encode, small, codec, quality, exact=False)
             for codec, quality in QUALITY.items()

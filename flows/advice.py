@@ -34,7 +34,7 @@ def reword_for_form(message: str, parameters: Mapping[str, Any], report: Mapping
         for match in re.finditer(re.escape(name), message)
     ]
 
-    def reworded(match: re.Match[str]) -> str:
+    def reword(match: re.Match[str]) -> str:
         if any(start <= match.start() < end for start, end in names):
             return match[0]
         if match[0] in _PHRASES:
@@ -47,7 +47,7 @@ def reword_for_form(message: str, parameters: Mapping[str, Any], report: Mapping
             return f"{key}{value} in {'overrides' if 'overrides' in parameters else 'the recipe'}"
         return match[0]
 
-    return _ADVICE.sub(reworded, message)
+    return _ADVICE.sub(reword, message)
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -18,13 +18,13 @@ def check(output: str = "packed/coco", deep: bool = False, repair: bool = False,
     """Verify every record of an output, and repair it if asked.
 
     Args:
-        output: A folder that packline wrote, or a store that anyone wrote.
+        output: A folder that packline wrote, or a store that another tool wrote.
         deep: Decode every record, besides checking its checksum.
         repair: Remake what is missing or damaged, from the source.
         source: For a repair, where the source is now, if it has moved.
     """
     output, reporter = full_path(output), current_reporter()
-    reporter.is_about(output)
+    reporter.set_output(output)
     report = audit(output, deep)
     if report["ok"]:
         return report

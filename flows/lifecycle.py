@@ -19,12 +19,12 @@ from packline.core.recipe.model import RunSettings
 from packline.dataset.destination import Destination
 from packline.flows.artifact_text import sanitize_text
 from packline.flows.pasted_paths import trim_pasted_paths
-from packline.flows.run_artifacts import current_reporter, reporting
+from packline.flows.run_artifacts import current_reporter, report_run
 from packline.pipeline.run import Run, open_run
 from packline.report.model import Report
 from packline.server.flow_call import return_to_caller
 from packline.server.prefect_internals import record_parameters_as
-from packline.server.settings import without_needless_certificates
+from packline.server.settings import skip_certificates_on_loopback
 
 P = ParamSpec("P")
 
@@ -52,21 +52,21 @@ def fail_with_reason(body: Callable[P, Report]) -> Callable[P, Any]:
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> Any:
         parameters = trim_pasted_paths(inspect.signature(body).bind(*args, **kwargs).arguments)
-        with without_needless_certificates(), reporting() as reporter:
+        with skip_certificates_on_loopback(), report_run() as reporter:
             try:
-                with _caching_at_once(), translate_os_errors():
+                with _cache_at_once(), translate_os_errors():
                     report = body(**parameters)  # type: ignore[call-arg]
             except PacklineError as error:
                 return_to_caller(error)
                 return Failed(message=reporter.fail(error), data=error)
             return_to_caller(report)
-            reporter.conclude(report)
+            reporter.finish(report)
             return report
 
     return run
 
 
-def _caching_at_once() -> AbstractContextManager[Any]:
+def _cache_at_once() -> AbstractContextManager[Any]:
     """Inside a user's task, Prefect would hold every result until that task ends, and a kill would lose all."""
     return transaction(commit_mode=CommitMode.EAGER) if get_transaction() else nullcontext()
 
@@ -83,6 +83,6 @@ def open_flow_run(
 ) -> Iterator[Run]:
     """A deployment's run waits its turn for the output. A person's is told at once that it is taken."""
     reporter = current_reporter()
-    reporter.is_about(destination.name)
+    reporter.set_output(destination.name)
     with open_run(destination, settings, source, reporter.wait if _is_deployed() else None) as run:
         yield run

@@ -4,24 +4,16 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-_PATHS = (
-    "recipe",
-    "source",
-    "output",
-    "source.path",
-    "source.classes",
-    "output.path",
-    "run.work_dir",
-    "run.cluster",
-)
+_PATH_KEYS = ("source.path", "source.classes", "output.path", "run.work_dir", "run.cluster")
+_PATHS = ("recipe", "source", "output", *_PATH_KEYS)
 
 
 def trim_pasted_paths(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A flow's parameters. A path stays as it is if something has that very name."""
-    return {name: _trimmed(name, value) for name, value in parameters.items()}
+    return {name: _trim(name, value) for name, value in parameters.items()}
 
 
-def _trimmed(name: str, value: Any) -> Any:
+def _trim(name: str, value: Any) -> Any:
     if name == "overrides":
         return trim_pasted_paths(value)
     if name in _PATHS and isinstance(value, str):

@@ -20,6 +20,7 @@ from packline.core.progress import WARNING, ProgressListener, current_listener, 
 from packline.flows import artifact_text as text
 from packline.flows.advice import reword_for_form
 from packline.report.model import Report
+from packline.report.summary import summarize
 from packline.server.connection import on_private_server
 from packline.server.settings import override_settings
 from packline.server.timeout import reset_timeout
@@ -56,11 +57,11 @@ class RunReporter(ProgressListener):
         """A retry is the same run, and would show every artifact twice."""
         if flow_run.run_count > 1:
             ours = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[flow_run.id]))
-            with self._optional(), get_client(sync_client=True) as client:
+            with self._ignore_failure(), get_client(sync_client=True) as client:
                 for artifact in client.read_artifacts(artifact_filter=ours):
                     client.delete_artifact(artifact.id)
 
-    def is_about(self, output: str) -> None:
+    def set_output(self, output: str) -> None:
         if self._output is not None:
             return
         self._output = output
@@ -100,11 +101,11 @@ class RunReporter(ProgressListener):
     def _warn(self, warning: str, report: Report) -> None:
         """The report repeats the warnings that were given on the way."""
         if warning not in self._warnings:
-            self._warnings[warning] = self._reworded(warning, report)
+            self._warnings[warning] = self._reword(warning, report)
             if len(self._warnings) <= _MOST_WARNINGS:
                 self._log.warning("%s", text.sanitize_text(self._warnings[warning]))
 
-    def _reworded(self, message: str, report: Report) -> str:
+    def _reword(self, message: str, report: Report) -> str:
         return message if self._form is None else reword_for_form(message, self._form, report)
 
     def list_faults(self, report: Report) -> None:
@@ -114,28 +115,25 @@ class RunReporter(ProgressListener):
     def fail(self, error: PacklineError) -> str:
         """Returns the run's message."""
         report = {"ok": False, "error": str(error), **(getattr(error, "report", None) or {})}
-        problems = [self._reworded(problem, report) for problem in report.get("problems", [])]
-        message = self._reworded(report["error"], report)
-        self.conclude(report | {"error": message, "problems": problems})
+        problems = [self._reword(problem, report) for problem in report.get("problems", [])]
+        message = self._reword(report["error"], report)
+        self.finish(report | {"error": message, "problems": problems})
         return text.sanitize_text(message)
 
-    def conclude(self, report: Report) -> None:
+    def finish(self, report: Report) -> None:
         self._ended.set()
         if report["ok"]:
             self._stage, self._total, self._percent = "done", None, 100
         for warning in report.get("warnings", []):
             self._warn(warning, report)
-        if restored := text.restored_line(report):
-            self._log.info("%s", restored)
-        if report.get("unread") and report.get("rejected"):
-            self._log.warning("%s", text.rejects_line(report))
-        if "splits" in report:
-            self._log.info("%s", text.summary_line(report))
+        lines = list(summarize(report | {"warnings": []}, self._notes))
+        for line in lines if report["ok"] else lines[:-1]:
+            self._log.info("%s", text.sanitize_text(line))
         if not report["ok"]:
             self._log.error("%s", text.sanitize_text(report["error"]))
         self.list_faults(report)
-        whole = {"output": self._output, **report, "warnings": list(self._warnings.values())}
-        self._publish("summary", "How the run ended", text.summary(whole, self._notes))
+        warnings = [WARNING + warning for warning in self._warnings.values()][:_MOST_WARNINGS]
+        self._publish("summary", "How the run ended", text.summary(report, [*self._notes, *warnings, *lines]))
 
     def end(self) -> None:
         self._ended.set()
@@ -146,7 +144,7 @@ class RunReporter(ProgressListener):
     def _rename(self, output: str) -> None:
         """The name that the run was given stays in it: a person may have chosen it, or be looking for it."""
         lead = text.sanitize_text("/".join(output.split("/")[-2:]))[-80:]
-        with self._optional():
+        with self._ignore_failure():
             if not flow_run.name.startswith(f"{lead} ("):  # as it does on a retry
                 with get_client(sync_client=True) as client:
                     client.set_flow_run_name(flow_run.id, f"{lead} ({flow_run.name})")
@@ -161,7 +159,7 @@ class RunReporter(ProgressListener):
         now = percent, description = round(self._percent, 1), lead + text.code(self._stage) + count
         if now == self._sent:
             return
-        with self._optional():
+        with self._ignore_failure():
             if self._bar is None:
                 self._bar = cast(UUID, create_progress_artifact(percent, self._key("progress"), description))
             else:
@@ -170,7 +168,7 @@ class RunReporter(ProgressListener):
 
     def _publish(self, kind: str, description: str, markdown: str | None) -> None:
         if markdown and self._has_readers:
-            with self._optional():
+            with self._ignore_failure():
                 earlier = self._artifacts.get(kind)
                 self._artifacts[kind] = cast(
                     UUID, create_markdown_artifact(markdown, self._key(kind), description)
@@ -183,7 +181,7 @@ class RunReporter(ProgressListener):
         return f"{kind}-{text.key_of(self._output)}" if self._output else kind
 
     @contextmanager
-    def _optional(self) -> Iterator[None]:
+    def _ignore_failure(self) -> Iterator[None]:
         """The stores matter more than the UI: few tries, and a failure is only noted."""
         try:
             with override_settings({"client.max_retries": 2}):
@@ -206,7 +204,7 @@ def current_reporter() -> RunReporter:
 
 
 @contextmanager
-def reporting() -> Iterator[RunReporter]:
+def report_run() -> Iterator[RunReporter]:
     logging.getLogger("prefect.task_runs").addFilter(_is_worth_logging)
     logging.getLogger("prefect.flow_runs").addFilter(_is_not_a_repeat)
     reporter = RunReporter(current_listener())

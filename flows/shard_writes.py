@@ -50,16 +50,8 @@ class ShardWrites:
         needed = {
             piece.start: checksum for piece, checksum in self._pieces.items() if piece.stop > self._rank
         }
-        future = submit_in_order(
-            self._write,
-            self._run,
-            opaque(self._store),
-            needed,
-            (self._rank, stop),
-            self._shard,
-            self._position,
-            receipt,
-        )
+        place = (self._rank, stop), self._shard, self._position
+        future = submit_in_order(self._write, self._run, opaque(self._store), needed, *place, receipt)
         self._writes.append((receipt["shard_rank"], future))
 
     def _finish_oldest(self) -> None:

@@ -36,7 +36,7 @@ def open(
     transform: Callable[[dict[str, Any]], Any] | Sequence[Any] | None = None,
     cache: str | int = "20GB",
 ) -> "Reader":
-    """Open an output folder, or a store that anyone wrote, as a map-style dataset of dicts.
+    """Open an output folder, or a store that another tool wrote, as a map-style dataset of dicts.
 
     `split` defaults to train, or the only one there is, and `size` to the largest.
     `transform` is from albumentations or torchvision, or a list like a recipe's `augment`, and moves boxes and

@@ -12,7 +12,7 @@ from packline.core.errors import UsageError
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import as_overrides, load_request
 from packline.flows.pasted_paths import trim_pasted_paths
-from packline.pipeline.resize.early_start import begin_early_renders
+from packline.pipeline.resize.early_start import start_early_resize
 from packline.pipeline.resolve import resolve_pack, resolve_repair_settings
 from packline.pipeline.run import PRELOADED_MODULES
 from packline.report.model import Report
@@ -45,7 +45,7 @@ def launch_pack(
             settings = resolve_pack(load_request(**request), overwrite)
         forks = early.enter_context(prestart_fork_server(PRELOADED_MODULES))
         if "prefect" not in sys.modules:
-            begin_early_renders(forks, settings)
+            start_early_resize(forks, settings)
 
     def start() -> Any:
         from packline.flows.pack import pack

@@ -51,15 +51,7 @@ def write(
     """Write the shards that `serialize` has filled. `checksums` has those of their pieces, by first rank."""
     chunks = [(run.chunk_location(store, start), checksum) for start, checksum in checksums.items()]
     folder, nonce = f"{run.shared_folder(store)}/store", secrets.token_hex(8)
-    wait = (run.cluster or run.workers).queue(
-        write_shards,
-        cast(ShardWriter, store.target.writer()),
-        chunks,
-        range(*ranks),
-        first_shard,
-        first_position,
-        folder,
-        nonce,
-    )
+    writer, place = cast(ShardWriter, store.target.writer()), (range(*ranks), first_shard, first_position)
+    wait = (run.cluster or run.workers).queue(write_shards, writer, chunks, *place, folder, nonce)
     queued.set()
     return {"shards": wait()}

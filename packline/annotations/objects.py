@@ -62,16 +62,10 @@ def transform_objects(fields: Fields, schema: Schema, matrix: Array, view: View)
         moved.append(
             MovedObject(at, box, max(abs(x2 - x1) - box[2], abs(y2 - y1) - box[3]) <= TOLERANCE, entries)
         )
-    regions = {
-        name: list(
-            filter(
-                None,
-                (load_type(FieldType.REGIONS).transform(box, matrix, view) for box in fields[name] if box),
-            )
-        )
-        for name in list_regions(fields, schema)
-    }
-    return rebuild_objects(fields, schema, moved, view) | regions
+    changed, regions = rebuild_objects(fields, schema, moved, view), load_type(FieldType.REGIONS)
+    for name in list_regions(fields, schema):
+        changed[name] = [one for box in fields[name] if box and (one := regions.transform(box, matrix, view))]
+    return changed
 
 
 def rebuild_objects(fields: Fields, schema: Schema, objects: Iterable[MovedObject], view: View) -> Fields:
@@ -122,12 +116,9 @@ def make_masks(fields: Fields, schema: Schema, size: tuple[int, int]) -> Iterato
 def add_mask_array(record: Fields, schema: Schema) -> Fields:
     """Give a record that has an image its masks, as one N x H x W array of zeros and ones."""
     stored, boxes = record.get(schema.masks or "") or [], schema.boxes_in(record)
-    if (
-        not schema.masks
-        or boxes is None
-        or "image" not in record
-        or not all(map(is_rle, filter(None, stored)))
-    ):
+    if not schema.masks or boxes is None or "image" not in record:
+        return record
+    if not all(map(is_rle, filter(None, stored))):  # a transform or another tool has made them
         return record
     height, width = record["image"].shape[:2]
     masks = np.zeros((len(boxes), height, width), np.uint8)

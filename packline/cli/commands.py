@@ -119,7 +119,7 @@ def init(
     """
     from packline.commands.init import write_recipe
 
-    say(write_recipe(source, output, overwrite=overwrite))
+    write_recipe(source, output, overwrite=overwrite)
     say(f"Wrote {output}. Look it over, then run: packline pack {shlex.quote(str(output))}")
 
 
@@ -132,7 +132,7 @@ def scan(output: str, /, *, json: Json = False) -> Report:
     ```
 
     Args:
-        output: An output folder, or a store that anyone wrote.
+        output: An output folder, or a store that another tool wrote.
     """
     from packline.commands.check import check_output
     from packline.dataset.key_checks import Depth
@@ -150,7 +150,7 @@ def verify(output: str, /, *, deep: bool = False, json: Json = False) -> Report:
     ```
 
     Args:
-        output: An output folder, or a store that anyone wrote. That has no checksums, so it is decoded.
+        output: An output folder, or another tool's store, which has no checksums and so is decoded.
         deep: Decode every record too.
     """
     from packline.commands.check import check_output
@@ -209,7 +209,7 @@ def inspect(
     ```
 
     Args:
-        output: An output folder, or a store that anyone wrote.
+        output: An output folder, or a store that another tool wrote.
         plot: Draw the first records into this PNG file.
         html: Write a page that shows the data, like a pack's report.html, into this file.
     """

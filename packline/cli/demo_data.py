@@ -1,4 +1,4 @@
-"""Small generated data sets, in COCO's shape and as a folder of classes, for trying packline with nothing at hand."""
+"""Small generated data sets, in COCO's shape and as a folder of classes, for trying packline without data."""
 
 import json
 import random

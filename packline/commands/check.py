@@ -33,12 +33,12 @@ def check_output(path: str | os.PathLike[str], depth: Depth) -> Report:
 
 
 def _check_path(workers: Workers, path: str, depth: Depth) -> Report:
-    watcher, found = current_listener(), workers.run(locate_safely, path)
+    listener, found = current_listener(), workers.run(locate_safely, path)
     while True:
         total = sum(store.entry.records for store in found.indexed())
-        watcher.begin("scan" if depth == Depth.SCAN else "verify", total or None)
+        listener.begin("scan" if depth == Depth.SCAN else "verify", total or None)
         report = build_check_report(
-            found, [check_store(workers, store, depth, watcher.advance) for store in found.stores]
+            found, [check_store(workers, store, depth, listener.advance) for store in found.stores]
         )
         # A pack that published meanwhile would look like damage.
         if report["ok"] or found == (found := workers.run(locate_safely, path)):
@@ -51,9 +51,11 @@ def audit_output(output: str, deep: bool) -> Report:
     place = find_own_file(report["output"], PAGE)
     with suppress(OSError, PacklineError):
         if PAGE_START.match(page := location.read(place)):
-            leaks = "leak" in (state.state_in(page) or "")
+            leaks = "leak" in (state.find_state(page) or "")
             found = (
-                state.whole(verified=True, leaks=leaks) if report["ok"] else state.not_whole(report["error"])
+                state.format_complete(verified=True, leaks=leaks)
+                if report["ok"]
+                else state.format_incomplete(report["error"])
             )
-            location.write(place, state.with_state(page, found))
+            location.write(place, state.replace_state(page, found))
     return report

@@ -8,7 +8,7 @@ from packline.commands.preview import preview_source
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_request
 from packline.core.splits import display_sort_key
-from packline.pipeline.discover.list_source import describe_source
+from packline.pipeline.discover.list_source import summarize_source
 from packline.pipeline.resolve import resolve_pack
 from packline.report.model import Report
 from packline.workers.cores import usable_cores
@@ -40,11 +40,7 @@ def dry_run(
             "ok": True,
             "output": settings.output.path,
             "format": settings.output.format,
-            "source": settings.source.path,
-            "kind": settings.source.kind,
-            "reading": describe_source(settings.source.kind, preview.listing),
-            "found": sum(preview.counts.values()),
-            "ignored": preview.listing.metadata.ignored,
+            **summarize_source(settings.source, preview.listing, sum(preview.counts.values())),
             "splits": {
                 split: {"records": preview.counts[split] * settings.copies_in(split)}
                 for split in sorted(preview.counts, key=display_sort_key)

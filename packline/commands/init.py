@@ -1,11 +1,9 @@
 """`init`: look at a source, and write a commented recipe for it."""
 
 import functools
-import json
 import operator
 import os
 import statistics
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,22 +12,21 @@ import yaml
 from packline.commands.preview import Preview, preview_source
 from packline.core.errors import UsageError
 from packline.core.findings import Finding
-from packline.core.messages import escape_unprintable, format_count
+from packline.core.messages import escape_unprintable
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import ResolvedRecipe
-from packline.core.splits import display_sort_key
+from packline.pipeline.discover.list_source import describe_source
 from packline.pipeline.resolve import resolve
+from packline.report.reading import describe_reading
 from packline.sources import open_source
 
 _USUAL_SIZE = 256
 _LEAST_TO_SPLIT = 20
-_FIELDS_SAMPLE = 2000
 
 
 @translate_os_errors()
-def write_recipe(source: str, target: Path, *, overwrite: bool) -> str:
-    """Return a sentence on what was found."""
+def write_recipe(source: str, target: Path, *, overwrite: bool) -> None:
     if target.suffix.lower() not in (".yaml", ".yml") or target.is_dir():
         raise UsageError(f"A recipe is a YAML file: give a name that ends in .yaml, not {target}.")
     if os.path.lexists(target) and not overwrite:
@@ -39,7 +36,7 @@ def write_recipe(source: str, target: Path, *, overwrite: bool) -> str:
     options = open_source(recipe.source).suggest_options()
     recipe = recipe.model_copy(update={"source": recipe.source.model_copy(update=options)})
     with preview_source(recipe) as preview:
-        found = _summary(recipe, preview)
+        found = escape_unprintable(describe_reading(describe_source(recipe.source.kind, preview.listing)))
         lines = [
             f"# {found}",
             f"# Try it with `packline pack {escape_unprintable(str(target))} --dry-run`.",
@@ -48,33 +45,11 @@ def write_recipe(source: str, target: Path, *, overwrite: bool) -> str:
         lines += _settings(source, recipe, preview)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text("\n".join(lines) + "\n", "utf-8")
-    return found
-
-
-def _fields(preview: Preview) -> Counter[str]:
-    """How many of a sample of the items have each field filled. Each has an id."""
-    step = 1 + sum(preview.counts.values()) // _FIELDS_SAMPLE
-    sql = "SELECT fields FROM items WHERE (rowid - 1) % ? = 0 AND reason IS NULL"
-    records = ({"id": 0, **json.loads(fields)} for (fields,) in preview.listing.query(sql, step))
-    return Counter(
-        name for record in records for name, value in record.items() if value not in (None, "", [])
-    )
 
 
 def _short_edge(preview: Preview) -> int:
     edges = [edge for sample in preview.samples.values() for edge in sample.short_edges]
     return statistics.median_low(edges) if edges else 0
-
-
-def _summary(recipe: ResolvedRecipe, preview: Preview) -> str:
-    splits = ", ".join(
-        f"{preview.counts[split]:,} {split}" for split in sorted(preview.counts, key=display_sort_key)
-    )
-    parts = [f"Found {format_count(sum(preview.counts.values()), 'item')} ({recipe.source.kind}: {splits})"]
-    if fields := [name for name in _fields(preview) if name != "id"]:
-        parts.append(f"with {', '.join(fields[:8])}")
-    edge = f" The usual short edge is {_short_edge(preview):,} px." if _short_edge(preview) else ""
-    return escape_unprintable(f"{' '.join(parts)}.{edge}")
 
 
 def _line(key: str, value: object, why: str = "", *, on: bool = True) -> str:
@@ -85,7 +60,7 @@ def _line(key: str, value: object, why: str = "", *, on: bool = True) -> str:
 
 
 def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator[str]:
-    fields, arrays = _fields(preview), preview.listing.metadata.array_layout is not None
+    arrays = preview.listing.metadata.array_layout is not None
     yield "source:"
     yield _line("path", source)
     yield _line("kind", recipe.source.kind)
@@ -95,14 +70,14 @@ def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator
     yield "split:"
     divides = "valid" not in preview.counts and preview.counts.get("train", 0) >= _LEAST_TO_SPLIT
     if "valid" not in preview.counts:
-        yield _line("valid", 0.1, "an item keeps its side as others come and go", on=divides)
+        yield _line("valid", 0.1, "an image stays in its split as others are added", on=divides)
     if "test" not in preview.counts:
         yield _line("test", 0.1, "taken out of train", on=False)
-    if fields["label"] == fields["id"]:
+    if "label" in preview.listing.metadata.types:
         yield _line(
             "stratify", "label", "the same share of each class, but new files can move items", on=False
         )
-    yield _line("group", "folder", "or a field: keeps one patient or video on one side", on=False)
+    yield _line("group", "folder", "or a field: keeps one patient or video in one split", on=False)
     yield _line("duplicates", "report", "drop keeps one of each group")
 
     if not arrays:

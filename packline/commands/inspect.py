@@ -41,10 +41,8 @@ def inspect_output(path: str | os.PathLike[str]) -> Report:
 
 
 def _describe(marker: CrashMarker, store: StoreRef) -> dict[str, Any]:
-    if marker.failed:
-        raise DataError(f"{store.path} is garbled: reading it crashes.")
-    marker.begin(0, timed=False)
-    records = Records(store.trusted())
+    marker.begin_reading(store.path)
+    records = Records(store.without_damaged_index())
     form, arrays = records.format, records.format.array_layout()
     fields = dict.fromkeys(["id", *(["image"] if arrays is None else arrays)])
     for position in range(0, records.count, max(1, records.count // _SAMPLE)):

@@ -14,7 +14,7 @@ from packline.report.html import render_page
 from packline.report.model import LONGEST_LIST
 from packline.report.rejects import count_reasons, list_rejects
 from packline.report.summaries import summarize_duplicates, summarize_store
-from packline.report.tiles import MOST_SHEETS, count_thumbnails
+from packline.report.thumbnails import MOST_SHEETS, count_thumbnails
 from packline.storage.disk import write_atomically
 from packline.workers.pool import Pool
 

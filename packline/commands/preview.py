@@ -88,12 +88,12 @@ def _sample(worker: Workers, store: PlannedStore, items: int) -> Sample:
 def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequence[PlannedItem]]) -> Sample:
     sample = Sample()
     for copies in items[:1]:  # the first also loads the codecs
-        Resizer(marker, request).outcome(copies[0])
+        Resizer(marker, request).process(copies[0])
     resizer = Resizer(marker, request)
     for copies in items:
         started = time.perf_counter()
         size = 0
-        for result, values in map(resizer.outcome, copies):
+        for result, values in map(resizer.process, copies):
             if values and not isinstance(resizer.writer, ShardWriter):
                 values = [value for _, value in resizer.writer.entries(0, result.as_record(values))]
             size += sum(map(len, values))

@@ -11,13 +11,18 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from packline.compat.old_stores import Survey, checksums_in, first_unlike, survey
+from packline.compat.old_stores import (
+    OldStoreSummary,
+    checksums_in,
+    find_first_difference,
+    summarize_old_store,
+)
 from packline.core.errors import UsageError
 from packline.core.messages import format_count
 from packline.core.progress import current_listener
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.threads import thread_map
-from packline.dataset.index import CHECKSUM_BYTES, IndexRow, SourceInfo, writing_index
+from packline.dataset.index import CHECKSUM_BYTES, IndexRow, SourceInfo, open_index_writer
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import StoreRef
@@ -57,7 +62,7 @@ def adopt(recipe: ResolvedRecipe, splits: Sequence[str], known_bad: Collection[i
         for store in stores:
             store.compare_sample(known_bad)
         entries = {store.name: store.write_index() for store in stores}
-        with destination.taken(workers, None):
+        with destination.lock(workers, None):
             if stamps != list(map(_stamp, paths.values())):
                 raise UsageError(f"Something is still writing in {output.path}: stop it, and run again.")
             manifest = output.manifest()
@@ -80,17 +85,17 @@ class _OldStore:
         self.name = store_name(recipe, split)
         self.index = scratch / "index.sqlite"
         self._path = output.store(self.name)
-        self._found: Survey = workers.run(survey, self._path, recipe)
+        self._found: OldStoreSummary = workers.run(summarize_old_store, self._path, recipe)
         self._listing = list_source(recipe.source, scratch / "listing.sqlite")
 
-        wanted = split_listing(self._listing, _narrowed(recipe, split, None, None))[0][split]
+        wanted = split_listing(self._listing, _narrow(recipe, split, None, None))[0][split]
         if self._found.reach > wanted:
             raise UsageError(
                 f"{self._path} has {format_count(self._found.reach, 'record')}, and only {wanted:,} files fall in "
                 f"{split}: restore the folder and the counts that it was made with, or move the store away."
             )
         self._count = max(self._found.reach, min(self._found.declared or 0, wanted))
-        self._recipe = _narrowed(recipe, split, self._count or None, self._found.digits)
+        self._recipe = _narrow(recipe, split, self._count or None, self._found.digits)
         split_listing(self._listing, self._recipe)
         self._entry = plan_store(self._recipe, self._listing, split, self._count, lambda _: None).entry
         self._store = StoreRef(
@@ -108,27 +113,27 @@ class _OldStore:
         # Several from the end, in case the very last was cut off as it was written.
         ranks = sorted({*spread, *present[-4:]}, reverse=True)
         sample = [next(self._listing.chosen(self.name, rank, rank + 1)) for rank in ranks]
-        if item := self._workers.run(first_unlike, self._store, self._recipe, sample):
+        if item := self._workers.run(find_first_difference, self._store, self._recipe, sample):
             raise UsageError(
                 f"Record {item.rank} in {self._path} is not {json.loads(item.id)}, so {self._recipe.source.path} "
                 "has changed since that store was made: restore the folder, or move the store away."
             )
 
     def write_index(self) -> StoreEntry:
-        form, watcher = self._store.open(), current_listener()
-        watcher.begin(f"adopt {self.name}", self._count)
+        form, listener = self._store.open(), current_listener()
+        listener.begin(f"adopt {self.name}", self._count)
         spans = [range(start, min(start + _RANGE, self._count)) for start in range(0, self._count, _RANGE)]
         parts = thread_map(
             lambda span: self._workers.run(checksums_in, self._store, span), spans, self._workers.size
         )
         writer = load_writer(self._entry.format)(self._path, self._entry.options)
         is_whole = not form.count_key or self._found.declared == self._count
-        with writing_index(self.index) as index:
+        with open_index_writer(self.index) as index:
             for span, sums in zip(spans, parts, strict=True):
                 is_whole &= all(sums)
                 items = zip(self._listing.chosen(self.name, span.start, span.stop), sums, strict=True)
                 index.add(_row(item, form.keys_at(item.rank), own or _NO_CHECKSUM) for item, own in items)
-                watcher.advance(len(span))
+                listener.advance(len(span))
             index.set_closing(writer.closing_entries(self._count, iter(())))
         return dataclasses.replace(
             self._entry,
@@ -149,7 +154,7 @@ def _row(item: PlannedItem, keys: list[str], checksums: bytes) -> IndexRow:
     )
 
 
-def _narrowed(recipe: ResolvedRecipe, split: str, limit: int | None, digits: int | None) -> ResolvedRecipe:
+def _narrow(recipe: ResolvedRecipe, split: str, limit: int | None, digits: int | None) -> ResolvedRecipe:
     return recipe.model_copy(
         update={
             "split": recipe.split.model_copy(update={"only": (split,), "limit": limit}),

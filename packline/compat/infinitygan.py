@@ -36,7 +36,7 @@ def prepare(
     keys = {**read_config(config), **overrides}
     recipe = _recipe(keys)
     if scan:
-        keys |= _counts_at_hand(recipe)
+        keys |= _count_available(recipe)
         recipe = _recipe(keys)
     output = OutputFolder(Path(recipe.output.path))
     wanted = _wanted(recipe, train_only)
@@ -64,7 +64,7 @@ def prepare(
     for (most, digits), splits in runs.items():
         run = {**keys, "split.only": splits, "split.limit": most, "output.digits": digits}
         reports.append(launch_pack(None, None, None, run, overwrite))
-    report = _joined(reports)
+    report = _join_reports(reports)
     report["warnings"] += _unreadable_widths(output, stores)
     return report
 
@@ -96,7 +96,7 @@ def _wanted(recipe: ResolvedRecipe, train_only: bool) -> dict[str, int]:
     raise UsageError(f"That leaves no image of {recipe.source.path} to pack: check the folder and num_train.")
 
 
-def _counts_at_hand(recipe: ResolvedRecipe) -> dict[str, int]:
+def _count_available(recipe: ResolvedRecipe) -> dict[str, int]:
     files = sum(isinstance(finding, Item) for finding in open_source(recipe.source).list_items(frozenset()))
     train = min(recipe.split.train or 0, files)
     return {"split.train": train, "split.valid": min(int(recipe.split.valid or 0), files - train)}
@@ -115,7 +115,7 @@ def _digits(stores: Mapping[str, IndexedStore], split: str) -> int | None:
     return store.entry.recipe["output"]["digits"] if store else None
 
 
-def _joined(reports: list[Report]) -> Report:
+def _join_reports(reports: list[Report]) -> Report:
     joined = reports[0]
     for report in reports[1:]:
         for count in (

@@ -21,7 +21,7 @@ from packline.workers.crash_marker import CrashMarker
 
 
 @dataclass(frozen=True)
-class Survey:
+class OldStoreSummary:
     positions: Sequence[int]  # of the keys that are there, ascending
     digits: int | None
     declared: int | None  # what `length` says
@@ -31,7 +31,7 @@ class Survey:
         return self.positions[-1] + 1 if self.positions else 0
 
 
-def survey(marker: CrashMarker, path: Path, recipe: ResolvedRecipe) -> Survey:
+def summarize_old_store(marker: CrashMarker, path: Path, recipe: ResolvedRecipe) -> OldStoreSummary:
     """Refuse a store with any key that a pack would not write again, since that key would be lost."""
     if marker.failed:
         raise DataError(f"{path} is garbled, and reading it crashes: move it away.")
@@ -62,7 +62,7 @@ def survey(marker: CrashMarker, path: Path, recipe: ResolvedRecipe) -> Survey:
         raise UsageError(
             f"{path} mixes keys of several widths: move it away, or choose another dataset name."
         )
-    return Survey(array("q", sorted(positions)), digits, form.declared_count())
+    return OldStoreSummary(array("q", sorted(positions)), digits, form.declared_count())
 
 
 def _good_value(form: FormatReader, position: int) -> bytes | None:
@@ -74,7 +74,7 @@ def _good_value(form: FormatReader, position: int) -> bytes | None:
     return value if {str(edge) for edge in shape[:2]} == set(form.sizes) else None
 
 
-def first_unlike(
+def find_first_difference(
     marker: CrashMarker, store: StoreRef, recipe: ResolvedRecipe, sample: Sequence[PlannedItem]
 ) -> PlannedItem | None:
     """The first item whose record decodes, and has other pixels than the item gives now."""

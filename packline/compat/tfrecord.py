@@ -77,11 +77,11 @@ def tfr_serialize(**fields: Any) -> tuple[dict[str, Any], Layout]:
     """The fields as `tf.train.Feature`s, and their layout."""
     features, layout = {}, {}
     for name, value in fields.items():
-        features[name], layout[name] = _serialized(name, value)
+        features[name], layout[name] = _serialize(name, value)
     return features, layout
 
 
-def _serialized(name: str, value: Any) -> tuple[Any, dict[str, Any]]:
+def _serialize(name: str, value: Any) -> tuple[Any, dict[str, Any]]:
     if isinstance(value, bytes):
         return _bytes_feature(value), {"dtype": "bytes"}
     if isinstance(value, np.ndarray) and value.dtype.kind in "SUMm":

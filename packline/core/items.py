@@ -49,26 +49,17 @@ class IgnoredFiles:
 
 
 @dataclass(frozen=True, slots=True)
-class SkippedFile:
-    """Files or members that are neither packed, nor used, nor known for clutter. They count as ignored.
-
-    Those with the same words share a warning: "<why> (<count>, the first is <path>): <advice>."
-    """
-
-    path: str
-    why: str
-    advice: str
-    count: int = 1
-
-
-@dataclass(frozen=True, slots=True)
 class ItemWarning:
-    """Something amiss in an item that is packed all the same. These share warnings as `SkippedFile` does."""
+    """Those with the same words are shown as one: "<why> (<count>, the first is <path>): <advice>." """
 
     path: str  # with its line, where it has one
     why: str
     advice: str
     count: int = 1
+
+
+class SkippedFile(ItemWarning):
+    """A warning of a file that is neither packed, nor used, nor known for clutter. It counts as ignored."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +86,7 @@ class FieldDeclaration:
     skeletons: Skeletons = field(default_factory=dict)
 
 
-ListingEntry = (
-    Item | Text | IgnoredFiles | SkippedFile | ItemWarning | SourceWarning | ArrayLayout | FieldDeclaration
-)
+ListingEntry = Item | Text | IgnoredFiles | ItemWarning | SourceWarning | ArrayLayout | FieldDeclaration
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,10 +24,9 @@ from packline.dataset.local_copies import (
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import check_names
-from packline.dataset.stores import IndexedStore
-from packline.formats import load_writer
+from packline.dataset.stores import IndexedStore, list_published
 from packline.storage import objects
-from packline.storage.backend import Object
+from packline.storage.backend import Object, get_storage
 from packline.storage.disk import file_checksum, link_or_copy
 from packline.storage.lease import hold_lease
 from packline.storage.urls import cache_folder
@@ -43,20 +42,19 @@ class BucketDestination(Destination):
         super().__init__(
             OutputFolder(folder_for(url, Path(work_dir) if work_dir else cache_folder() / "work")), url
         )
-        self._url = url
         self._confirm_lease: Callable[[], None] = lambda: None
         self._warnings: list[str] = []
         self._fetched: set[str] = set()
         self._gathered: dict[str, list[Object]] = {}
 
     @contextmanager
-    def taken(self, workers: Workers, on_wait: Callable[[], None] | None) -> Iterator[None]:
-        with self.output.locked(on_wait):
+    def lock(self, workers: Workers, on_wait: Callable[[], None] | None) -> Iterator[None]:
+        with self.output.lock(on_wait):
             # Holding the local lock proves that an earlier run under this name has ended.
             owner = self.output.work / "owner"
             if not owner.exists() or not owner.stat().st_size:
                 owner.write_text(secrets.token_hex(16))
-            lease = hold_lease(f"{self._url}/.work/lease", owner.read_text(), on_wait, self._warn)
+            lease = hold_lease(f"{self.name}/.work/lease", owner.read_text(), on_wait, self._warn)
             with lease as self._confirm_lease:
                 try:
                     self._fetch_state()
@@ -75,47 +73,42 @@ class BucketDestination(Destination):
 
     def _fetch_state(self) -> None:
         self._drop_copies()
-        manifest = fetch_manifest(self._url, self.output.home) or Manifest()
+        manifest = fetch_manifest(self.name, self.output.home) or Manifest()
         for name in (REPORT, PAGE):
             with suppress(FileNotFoundError):
-                objects.download(f"{self._url}/{name}", self.output.home / name)
+                objects.download(f"{self.name}/{name}", self.output.home / name)
         check_names(self.output)
         for entry in manifest.stores.values():
-            fetch_index(self._url, self.output.home, entry)
+            fetch_index(self.name, self.output.home, entry)
 
     def _claim(self, prefix: str) -> str:
         """Written before a prefix is, so that what a killed run uploaded is known to be packline's."""
-        return f"{self._url}/.work/claims/{prefix}"
+        return f"{self.name}/.work/claims/{prefix}"
 
-    def _write_claim(self, prefix: str, entry: StoreEntry) -> None:
-        objects.write(self._claim(prefix), json.dumps([entry.format, entry.options]).encode())
+    def _write_claim(self, prefix: str, store: IndexedStore) -> None:
+        objects.write(self._claim(prefix), json.dumps(dict.fromkeys(store.list_files())).encode())
 
     def _clear(self, prefix: str) -> None:
         """Delete a claimed store, and leave whatever someone else has put beside its objects."""
-        try:
-            name, options = json.loads(objects.read(self._claim(prefix)))
-        except FileNotFoundError:
-            return
-        form, url = load_writer(name)(self.output.path, options), f"{self._url}/{prefix}"
-        listed = [one.name for one in objects.list_objects(url)]
-        own = [name for name in listed if not name or form.owns(name)]
-        for doomed in [url] if own == listed else [f"{url}/{name}" for name in own if name]:
-            objects.delete(doomed)
+        with suppress(FileNotFoundError):
+            own, url = json.loads(objects.read(self._claim(prefix))), f"{self.name}/{prefix}"
+            names = [one.name for one in objects.list_objects(url) if not one.name or one.name in own]
+            get_storage(url).remove(f"{url}/{name}" if name else url for name in names)
 
     def is_occupied(self, name: str) -> bool:
-        return objects.exists(f"{self._url}/{name}") and not objects.exists(self._claim(name))
+        return objects.exists(f"{self.name}/{name}") and not objects.exists(self._claim(name))
 
     def is_untouched(self, store: IndexedStore) -> bool:
-        return is_as_uploaded(self._url, store.name, store.entry, self.output.home)
+        return is_as_uploaded(self.name, store.name, store.entry, self.output.home)
 
-    def fetched(self, store: IndexedStore) -> IndexedStore:
+    def fetch(self, store: IndexedStore) -> IndexedStore:
         if store.entry.token not in self._fetched:
-            fetch_store(store_url(self._url, store.name, store.entry), store.path)
+            fetch_store(store_url(self.name, store.name, store.entry), store.path)
             self._fetched.add(store.entry.token)
         return store
 
     def shared_stage(self, token: str, *, on_cluster: bool) -> str:
-        return f"{self._url}/.work/stages/{token}" if on_cluster else str(self.output.stage(token).path)
+        return f"{self.name}/.work/stages/{token}" if on_cluster else str(self.output.stage(token).path)
 
     def gather_shards(self, token: str) -> None:
         shards = f"{self.shared_stage(token, on_cluster=True)}/store"
@@ -125,16 +118,17 @@ class BucketDestination(Destination):
 
     def publish(self, staged: Mapping[str, StoreEntry]) -> list[str]:
         manifest = self.output.manifest()
+        replaced = list_published(self.output, manifest)
         for name, entry in staged.items():
             stage = self.output.stage(entry.token)
             # A store that is being replaced stays as it is until the manifest names the new one.
             prefix = f"{entry.token}/{name}" if name in manifest.stores else name
             if name in manifest.stores:
-                self._write_claim(manifest.stores[name].prefix or name, manifest.stores[name])
+                self._write_claim(manifest.stores[name].prefix or name, replaced[name])
             self._clear(prefix)
-            self._write_claim(prefix, entry)
-            digest = self._upload(entry.token, f"{self._url}/{prefix}")
-            objects.upload(stage.index, f"{self._url}/index/{self.output.index(entry.token).name}")
+            self._write_claim(prefix, IndexedStore.of(name, entry, stage.store, stage.index))
+            digest = self._upload(entry.token, f"{self.name}/{prefix}")
+            objects.upload(stage.index, f"{self.name}/index/{self.output.index(entry.token).name}")
             link_or_copy(stage.index, self.output.index(entry.token))
             manifest.stores[name] = dataclasses.replace(
                 entry, index_checksum=file_checksum(stage.index), prefix=prefix, objects=digest
@@ -144,7 +138,7 @@ class BucketDestination(Destination):
 
     def retire(self, store: IndexedStore) -> list[str]:
         manifest = self.output.manifest()
-        self._write_claim(store.entry.prefix or store.name, manifest.stores.pop(store.name))
+        self._write_claim(manifest.stores.pop(store.name).prefix or store.name, store)
         self.write_manifest(manifest)
         return []
 
@@ -171,12 +165,12 @@ class BucketDestination(Destination):
     def write_manifest(self, manifest: Manifest) -> None:
         manifest.write(self.output.home)
         self._confirm_lease()
-        objects.upload(self.output.home / MANIFEST, f"{self._url}/{MANIFEST}")
+        objects.upload(self.output.home / MANIFEST, f"{self.name}/{MANIFEST}")
 
     def write_file(self, name: str, data: bytes) -> None:
-        objects.write(f"{self._url}/{name}", data)
+        objects.write(f"{self.name}/{name}", data)
 
-    def tidy(self) -> None:
+    def remove_unused(self) -> None:
         self._confirm_lease()
         stores = self.output.manifest().stores
         in_use = {entry.prefix or name for name, entry in stores.items()}
@@ -184,9 +178,9 @@ class BucketDestination(Destination):
             if claim.name and claim.name not in in_use:
                 self._clear(claim.name)
             objects.delete(self._claim(claim.name))
-        for index in objects.list_names(f"{self._url}/index"):
+        for index in objects.list_names(f"{self.name}/index"):
             if self.output.is_old_index(index, stores.values()):
-                objects.delete(f"{self._url}/index/{index}")
-        for token in objects.list_names(f"{self._url}/.work/stages"):
+                objects.delete(f"{self.name}/index/{index}")
+        for token in objects.list_names(f"{self.name}/.work/stages"):
             if not self.output.stage(token).info.exists():
-                objects.delete(f"{self._url}/.work/stages/{token}")
+                objects.delete(f"{self.name}/.work/stages/{token}")

@@ -3,12 +3,12 @@
 import re
 from contextlib import suppress
 
-from packline.formats.base import Card
+from packline.formats.shared import Card
 
 _FRONT_MATTER = re.compile(r"\A\ufeff?---\r?\n(.*?)^---[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE)
 
 
-def updated(card: Card, existing: bytes | None) -> bytes:
+def update_card(card: Card, existing: bytes | None) -> bytes:
     """The existing card itself, if its keys are right."""
     import yaml
 

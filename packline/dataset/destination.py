@@ -1,65 +1,72 @@
 """Where a run's stores end up. They are always built, and checked, in a local `OutputFolder`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from typing import ClassVar
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
+from packline.dataset import publishing
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
+from packline.dataset.ownership import check_names
 from packline.dataset.stores import IndexedStore
+from packline.storage.disk import write_atomically
 from packline.workers.pool import Workers
 
 
-class Destination(ABC):
-    is_remote: ClassVar[bool]
+class Destination:
+    """An output on disk, where that folder is the output itself. `BucketDestination` adds object storage."""
 
-    def __init__(self, output: OutputFolder, name: str) -> None:
-        self.output = output
-        self.name = name
+    is_remote = False
 
-    @abstractmethod
-    def taken(self, workers: Workers, on_wait: Callable[[], None] | None) -> AbstractContextManager[None]:
+    def __init__(self, output: OutputFolder, name: str | None = None) -> None:
+        self.output, self.name = output, name or str(output.path)
+
+    @contextmanager
+    def lock(self, workers: Workers, on_wait: Callable[[], None] | None) -> Iterator[None]:
         """Hold the lock, and finish any publishing that an earlier run began."""
+        check_names(self.output)
+        with self.output.lock(on_wait):
+            publishing.finish_pending(self.output, workers)
+            yield
 
-    @abstractmethod
     def is_occupied(self, name: str) -> bool:
-        """Whether something that is not in the manifest has a store's name."""
+        """Tell whether something that is not in the manifest has a store's name."""
+        path = self.output.store(name)
+        return os.path.lexists(path) and (path.is_symlink() or not path.is_dir() or any(path.iterdir()))
 
-    @abstractmethod
     def is_untouched(self, store: IndexedStore) -> bool:
-        """True where that is known without opening the store."""
+        """Return True only if that is known without opening the store."""
+        return False
 
-    @abstractmethod
-    def fetched(self, store: IndexedStore) -> IndexedStore:
+    def fetch(self, store: IndexedStore) -> IndexedStore:
         """Make sure that a published store is at its local path."""
+        return store
 
-    @abstractmethod
     def shared_stage(self, token: str, *, on_cluster: bool) -> str:
-        """Where workers put a staged store's chunks and shards."""
+        """Return the folder in which workers put a staged store's chunks and shards."""
+        return str(self.output.stage(token).path)
 
-    @abstractmethod
     def gather_shards(self, token: str) -> None:
         """Make sure that the shards which workers wrote are in the local staging folder."""
 
-    @abstractmethod
     def publish(self, staged: Mapping[str, StoreEntry]) -> list[str]:
-        """Return warnings."""
+        """Give the stores their final names. Returns warnings."""
+        return publishing.publish(self.output, staged)
 
-    @abstractmethod
     def retire(self, store: IndexedStore) -> list[str]:
-        """Take out a store whose place one of another format has taken. Return warnings."""
+        """Remove a store that one of another format replaces. Returns warnings."""
+        return publishing.retire(self.output, store)
 
-    @abstractmethod
-    def write_manifest(self, manifest: Manifest) -> None: ...
+    def write_manifest(self, manifest: Manifest) -> None:
+        manifest.write(self.output.home)
 
-    @abstractmethod
-    def write_file(self, name: str, data: bytes) -> None: ...
+    def write_file(self, name: str, data: bytes) -> None:
+        write_atomically(self.output.home / name, data)
 
-    @abstractmethod
-    def tidy(self) -> None:
+    def remove_unused(self) -> None:
         """Delete what the manifest and the remaining staged stores no longer need."""
+        publishing.remove_old_indexes(self.output, self.output.manifest())
 
-    def reworded(self, text: str) -> str:
+    def replace_local_path(self, text: str) -> str:
         """Put the destination's name where the text has the local folder's."""
         return text.replace(str(self.output.path), self.name)

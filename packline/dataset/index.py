@@ -135,7 +135,7 @@ def content_hash(source_bytes: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(source_bytes)
 
 
-def frozen_uri(path: Path) -> str:
+def make_read_only_uri(path: Path) -> str:
     """Opens a file that no one writes: with no locks, so on any disk and across a fork."""
     return f"file:{quote(bytes(path.absolute()))}?mode=ro&immutable=1"
 
@@ -146,7 +146,7 @@ class Index:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._db = sqlite3.connect(frozen_uri(path), uri=True, check_same_thread=False)
+            self._db = sqlite3.connect(make_read_only_uri(path), uri=True, check_same_thread=False)
             upgrade_index(self._db, IndexRow._fields)
         except sqlite3.Error:
             raise self._damaged() from None
@@ -227,7 +227,7 @@ class Index:
 
     def changes_since(self, before: "Index") -> Iterator[tuple[str, str]]:
         """What became of each record that differs, with its id. A file that moved is known by its bytes."""
-        self._db.execute("ATTACH ? AS before", (frozen_uri(before.path),))
+        self._db.execute("ATTACH ? AS before", (make_read_only_uri(before.path),))
         try:
             yield from self._query(_CHANGES)
         finally:
@@ -378,7 +378,7 @@ class IndexWriter:
 
 
 @contextmanager
-def writing_index(path: Path) -> Iterator[IndexWriter]:
+def open_index_writer(path: Path) -> Iterator[IndexWriter]:
     """What the block writes is on disk when it ends."""
     with closing(sqlite3.connect(path)) as db:
         db.executescript(f"PRAGMA journal_mode = TRUNCATE; BEGIN; {_SCHEMA}")

@@ -71,9 +71,9 @@ class _Checker:
         self._step = 0
         self._last_crash = max(marker.failed) if len(marker.failed) >= _MOST_CRASHES else None
         self._gone = not store.path.exists()
-        self._opens = self.tried(lambda: self.form.container, self.found.problems)
+        self._opens = self.attempt(lambda: self.form.container, self.found.problems)
 
-    def tried(
+    def attempt(
         self, action: Callable[[], object], problems: list[str] | None = None, *, timed: bool = False
     ) -> bool:
         """Do one thing that may fail or crash, and say whether it went well."""
@@ -91,7 +91,7 @@ class _Checker:
 
     def finds_all(self, keys: list[str]) -> bool:
         """A quick look for many keys. If it fails, `check` can tell which of them are at fault."""
-        found = self._opens and self.tried(lambda: self.form.container.has_all(keys), timed=True)
+        found = self._opens and self.attempt(lambda: self.form.container.has_all(keys), timed=True)
         self.found.expected_keys += len(keys) * found
         return found
 
@@ -112,20 +112,18 @@ class _Checker:
                 use()
             return True
 
-        if self._opens and self.tried(look, timed=True):
+        if self._opens and self.attempt(look, timed=True):
             return True
         (self.found.missing if absent else self.found.damaged).append(key)
         return False
 
 
 def locate_safely(marker: CrashMarker, path: str | os.PathLike[str]) -> FoundStores:
-    if marker.failed:
-        raise DataError(f"The store at {path} is garbled: reading it crashes or hangs.")
-    marker.begin(0, timed=False)
+    marker.begin_reading(f"The store at {path}")
     return locate(path)
 
 
-def check_frame(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResult:
+def check_metadata_keys(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResult:
     """Count the records, and check the keys that belong to none."""
     checker = _Checker(marker, store, depth)
     form, found = checker.form, checker.found
@@ -149,11 +147,11 @@ def check_frame(marker: CrashMarker, store: StoreRef, depth: Depth) -> CheckResu
     if isinstance(store, IndexedStore) and checker.index:
         found.records, closing = store.entry.records, list(checker.index.closing())
     elif not found.problems:
-        checker.tried(survey, found.problems)
+        checker.attempt(survey, found.problems)
     for key, expected in closing:
         checker.check(key, expected, None if expected else partial(form.check_metadata, key))
     if not found.problems:
-        checker.tried(compare_count, found.problems)
+        checker.attempt(compare_count, found.problems)
     return found
 
 
@@ -186,7 +184,7 @@ def check_range(marker: CrashMarker, store: StoreRef, depth: Depth, start: int, 
     return checker.found
 
 
-def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: CheckResult) -> CheckResult:
+def check_extra_keys(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: CheckResult) -> CheckResult:
     """Look for keys that should not be there, and put the findings into the format's own words."""
     checker = _Checker(marker, store, depth)
     form, found = checker.form, so_far
@@ -220,10 +218,10 @@ def check_rest(marker: CrashMarker, store: StoreRef, depth: Depth, so_far: Check
                 found.problems.append(f"Shard {shard.name} is damaged between its records.")
 
     if not checker.found.problems:
-        checker.tried(find_strays, found.problems if found.ok else None)
+        checker.attempt(find_strays, found.problems if found.ok else None)
         if found.ok and depth in (Depth.VERIFY, Depth.DEEP):
             with suppress(FileNotFoundError):  # a pack has just replaced it
-                checker.tried(compare_shards, found.problems)
+                checker.attempt(compare_shards, found.problems)
         with suppress(DataError):
             found.problems += form.describe_damage([*found.missing, *found.damaged])
     if isinstance(store, IndexedStore) and depth in (Depth.VERIFY, Depth.DEEP):

@@ -1,4 +1,4 @@
-"""Find the stores at a path: those that a manifest lists, or anyone's."""
+"""Find the stores at a path: those that a manifest lists, or another tool's."""
 
 import itertools
 import os
@@ -12,11 +12,9 @@ from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import FoundStores, PublishedStores, StoreRef, list_published, store_sort_key
 from packline.formats import list_formats, load_format, usual_store_names
 from packline.formats.base import FULL
-from packline.formats.containers.lmdb import is_lmdb, open_lmdb
+from packline.formats.containers.lmdb import LMDB_FILES, is_lmdb, open_lmdb
 from packline.formats.shard_names import split_in_name
 from packline.storage.urls import is_url
-
-_LMDBS_OWN = ("data.mdb", "lock.mdb")
 
 
 def on_disk(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
@@ -73,7 +71,7 @@ def _children(path: Path) -> list[Path]:
         return []
     with os.scandir(path) as entries:
         names = [entry.name for entry in entries if entry.is_dir() or entry.name.endswith((".lmdb", ".mdb"))]
-    return [path / name for name in sorted(names) if not name.startswith(".") and name not in _LMDBS_OWN]
+    return [path / name for name in sorted(names) if not name.startswith(".") and name not in LMDB_FILES]
 
 
 def _foreign(path: Path) -> list[StoreRef]:

@@ -38,13 +38,10 @@ def choose_store(found: FoundStores, split: str | None) -> StoreRef:
         if wanted in (title, store.name):
             return store
     # An old script's store may lie beside those that the manifest lists.
-    beside = (
-        found.output.path / wanted
-        if isinstance(found, PublishedStores) and wanted in ("train", "valid", "test")
-        else None
-    )
-    if beside and not find_published(beside) and is_store(beside):
-        return choose_store(locate(beside), None)
+    if isinstance(found, PublishedStores) and wanted in ("train", "valid", "test"):
+        beside = found.output.path / wanted
+        if not find_published(beside) and is_store(beside):
+            return choose_store(locate(beside), None)
     if not found.stores:
         raise DataError("Nothing is published there yet: run the pack again to finish it.")
     raise UsageError(

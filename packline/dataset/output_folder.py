@@ -61,7 +61,7 @@ class OutputFolder:
     def stage(self, token: str) -> StagingFolder:
         return StagingFolder(self.stages / token)
 
-    def kept(self, name: str) -> Path:
+    def cache_file(self, name: str) -> Path:
         """A file that spares the next run some work. Of names that start with the same word, one is kept."""
         folder = self.work / "kept"
         folder.mkdir(exist_ok=True)
@@ -85,7 +85,7 @@ class OutputFolder:
         return read_manifest(self.home) or Manifest()
 
     @contextmanager
-    def locked(self, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
+    def lock(self, on_wait: Callable[[], None] | None = None) -> Iterator[None]:
         """Hold the lock, which the system drops when this process ends. With `on_wait`, wait for it."""
         made = [folder for folder in (self.work, *self.work.parents) if not folder.exists()]
         path = self.work / "packline.lock"
@@ -101,10 +101,8 @@ class OutputFolder:
         finally:
             # A first run that was refused leaves nothing behind.
             with suppress(OSError):
-                if self.home in made and os.listdir(self.home) + os.listdir(self.work) == [
-                    ".work",
-                    path.name,
-                ]:
+                left = os.listdir(self.home) + os.listdir(self.work) if self.home in made else []
+                if left == [".work", path.name]:
                     path.unlink()
                     for folder in made:
                         folder.rmdir()

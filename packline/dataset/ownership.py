@@ -30,9 +30,6 @@ def check_names(output: OutputFolder) -> None:
     for name, is_ours in _RECOGNISERS.items():
         if os.path.lexists(output.home / name) and not is_ours(output.home / name):
             raise name_taken_error(output.home / name)
-    if (
-        not output.single
-        and output.path.name
-        and os.path.lexists(OutputFolder(output.path, single=True).home)
-    ):
+    sidecar = not output.single and output.path.name and OutputFolder(output.path, single=True).home
+    if sidecar and os.path.lexists(sidecar):
         raise UsageError(f"{output.path} is a store of its own: set output.single, or choose another output.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
@@ -125,14 +126,16 @@ def _keep_others_files(
 
 def _carry_over(output: OutputFolder, old: IndexedStore, new: IndexedStore | None) -> list[str]:
     """Keep what someone else put in the old store's folder: in place, unless a reader would take it for data."""
-    form, warnings = old.writer(), []
+    # If the old index is lost, the new store still shows which names are packline's.
+    own, warnings = (new if new and not old.has_whole_index() else old).list_files(), []
     for folder, inner, files in os.walk(old.path):
         links = [name for name in inner if os.path.islink(os.path.join(folder, name))]
         within = Path(folder).relative_to(old.path)
         for name in (file if not within.parts else f"{within}/{file}" for file in [*files, *links]):
-            if form.owns(name):
+            if name in own:
                 continue
-            if new and new.path.is_dir() and not new.writer().would_read(name):
+            is_free = new and new.path.is_dir() and not os.path.lexists(new.path / name)
+            if new and is_free and not re.fullmatch(new.writer().data_files, name):
                 link_or_copy(old.path / name, new.path / name)
             else:
                 target = output.home / DISPLACED / f"{old.name}-{(new or old).entry.token}" / name

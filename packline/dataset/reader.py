@@ -14,7 +14,7 @@ from packline.core.pixel_settings import PartSettings
 from packline.core.schema import Schema, sort_by_label
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.opening import open_at_url, open_on_disk
-from packline.dataset.records import Records, size_number
+from packline.dataset.records import Records, find_size_index
 from packline.dataset.streaming import StreamedRecords
 from packline.storage.file_cache import parse_byte_size
 from packline.storage.urls import is_url
@@ -48,7 +48,7 @@ class Reader:
         records = open_on_disk(found, split) if isinstance(found, Path) else found
         self._records: Records | None = records
         self._cache_bytes, self._identity, self._count = limit, _identity(records), records.count
-        self._schema, self._size = records.schema, size_number(records.store, size)
+        self._schema, self._size = records.schema, find_size_index(records.store, size)
         self.transform = as_callable(transform, self._schema, records.entry)
         self._alpha = bool(records.entry and records.entry.recipe["image"]["alpha"] == "keep")
 
@@ -146,10 +146,10 @@ def as_callable(
     if transform is None:
         return None
     from packline.imaging.augment.pipeline import Pipeline, is_albumentations
-    from packline.imaging.augment.vision import VisionPipeline, is_torchvision
+    from packline.imaging.augment.torchvision import TorchvisionPipeline, is_torchvision
 
     if is_torchvision(transform):
-        return VisionPipeline(transform, schema)
+        return TorchvisionPipeline(transform, schema)
     if is_albumentations(transform):
         source = entry.recipe["source"] if entry else {}
         return Pipeline(transform, schema, source.get("ignore_label", PartSettings(types={}).ignore_label))

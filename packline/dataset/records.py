@@ -43,12 +43,12 @@ class Records:
         """A bundle, where the record has parts."""
         if self.index is not None:
             return self.checked_image(self.index.at(position), size)
-        keys = self.format.of_size(self.format.keys_at(position), size)
+        keys = self.format.select_size(self.format.keys_at(position), size)
         return self.format.picture([self.format.fetch(key) for key in keys])
 
     def checked_image(self, row: IndexRow, size: int) -> bytes:
         values = []
-        for key, expected in self.format.of_size(row.entries(), size):
+        for key, expected in self.format.select_size(row.entries(), size):
             values.append(self.format.fetch(key))
             if checksum(values[-1]) != expected:
                 name = self.format.key_text(key)
@@ -87,7 +87,7 @@ def _details(row: IndexRow) -> dict[str, Any]:
     return {"id": json.loads(row.id), **json.loads(row.fields)}
 
 
-def size_number(store: StoreRef, size: int | str | None) -> int:
+def find_size_index(store: StoreRef, size: int | str | None) -> int:
     """Which of a record's images has that size. The default is the largest."""
     sizes: list[str] = store.options["labels"]
     if size is None:

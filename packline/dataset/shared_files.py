@@ -11,14 +11,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from packline.core.splits import display_sort_key
-from packline.dataset.cards import updated
+from packline.dataset.cards import update_card
 from packline.dataset.destination import Destination
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import name_taken_error
 from packline.dataset.publishing import DISPLACED
 from packline.formats import load_writer
-from packline.formats.base import Card, Link, PublishedStore, Shared
+from packline.formats.shared import Card, Link, PublishedStore, Shared
 from packline.storage import objects
 from packline.storage.disk import write_atomically
 
@@ -26,7 +26,9 @@ from packline.storage.disk import write_atomically
 _COPY = re.compile(r".*-[0-9]{5}-of-[0-9]{5}\.\w+")
 
 
-def _files(output: OutputFolder, entries: Mapping[str, StoreEntry], *, has_links: bool) -> dict[str, Shared]:
+def _list_files(
+    output: OutputFolder, entries: Mapping[str, StoreEntry], *, has_links: bool
+) -> dict[str, Shared]:
     files: dict[str, Shared] = {}
     for form in () if output.single else dict.fromkeys(entry.format for entry in entries.values()):
         stores = [
@@ -47,24 +49,24 @@ def _files(output: OutputFolder, entries: Mapping[str, StoreEntry], *, has_links
 
 def check_shared_names(destination: Destination, planned: Mapping[str, StoreEntry]) -> None:
     output, has_links = destination.output, not destination.is_remote
-    ours = _files(output, output.manifest().stores, has_links=has_links)
+    ours = _list_files(output, output.manifest().stores, has_links=has_links)
     new = {
         name
-        for name, one in _files(output, planned, has_links=has_links).items()
+        for name, one in _list_files(output, planned, has_links=has_links).items()
         if not isinstance(one, Card)
     }
-    for name in (new - ours.keys()) | (_folders(planned) - _folders(output.manifest().stores)):
+    for name in (new - ours.keys()) | (_list_folders(planned) - _list_folders(output.manifest().stores)):
         if os.path.lexists(output.path / name) if has_links else objects.exists(f"{destination.name}/{name}"):
             raise name_taken_error(output.path / name)
 
 
-def _folders(entries: Mapping[str, StoreEntry]) -> set[str]:
+def _list_folders(entries: Mapping[str, StoreEntry]) -> set[str]:
     return set(
         filter(None, (load_writer(entry.format).capabilities.shared_folder for entry in entries.values()))
     )
 
 
-def _within(output: OutputFolder, folders: set[str]) -> set[str]:
+def _list_within(output: OutputFolder, folders: set[str]) -> set[str]:
     return {f"{folder}/{path.name}" for folder in folders for path in output.path.glob(f"{folder}/[!.]*")}
 
 
@@ -73,18 +75,18 @@ def write_shared_files(destination: Destination, before: Mapping[str, StoreEntry
     output = destination.output
     has_links = not destination.is_remote
     stores = destination.output.manifest().stores
-    files, earlier = (_files(output, entries, has_links=has_links) for entries in (stores, before))
+    files, earlier = (_list_files(output, entries, has_links=has_links) for entries in (stores, before))
     old = {name for name, content in earlier.items() if not isinstance(content, Card)}
     if not has_links:
-        _write_objects(destination, files, old, _folders(stores))
+        _write_objects(destination, files, old, _list_folders(stores))
         return
-    for name in (old | _within(output, _folders(stores))) - files.keys():
+    for name in (old | _list_within(output, _list_folders(stores))) - files.keys():
         _clear(output, name, is_ours=name in old)
     for name, content in files.items():
         if not _is_as_written(output, name, content):
             (path := output.path / name).parent.mkdir(exist_ok=True)
             if isinstance(content, Card):
-                write_atomically(path, updated(content, path.read_bytes() if path.exists() else None))
+                write_atomically(path, update_card(content, path.read_bytes() if path.exists() else None))
                 continue
             _clear(output, name, is_ours=True)
             if isinstance(content, bytes):
@@ -105,7 +107,7 @@ def _write_objects(
             objects.copy_tree(f"{url}/{content.target}", f"{url}/{name}")
         elif isinstance(content, Card):
             existing = objects.read(f"{url}/{name}") if objects.exists(f"{url}/{name}") else None
-            destination.write_file(name, updated(content, existing))
+            destination.write_file(name, update_card(content, existing))
         else:
             destination.write_file(name, content)
 
@@ -122,7 +124,7 @@ def _clear(output: OutputFolder, name: str, *, is_ours: bool) -> None:
 def _is_as_written(output: OutputFolder, name: str, content: Shared) -> bool:
     path = output.path / name
     if isinstance(content, Card):
-        return path.is_file() and updated(content, text := path.read_bytes()) == text
+        return path.is_file() and update_card(content, text := path.read_bytes()) == text
     if isinstance(content, bytes):
         return path.is_file() and path.read_bytes() == content
     target = output.path / content.target
@@ -139,12 +141,12 @@ def _is_copy(path: Path, target: Path) -> bool:
 def shared_file_problems(output: OutputFolder, manifest: Manifest) -> list[str]:
     if any(entry.prefix for entry in manifest.stores.values()):  # a copy of a bucket's stores
         return []
-    files = _files(output, manifest.stores, has_links=True)
+    files = _list_files(output, manifest.stores, has_links=True)
     return [
         f"{output.path / name} is lost or changed: `packline repair` restores it."
         for name, content in files.items()
         if not _is_as_written(output, name, content)
     ] + [
         f"{output.path / name} would be read as data: `packline repair` moves it away."
-        for name in sorted(_within(output, _folders(manifest.stores)) - files.keys())
+        for name in sorted(_list_within(output, _list_folders(manifest.stores)) - files.keys())
     ]

@@ -14,6 +14,7 @@ from packline.dataset.output_folder import OutputFolder
 from packline.dataset.upgrade import recover_schema
 from packline.formats import load_format, load_writer
 from packline.formats.base import FormatReader, FormatWriter, Options
+from packline.formats.containers.shards import split_key
 from packline.storage.disk import file_checksum
 
 _LARGE_INDEX_BYTES = 32 << 20
@@ -32,7 +33,7 @@ class StoreRef:
     def open(self) -> FormatReader:
         return load_format(self.format).reader(self.path, self.options)
 
-    def trusted(self) -> "StoreRef":
+    def without_damaged_index(self) -> "StoreRef":
         """The store without any index that is lost or damaged."""
         return self
 
@@ -73,12 +74,20 @@ class IndexedStore(StoreRef):
     def open_index(self) -> Index:
         return Index(self.index)
 
+    def list_files(self) -> set[str]:
+        """Return the paths, within the store's folder, that packline wrote."""
+        files = set(self.writer().list_container_files())
+        # An LMDB's keys name no files, and it may have millions.
+        if self.has_whole_index() and "data.mdb" not in files:
+            files.update(split_key(key)[0].removeprefix("./") for key in self.open_index().keys())  # noqa: SIM118
+        return files
+
     def without_index(self) -> StoreRef:
         return StoreRef(
             name=self.name, split=self.split, path=self.path, format=self.format, options=self.options
         )
 
-    def trusted(self) -> StoreRef:
+    def without_damaged_index(self) -> StoreRef:
         return self if self.has_whole_index() else self.without_index()
 
     def has_whole_index(self) -> bool:

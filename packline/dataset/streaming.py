@@ -14,7 +14,7 @@ from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
 from packline.formats.containers.shards import ShardCodec, split_key
 from packline.formats.sharded import ShardWriter
-from packline.storage.backend import PART_BYTES, get_storage, spans
+from packline.storage.backend import PART_BYTES, get_storage, split_range
 from packline.storage.disk import file_checksum
 from packline.storage.file_cache import FileCache
 
@@ -25,7 +25,9 @@ _MISSES_IN_A_ROW = 3
 
 def can_stream(store: IndexedStore) -> bool:
     """Streaming needs the offsets of records, which Parquet and an upgraded index lack."""
-    is_framed = isinstance(writer := store.writer(), ShardWriter) and isinstance(writer.framing, ShardCodec)
+    is_framed = isinstance(writer := store.writer(), ShardWriter) and isinstance(
+        writer.shard_format, ShardCodec
+    )
     return is_framed and store.has_whole_index() and any(store.open_index().shards())
 
 
@@ -40,7 +42,7 @@ class StreamedRecords(Records):
         # A loader turns this off, because it prefetches the shards itself.
         self.fetches_shards = True
         self._all_shards_fit = sum(shard.size for shard in self.shards.values()) <= cache.limit
-        self._codec = cast(ShardCodec, cast(ShardWriter, store.writer()).framing)
+        self._codec = cast(ShardCodec, cast(ShardWriter, store.writer()).shard_format)
         self._misses: deque[str] = deque(maxlen=_MISSES_IN_A_ROW)
 
     def checked_image(self, row: IndexRow, size: int) -> bytes:
@@ -96,7 +98,7 @@ class StreamedRecords(Records):
                 for _ in range(_TRIES):
                     thread_for_each(
                         lambda span: os.pwrite(file.fileno(), self._download(shard, span), span.start),
-                        spans(shard.size, PART_BYTES),
+                        split_range(shard.size, PART_BYTES),
                         _DOWNLOAD_THREADS,
                     )
                     if file_checksum(draft) == shard.checksum:

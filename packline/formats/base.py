@@ -1,23 +1,20 @@
 """The interface of a format. Packing, verifying, repairing and reading use nothing else of it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import DataError
+from packline.core.items import Id, Record, SkippedFile, StoredRecord, Text
+from packline.core.pixel_settings import Codec, Mode
+from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import Schema
-
-if TYPE_CHECKING:
-    from packline.core.items import Id, Record, SkippedFile, StoredRecord, Text
-    from packline.core.pixel_settings import Codec, Mode
-    from packline.core.recipe.model import ResolvedRecipe
-    from packline.formats.containers.base import Container, ContainerWriter, Entry
+from packline.formats.containers.base import Container, ContainerWriter, Entry
+from packline.formats.shared import PublishedStore, Shared
 
 # JSON data that describes one store, and is saved in the manifest.
 # packline adds "labels", the image sizes as text, and "parts", the types of a record's other pictures.
@@ -132,7 +129,7 @@ class FormatReader(ABC):
         """Extract the encoded image, or the bundle, from the value of an image key."""
         return value
 
-    def of_size(self, keys: Sequence[T], size: int) -> Sequence[T]:
+    def select_size(self, keys: Sequence[T], size: int) -> Sequence[T]:
         """Select the keys of a record that hold its pictures at one size."""
         return keys[size : self.picture_keys : len(self.sizes)]
 
@@ -194,35 +191,12 @@ class FormatReader(ABC):
         return iter(())
 
 
-class PublishedStore(NamedTuple):
-    split: str
-    place: str  # its path within the output
-    options: Options
-    has_links: bool  # object storage has none
-    shards: int
-
-
-class Link(NamedTuple):
-    """A link to a path within the output. In object storage a file is copied instead."""
-
-    target: str
-    is_file: bool = False
-
-
-class Card(NamedTuple):
-    """A dataset card. packline sets these keys of its front matter, and the user may edit the rest."""
-
-    keys: dict[str, Any]
-    first_text: str
-
-
-Shared = bytes | Link | Card
-
-
 class FormatWriter(ABC):
     """Turns the records of one store into keys and values."""
 
     capabilities: ClassVar[FormatCapabilities] = FormatCapabilities()
+    # A regular expression for the files in a store's folder that the format's own reader would take for data.
+    data_files: ClassVar[str] = ".*"
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path = path
@@ -272,13 +246,9 @@ class FormatWriter(ABC):
         """Convert an item's arrays into the value that is stored in place of an image, or raise Rejected."""
         return data
 
-    def owns(self, name: str) -> bool:
-        """Tell whether a file in the store's folder is part of the store."""
-        return name in ("data.mdb", "lock.mdb")
-
-    def would_read(self, name: str) -> bool:
-        """Tell whether the format's own reader would treat such a file in the store's folder as data."""
-        return self.owns(name)
+    def list_container_files(self) -> Collection[str]:
+        """Return the store's files whose names are not keys, such as an LMDB's."""
+        return ()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """BasicSR's LMDBs: one for each part, with the same keys, and a `meta_info.txt` that lists them."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,7 +13,7 @@ from packline.core.items import Record, StoredRecord
 from packline.formats.base import Contents, Format, FormatCapabilities, FormatReader, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.group import GroupContainer, GroupWriter
-from packline.formats.containers.lmdb import is_lmdb, open_lmdb
+from packline.formats.containers.lmdb import LMDB_FILES, is_lmdb, open_lmdb
 from packline.formats.file_names import choose_naming, stem_for
 from packline.formats.shard_names import split_in_name
 
@@ -75,6 +73,7 @@ class BasicSrWriter(FormatWriter):
     capabilities = FormatCapabilities(
         codec="png", fixed_codec=True, holds_parts=True, only_fields=frozenset()
     )
+    data_files = ""
 
     @classmethod
     def choose_options(cls, contents: Contents) -> Options:
@@ -109,9 +108,8 @@ class BasicSrWriter(FormatWriter):
             entries.append((f"./{folder}/{_META}", "".join(lines).encode()))
         return entries
 
-    def owns(self, name: str) -> bool:
-        folder, _, file = name.partition("/")
-        return folder in _folders(self.options) and file in ("data.mdb", "lock.mdb", _META)
+    def list_container_files(self) -> list[str]:
+        return [f"{folder}/{file}" for folder in _folders(self.options) for file in LMDB_FILES]
 
 
 def _ascii(stem: str) -> str:
@@ -134,12 +132,12 @@ def _detect(path: Path) -> list[Options]:
         by_split = defaultdict(list)
         for folder in sorted(filter(_is_part, path.glob("*.lmdb"))):
             by_split[split_in_name(folder.stem)].append(folder.name)
-        found = [_paired(folders) | {"split": split} for split, folders in by_split.items()]
+        found = [_pair_folders(folders) | {"split": split} for split, folders in by_split.items()]
         return found if all("folders" in options for options in found) else []
     return []
 
 
-def _paired(folders: list[str]) -> Options:
+def _pair_folders(folders: list[str]) -> Options:
     """Empty unless one of them is the image."""
     images = [folder for folder in folders if _role(folder) == "image" or len(folders) == 1]
     if len(images) != 1:

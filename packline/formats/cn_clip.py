@@ -1,7 +1,5 @@
 """Chinese-CLIP's pair of LMDBs: base64 images by id, and pickled image-text pairs."""
 
-from __future__ import annotations
-
 import base64
 import binascii
 import json
@@ -10,21 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from packline.core.errors import DataError, UsageError
-from packline.core.items import Record
+from packline.core.items import Id, Record, Text
 from packline.formats.base import Contents, Format, FormatCapabilities, FormatReader, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.group import GroupContainer, GroupWriter
-from packline.formats.containers.lmdb import is_lmdb, open_lmdb
-
-if TYPE_CHECKING:
-    from packline.core.items import Id, Text
+from packline.formats.containers.lmdb import LMDB_FILES, is_lmdb, open_lmdb
 
 _IMAGE_COUNT, _PAIR_COUNT = "imgs/num_images", "pairs/num_samples"
 _LONGEST_KEY = 511
-_OWN_FILE = re.compile(r"(imgs|pairs)/(data|lock)\.mdb")
 
 
 class CnClipReader(FormatReader):
@@ -114,8 +108,6 @@ class CnClipReader(FormatReader):
         super().check_metadata(key)
 
     def texts(self) -> Iterator[Text]:
-        from packline.core.items import Text
-
         images = defaultdict(list)
         for image_id, text_id, text in self._pairs:
             images[text_id, text].append(image_id)
@@ -126,6 +118,7 @@ class CnClipWriter(FormatWriter):
     capabilities = FormatCapabilities(
         keyed_by_id=True, codec="keep", only_fields=frozenset({"captions", "text_ids"})
     )
+    data_files = ""
 
     @classmethod
     def choose_options(cls, contents: Contents) -> Options:
@@ -162,8 +155,8 @@ class CnClipWriter(FormatWriter):
         yield _PAIR_COUNT, str(pairs).encode()
         yield self.options["texts"], bytes(lines)
 
-    def owns(self, name: str) -> bool:
-        return name == self.options.get("texts") or bool(_OWN_FILE.fullmatch(name))
+    def list_container_files(self) -> list[str]:
+        return [f"{folder}/{file}" for folder in ("imgs", "pairs") for file in LMDB_FILES]
 
 
 def _detect(path: Path) -> list[Options]:

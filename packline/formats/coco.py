@@ -1,29 +1,19 @@
 """COCO's layout: a folder of images, and one file of instances, for each split."""
 
-from __future__ import annotations
-
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from packline.core.items import Record, StoredRecord
 from packline.core.schema import Fields, Schema
-from packline.formats.base import (
-    Contents,
-    Format,
-    FormatCapabilities,
-    FormatWriter,
-    Link,
-    Options,
-    PublishedStore,
-)
+from packline.formats.base import Contents, Format, FormatCapabilities, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.files import FileWriter
 from packline.formats.file_names import choose_naming, stem_for
-from packline.formats.image_files import IMAGE_ENDINGS, ImageFilesReader, ending_of
+from packline.formats.image_files import ImageFilesReader
+from packline.formats.shared import Link, PublishedStore
+from packline.imaging.signatures import suffix_for
 
-_OWN_IMAGE = re.compile(r"[^/.]+\.(jpg|png|webp)")
 _as_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -40,6 +30,7 @@ class CocoWriter(FormatWriter):
         only_fields=frozenset({"labels", "classes", "crowd"}),
         annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
+    data_files = r".*\.(jpg|png|webp|json)"
 
     @classmethod
     def choose_options(cls, contents: Contents) -> Options:
@@ -65,7 +56,7 @@ class CocoWriter(FormatWriter):
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         (image,) = record.images
-        return [(stem_for(self.options["naming"], position, record) + ending_of(image), image)]
+        return [(stem_for(self.options["naming"], position, record) + suffix_for(image), image)]
 
     def listing_entries(self, records: Iterator[StoredRecord]) -> Iterable[Entry]:
         from PIL import Image
@@ -95,12 +86,6 @@ class CocoWriter(FormatWriter):
             )
             for store in stores
         }
-
-    def owns(self, name: str) -> bool:
-        return name == self.options["file"] or bool(_OWN_IMAGE.fullmatch(name))
-
-    def would_read(self, name: str) -> bool:
-        return name.endswith((*IMAGE_ENDINGS, ".json"))
 
 
 def _describe_objects(fields: Fields, schema: Schema) -> Iterator[dict[str, Any]]:

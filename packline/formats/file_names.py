@@ -12,14 +12,14 @@ from packline.imaging.signatures import IMAGE_SUFFIXES
 _LONGEST = 50  # characters, of up to four bytes
 
 
-def _safe(item_id: Id) -> str:
+def _sanitize(item_id: Id) -> str:
     stem, dot, suffix = str(item_id).rpartition(".")
     return re.sub(r"[^\w/-]", "_", stem if dot and suffix.lower() in IMAGE_SUFFIXES else str(item_id))
 
 
 _STEMS: dict[str, Callable[[Id], str]] = {
-    "name": lambda item_id: _safe(item_id).rpartition("/")[2][-_LONGEST:] or "_",
-    "path": lambda item_id: _safe(item_id).replace("/", "_")[-_LONGEST:] or "_",
+    "name": lambda item_id: _sanitize(item_id).rpartition("/")[2][-_LONGEST:] or "_",
+    "path": lambda item_id: _sanitize(item_id).replace("/", "_")[-_LONGEST:] or "_",
 }
 
 

@@ -12,7 +12,6 @@ from packline.formats.containers.files import FileContainer, FileWriter
 from packline.formats.numbered import IMAGES_ONLY, NumberedReader, NumberedWriter, options_from_keys
 
 _SUFFIX = ".png"
-_NAME = re.compile(r"[^/]+-[0-9]+\.png")
 _USUAL_NAME = re.compile(r"([0-9]+|full)-[0-9]{5,}\.png")
 
 
@@ -26,6 +25,7 @@ class FolderReader(NumberedReader):
 
 class FolderWriter(NumberedWriter):
     capabilities = replace(IMAGES_ONLY, codec="png", fixed_codec=True, companion=True)
+    data_files = ".*"
     suffix = _SUFFIX
 
     @classmethod
@@ -37,12 +37,6 @@ class FolderWriter(NumberedWriter):
 
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterable[Entry]:
         return ()
-
-    def owns(self, name: str) -> bool:
-        return bool(_NAME.fullmatch(name)) and name.rpartition("-")[0] in self.options["prefixes"]
-
-    def would_read(self, name: str) -> bool:
-        return True
 
 
 def _detect(path: Path) -> list[Options]:

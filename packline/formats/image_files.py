@@ -7,13 +7,8 @@ from typing import Any, ClassVar
 from packline.formats.base import FormatReader
 from packline.formats.containers.base import Container
 from packline.formats.containers.files import FileContainer
-from packline.imaging.signatures import SUFFIXES, detect_image_format
 
 IMAGE_ENDINGS = (".jpg", ".png", ".webp")
-
-
-def ending_of(image: bytes) -> str:
-    return SUFFIXES[detect_image_format(image) or ""]
 
 
 class ImageFilesReader(FormatReader):

@@ -1,10 +1,8 @@
 """LMDBs keyed `<size>-<number>`: packline's own, and those of InfinityGAN, diffae and StyleGAN2."""
 
-from __future__ import annotations
-
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,7 +21,7 @@ from packline.formats.base import (
     size_names,
 )
 from packline.formats.containers.base import Container, ContainerWriter, Entry
-from packline.formats.containers.lmdb import LmdbWriter, is_lmdb, open_lmdb
+from packline.formats.containers.lmdb import LMDB_FILES, LmdbWriter, is_lmdb, open_lmdb
 
 IMAGES_ONLY = FormatCapabilities(
     several_sizes=True, only_fields=frozenset(), output_keys=frozenset({"digits", "prefix", "index"})
@@ -95,6 +93,7 @@ class NumberedReader(FormatReader):
 
 
 class NumberedWriter(FormatWriter):
+    data_files = ""
     digits: ClassVar[int] = 8
     suffix: ClassVar[str] = ""
 
@@ -113,6 +112,9 @@ class NumberedWriter(FormatWriter):
 
     def open_container(self) -> ContainerWriter:
         return LmdbWriter(self.path)
+
+    def list_container_files(self) -> Sequence[str]:
+        return () if self.suffix else LMDB_FILES
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         values = self.pictures(record)

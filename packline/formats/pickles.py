@@ -94,7 +94,7 @@ def _dtype(spec: object) -> np.dtype[Any]:
     raise DataError(f"The pickle is refused: its dtype {shown} is neither numbers nor text.")
 
 
-def _typed(value: Any, *types: type) -> Any:
+def _require_type(value: Any, *types: type) -> Any:
     if not isinstance(value, types):
         raise TypeError(f"a {type(value).__name__} where a {types[0].__name__} belongs")
     return value
@@ -120,10 +120,10 @@ class _Machine:
         # The memo lets a pickle ask for any number of copies of one buffer.
         self._bytes_left = 8 * len(data) + (1 << 20)
         self._makers: dict[str, Callable[..., Any]] = {
-            "builtins.bool": lambda value: _typed(value, bool),
-            "builtins.int": lambda value: _typed(value, int),
-            "builtins.float": lambda value: _typed(value, float),
-            "builtins.str": lambda value: _typed(value, str),
+            "builtins.bool": lambda value: _require_type(value, bool),
+            "builtins.int": lambda value: _require_type(value, int),
+            "builtins.float": lambda value: _require_type(value, float),
+            "builtins.str": lambda value: _require_type(value, str),
             "builtins.complex": complex,
             "builtins.bytes": lambda *args: bytes(self._buffer(*args)),
             "builtins.bytearray": self._buffer,
@@ -180,7 +180,9 @@ class _Machine:
                 stack.append(self._global(*self._pop(2)))
             case "REDUCE":
                 maker, arguments = self._pop(2)
-                stack.append(self._makers[_typed(maker, _Global).name](*_typed(arguments, tuple)))
+                stack.append(
+                    self._makers[_require_type(maker, _Global).name](*_require_type(arguments, tuple))
+                )
             case "BUILD":
                 stack.append(self._build(*self._pop(2)))
             case _:
@@ -199,14 +201,14 @@ class _Machine:
             case "FROZENSET":
                 stack.append(frozenset(self._set(items)))
             case "LIST" | "APPENDS":
-                _typed(stack[-1], list).extend(items)
+                _require_type(stack[-1], list).extend(items)
             case "DICT" | "SETITEMS":
-                _typed(stack[-1], dict).update(zip(map(_key, items[::2]), items[1::2], strict=True))
+                _require_type(stack[-1], dict).update(zip(map(_key, items[::2]), items[1::2], strict=True))
             case "ADDITEMS":
-                _typed(stack[-1], set).update(self._set(items))
+                _require_type(stack[-1], set).update(self._set(items))
 
     def _global(self, module: str, name: str) -> _Global:
-        named = f"{_typed(module, str)}.{_typed(name, str)}"
+        named = f"{_require_type(module, str)}.{_require_type(name, str)}"
         usual = named.replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
         if usual not in self._makers:
             # os.system pickles under the name of the C module behind it.
@@ -224,19 +226,21 @@ class _Machine:
         return {}
 
     def _set(self, items: Any = ()) -> set[Any]:
-        self._spend(len(_typed(items, list, tuple)))
+        self._spend(len(_require_type(items, list, tuple)))
         return set(map(_key, items))
 
     def _buffer(self, content: Any = b"", encoding: str = "latin1") -> bytearray:
         """A writable copy. Protocol 2 has no bytes, and spells them as Latin-1 text."""
-        self._spend(len(_typed(content, bytes, bytearray, str)))
+        self._spend(len(_require_type(content, bytes, bytearray, str)))
         if encoding not in ("latin1", "latin-1"):
             raise ValueError("bytes in an unknown encoding")
         return bytearray(content, "latin1") if isinstance(content, str) else bytearray(content)
 
     def _array(self, shape: Any, dtype: Any, content: Any, *, order: Any = "C") -> Any:
         dtype, buffer = _dtype(dtype), self._buffer(content)
-        if len(_typed(shape, tuple)) > 64 or not all(0 <= _typed(edge, int) < 1 << 63 for edge in shape):
+        if len(_require_type(shape, tuple)) > 64 or not all(
+            0 <= _require_type(edge, int) < 1 << 63 for edge in shape
+        ):
             raise ValueError("an impossible array shape")
         if math.prod(shape) * dtype.itemsize != len(buffer):
             raise ValueError(f"an array of shape {shape} with {len(buffer)} bytes")
@@ -251,10 +255,10 @@ class _Machine:
         return self._array((), dtype, content)[()] if _dtype(dtype).itemsize else _dtype(dtype).type()
 
     def _build(self, pending: Any, state: Any) -> Any:
-        if _typed(pending, _Pending).dtype is not None:
-            value = pending.dtype.newbyteorder(_typed(state, tuple)[1])
+        if _require_type(pending, _Pending).dtype is not None:
+            value = pending.dtype.newbyteorder(_require_type(state, tuple)[1])
         else:
-            shape, dtype, fortran, content = _typed(state, tuple)[-4:]
+            shape, dtype, fortran, content = _require_type(state, tuple)[-4:]
             value = self._array(shape, dtype, content, order="F" if fortran else "C")
         while pending.slots:
             self._memo[pending.slots.pop()] = value

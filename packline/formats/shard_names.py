@@ -53,7 +53,7 @@ def shard_name(file: str) -> ShardName:
     )
 
 
-def in_series(files: Iterable[str]) -> dict[str, list[ShardName]]:
+def group_by_series(files: Iterable[str]) -> dict[str, list[ShardName]]:
     """Everything in order: shard 100 comes after shard 99."""
     found = defaultdict(list)
     for name in sorted(map(shard_name, files), key=lambda one: (one.series, one.number or 0, one.file)):
@@ -62,7 +62,7 @@ def in_series(files: Iterable[str]) -> dict[str, list[ShardName]]:
 
 
 def in_order(files: Iterable[str]) -> list[str]:
-    return [name.file for names in in_series(files).values() for name in names]
+    return [name.file for names in group_by_series(files).values() for name in names]
 
 
 def split_in_name(name: str) -> str | None:
@@ -73,7 +73,7 @@ def split_in_name(name: str) -> str | None:
 
 def by_split(files: Iterable[str]) -> dict[str | None, list[str]]:
     """One folder's shards, by the split that they name, or else by their series. None: they are one set."""
-    series = in_series(files)
+    series = group_by_series(files)
     # `worker0-000` and `worker1-000` are of one family.
     families = defaultdict(list)
     for name in series:
@@ -91,7 +91,7 @@ def by_split(files: Iterable[str]) -> dict[str | None, list[str]]:
 
 def lost_shards(files: Iterable[str], *, from_zero: bool = False) -> Iterator[str]:
     """The files that the others' names show to be absent."""
-    for names in in_series(files).values():
+    for names in group_by_series(files).values():
         numbered = {name.number: name for name in names if name.number is not None}
         if not numbered:
             continue
@@ -111,7 +111,7 @@ def lost_shards(files: Iterable[str], *, from_zero: bool = False) -> Iterator[st
 
 def skips_numbers(files: Iterable[str]) -> str | None:
     """The first shard after a gap in a numbering from 0 or 1, which may have been made on purpose."""
-    for names in in_series(files).values():
+    for names in group_by_series(files).values():
         if names[0].number in (0, 1):
             for before, name in itertools.pairwise(names):
                 if (name.number or 0) > (before.number or 0) + 1:

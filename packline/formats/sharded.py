@@ -30,7 +30,7 @@ from packline.formats.shard_names import (
     shard_name,
     split_in_name,
 )
-from packline.storage.compressed import plain_head
+from packline.storage.compressed import read_decompressed_head
 from packline.storage.trees.base import is_junk
 
 
@@ -76,21 +76,23 @@ class ShardReader(FormatReader):
 class ShardWriter(FormatWriter):
     """A record is one value that does not depend on its position, so workers can write shards side by side."""
 
-    framing: ShardFormat
+    shard_format: ShardFormat
 
     def open_container(self) -> ContainerWriter:
         return ShardFolderWriter(self.path)
 
     def shard_cutter(self, at: ShardPlace) -> ShardCutter:
-        return ShardCutter(self.framing, self.options["name"], self.options["shard_records"], at)
+        return ShardCutter(self.shard_format, self.options["name"], self.options["shard_records"], at)
 
 
-def detect_shards(path: Path, kind: str, framing: ShardCodec) -> list[Options]:
+def detect_shards(path: Path, kind: str, shard_format: ShardCodec) -> list[Options]:
     """A store for each split among the shards of one kind: of a folder, or the one that the path names."""
 
     def is_shard(file: Path) -> bool:
         with suppress(OSError), file.open("rb") as stream:
-            return framing.begins(stream.read(HEAD_BYTES)) or framing.begins(plain_head(file)[:HEAD_BYTES])
+            return shard_format.begins(stream.read(HEAD_BYTES)) or shard_format.begins(
+                read_decompressed_head(file)[:HEAD_BYTES]
+            )
         return False
 
     if path.is_file():

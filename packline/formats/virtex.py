@@ -1,7 +1,5 @@
 """VirTex's single-file LMDB of pickled `(image id, pixels, captions)`."""
 
-from __future__ import annotations
-
 import itertools
 from functools import cached_property
 from pathlib import Path

@@ -1,13 +1,10 @@
 """WebDataset's tar shards: for each record an image, its fields as JSON, and any caption and label."""
 
-from __future__ import annotations
-
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
 from packline.core.bundles import join_bundle, pack_members, split_bundle, unpack_members
 from packline.core.errors import DataError
@@ -20,15 +17,11 @@ from packline.formats.containers.shards import ShardContainer, split_key
 from packline.formats.containers.tar_samples import TarCodec
 from packline.formats.shard_names import TAR
 from packline.formats.sharded import ShardReader, ShardWriter, detect_shards
-from packline.imaging.signatures import FORMAT_OF_SUFFIX, SUFFIXES, detect_image_format
+from packline.imaging.signatures import FORMAT_OF_SUFFIX, detect_image_format, suffix_for
 from packline.storage.trees.base import holds_junk
 
-_FRAMING = TarCodec()
+_CODEC = TarCodec()
 _FIELD_MEMBERS = ("txt", "json", "cls")
-
-
-def _is_shard(file: str) -> bool:
-    return file.endswith(".tar")
 
 
 def _main_image(names: Iterable[str]) -> str:
@@ -40,16 +33,12 @@ class WebDatasetReader(ShardReader):
         if "files" in self.options:
             return ForeignTars(self.folder, self.options["files"])
         # In a store of packline's every shard counts, because training code globs them.
-        return ShardContainer(self.path, _FRAMING, _is_shard, [])
+        return ShardContainer(self.path, _CODEC, lambda file: file.endswith(".tar"), [])
 
     @cached_property
     def _samples(self) -> ForeignTars:
-        is_foreign = isinstance(self.container, ForeignTars)
-        return (
-            cast(ForeignTars, self.container)
-            if is_foreign
-            else ForeignTars(self.path, self.container.shards())
-        )
+        own = self.container
+        return own if isinstance(own, ForeignTars) else ForeignTars(self.path, own.shards())
 
     @cached_property
     def parts(self) -> Mapping[str, str]:
@@ -115,7 +104,8 @@ class WebDatasetWriter(ShardWriter):
     capabilities = FormatCapabilities(
         keeps_unsized=True, holds_parts=True, output_keys=frozenset({"shard_records"})
     )
-    framing = _FRAMING
+    data_files = r".*\.tar"
+    shard_format = _CODEC
 
     @classmethod
     def choose_options(cls, contents: Contents) -> Options:
@@ -133,17 +123,9 @@ class WebDatasetWriter(ShardWriter):
             "json": json.dumps({"id": record.id, **record.fields}, ensure_ascii=False),
             **_texts(record.fields),
         }
-        members = {
-            stem + SUFFIXES[detect_image_format(data) or ""][1:]: data for stem, data in pictures.items()
-        }
+        members = {stem + suffix_for(data)[1:]: data for stem, data in pictures.items()}
         members |= {name: text.encode("utf-8", "backslashreplace") for name, text in texts.items()}
         return [(str(position), pack_members(members))]
-
-    def owns(self, name: str) -> bool:
-        return bool(re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{6,}}\.tar", name))
-
-    def would_read(self, name: str) -> bool:
-        return _is_shard(name)
 
 
 def _texts(fields: Mapping[str, Any]) -> dict[str, str]:
@@ -160,24 +142,15 @@ def _unequal_members(contents: Contents) -> Iterator[str]:
         yield f"only some have {' and '.join(contents.schema.parts)}, so use lmdb or tfrecord"
     if contents.recipe.output.codec in ("keep", "copy"):
         kinds = {FORMAT_OF_SUFFIX[one] for one in contents.source_suffixes() if one in FORMAT_OF_SUFFIX}
-        if (
-            len(
-                {
-                    kind if kind in ("JPEG", "WEBP") or contents.recipe.output.codec == "copy" else "PNG"
-                    for kind in kinds
-                }
-            )
-            > 1
-        ):
+        if contents.recipe.output.codec == "keep":  # which makes a PNG of any other kind
+            kinds = {kind if kind in ("JPEG", "WEBP") else "PNG" for kind in kinds}
+        if len(kinds) > 1:
             yield "the images are of several formats, so choose one with --codec"
-    present = (
-        {frozenset(_texts(fields)) for fields in contents.fields()}
-        if contents.schema.types.keys() & {"captions", "label"}
-        else ()
-    )
+    has_texts = contents.schema.types.keys() & {"captions", "label"}
+    present = {frozenset(_texts(fields)) for fields in (contents.fields() if has_texts else ())}
     for member, what in (("txt", "caption"), ("cls", "label")):
         if len({member in own for own in present}) > 1:
             yield f"only some have a {what}, so give one to each"
 
 
-WEBDATASET = Format(WebDatasetReader, WebDatasetWriter, partial(detect_shards, kind=TAR, framing=_FRAMING))
+WEBDATASET = Format(WebDatasetReader, WebDatasetWriter, partial(detect_shards, kind=TAR, shard_format=_CODEC))

@@ -1,30 +1,20 @@
 """Ultralytics' layout: a text file of objects for each image, and `data.yaml`."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from packline.core.items import Record
 from packline.core.schema import Fields
-from packline.formats.base import (
-    Contents,
-    Format,
-    FormatCapabilities,
-    FormatWriter,
-    Link,
-    Options,
-    PublishedStore,
-)
+from packline.formats.base import Contents, Format, FormatCapabilities, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.files import FileWriter
 from packline.formats.file_names import choose_naming, stem_for
-from packline.formats.image_files import ImageFilesReader, ending_of
+from packline.formats.image_files import ImageFilesReader
+from packline.formats.shared import Link, PublishedStore
+from packline.imaging.signatures import suffix_for
 
 _FOLDERS = ("images/", "labels/")
-_OWN_FILE = re.compile(r"images/[^/.]+\.(jpg|png|webp)|labels/[^/.]+\.txt")
 
 
 class YoloReader(ImageFilesReader):
@@ -43,6 +33,7 @@ class YoloWriter(FormatWriter):
         only_fields=frozenset({"labels", "classes"}),
         annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
+    data_files = "(images|labels)/.*"
 
     @classmethod
     def store_name(cls, split: str) -> str:
@@ -72,7 +63,7 @@ class YoloWriter(FormatWriter):
 
         stem, (image,) = stem_for(self.options["naming"], position, record), record.images
         rows = "".join(f"{' '.join(row)}\n" for row in self._rows(dict(record.fields), shape_of(image)[:2]))
-        return [(f"images/{stem}{ending_of(image)}", image), (f"labels/{stem}.txt", rows.encode())]
+        return [(f"images/{stem}{suffix_for(image)}", image), (f"labels/{stem}.txt", rows.encode())]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -125,12 +116,8 @@ class YoloWriter(FormatWriter):
         text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
         return files | {"data.yaml": f"# Each pack writes this file anew, so edit a copy.\n{text}".encode()}
 
-    def owns(self, name: str) -> bool:
-        # The trainer's cache would be stale in a new store.
-        return name == "labels.cache" or bool(_OWN_FILE.fullmatch(name))
-
-    def would_read(self, name: str) -> bool:
-        return name.startswith(_FOLDERS)
+    def list_container_files(self) -> list[str]:
+        return ["labels.cache"]  # the trainer's, which would be stale in a new store
 
 
 YOLO = Format(YoloReader, YoloWriter)

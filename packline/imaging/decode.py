@@ -16,7 +16,7 @@ from packline.core.pixel_settings import PixelSettings
 from packline.imaging import jpeg, png
 from packline.imaging.depth import Depth, Samples, layout_of
 from packline.imaging.guards import check_pixels
-from packline.imaging.profiles import treatment_of
+from packline.imaging.profiles import plan_conversion
 
 _PLUGINS = {"WEBP": "WebP", "JPEG2000": "Jpeg2K"}
 _WITHOUT_METADATA = {"JPEG": jpeg.without_metadata, "PNG": png.without_metadata}
@@ -100,13 +100,13 @@ def _decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
         findings = Finding.BANDS_DROPPED if getattr(image, "has_other_bands", False) else Finding.NONE
         opaque, result = _opaque_pixels(image, layout, depth), cast(Image.Image, image)
         if depth.is_deep:
-            result = depth.in_8_bits(settings.range)
+            result = depth.to_8_bits(settings.range)
             if settings.range is None and depth.is_dark(result):
                 findings |= Finding.DARK
         if opaque is not None:
             result.info.pop("transparency", None)
         colours = "CMYK" if result.mode == "CMYK" else "L" if result.mode[0] in "1L" else "RGB"
-        profile = treatment_of(image.info.get("icc_profile"), colours, settings)
+        profile = plan_conversion(image.info.get("icc_profile"), colours, settings)
         result = _to_rgb(profile.apply(result), opaque)
         return Decoded(result, orientation, plain and not profile.transform, findings | profile.finding)
 

@@ -71,7 +71,7 @@ class Depth:
         again.tile = [tile._replace(args=_in_other_byte_order(tile.args)) for tile in again.tile]
         return np.asarray(again)[..., :3]
 
-    def in_8_bits(self, ends: tuple[float, float] | None) -> Image.Image:
+    def to_8_bits(self, ends: tuple[float, float] | None) -> Image.Image:
         """The loaded image, with the samples at `ends` as 0 and 255, or else those at the ends of its type."""
         image = self._image
         if ends is None and not self._is_grey:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from packline.core.pixel_settings import PixelSettings
-from packline.imaging.exact import upright
+from packline.imaging.exact import apply_orientation
 from packline.imaging.geometry import Box, Placement, Size, orient_size
 
 Pixels = NDArray[np.uint8]
@@ -58,7 +58,7 @@ def resize(image: Image.Image, placement: Placement, name: str, shrink: int = 1)
         image = resample(image, (left, top, right, bottom), size, name)
     elif image.size != size:
         image = image.crop((round(left), round(top), round(right), round(bottom)))
-    image = upright(image, placement.orientation)
+    image = apply_orientation(image, placement.orientation)
     if not placement.padded:
         return image
     canvas = Image.new("RGB", placement.size)

@@ -87,20 +87,20 @@ def compute_placements(in_file: Size, orientation: int, settings: PixelSettings)
     for target in map(parse_size, settings.sizes or (0,)):
         if settings.mode == "buckets":
             target = choose_bucket(original, target, settings.step)
-        scaled = _scaled(original, target, settings)
+        scaled = _scale(original, target, settings)
         size = target if settings.mode in ("cover", "crop", "pad", "buckets") else scaled
-        offset = _centred(scaled[0], size[0]), _centred(scaled[1], size[1])
+        offset = _centre(scaled[0], size[0]), _centre(scaled[1], size[1])
         placements.append(
             Placement(orientation=orientation, original=original, scaled=scaled, offset=offset, size=size)
         )
     return tuple(placements)
 
 
-def _centred(length: int, room: int) -> int:
+def _centre(length: int, room: int) -> int:
     return (room - length) // 2 if length < room else -round((length - room) / 2)
 
 
-def _scaled(original: Size, target: Size, settings: PixelSettings) -> Size:
+def _scale(original: Size, target: Size, settings: PixelSettings) -> Size:
     (width, height), (across, down), mode = original, target, settings.mode
     is_wider = width * down > height * across
     if mode == "stretch":

@@ -22,7 +22,7 @@ def check_pixels(width: int, height: int, max_pixels: int) -> None:
 
 
 @contextmanager
-def rejecting() -> Iterator[None]:
+def reject_if_too_large() -> Iterator[None]:
     """Turn running out of room into a reject."""
     try:
         yield
@@ -33,7 +33,7 @@ def rejecting() -> Iterator[None]:
 
 
 @contextmanager
-def strict_and_quiet(kind: str, max_pixels: int) -> Iterator[None]:
+def configure_pillow(kind: str, max_pixels: int) -> Iterator[None]:
     """Put Pillow under our limit and silence it, then leave the process as it was found."""
     with _process_state, warnings.catch_warnings(action="ignore"), ExitStack() as stack:
         if kind == "TIFF":  # libtiff writes its complaints straight to the descriptor

@@ -64,14 +64,8 @@ def read_header(data: bytes) -> Header:
     marker, bits, height, width, channels = frame
     if bits != 8:
         raise Rejected(Reason.UNSUPPORTED, f"a JPEG with {bits} bits a sample: convert it to PNG")
-    return Header(
-        width,
-        height,
-        channels,
-        marker & 3 == 3,
-        metadata,
-        b"".join(map(profile.__getitem__, sorted(profile))),
-    )
+    whole_profile = b"".join(profile[number] for number in sorted(profile))
+    return Header(width, height, channels, marker & 3 == 3, metadata, whole_profile)
 
 
 def with_end_marker(data: bytes) -> bytes:

@@ -11,7 +11,7 @@ from PIL import Image
 from packline.core.errors import Reason, Rejected
 from packline.imaging.decode import GREY_STRETCH, open_image, orientation_in, translate_decode_errors
 from packline.imaging.depth import layout_of
-from packline.imaging.exact import upright
+from packline.imaging.exact import apply_orientation
 from packline.imaging.geometry import Placement, Size
 from packline.imaging.guards import check_pixels
 from packline.imaging.signatures import identify
@@ -30,7 +30,9 @@ class LabelMap:
         return self.values.shape[1], self.values.shape[0]
 
     def orient(self, orientation: int) -> "LabelMap":
-        return LabelMap(np.asarray(upright(Image.fromarray(self.values), orientation)), self.palette)
+        return LabelMap(
+            np.asarray(apply_orientation(Image.fromarray(self.values), orientation)), self.palette
+        )
 
     def resize(self, placement: Placement, ignore_label: int) -> "LabelMap":
         """Each pixel takes the value under its centre."""

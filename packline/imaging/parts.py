@@ -12,7 +12,7 @@ from packline.core.schema import FieldType
 from packline.imaging import render
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, Size, orient_size
-from packline.imaging.guards import rejecting, strict_and_quiet
+from packline.imaging.guards import configure_pillow, reject_if_too_large
 from packline.imaging.label_maps import decode_label_map
 from packline.imaging.signatures import identify
 from packline.imaging.stored import decode_stored
@@ -25,11 +25,11 @@ def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> re
     made: dict[str, list[bytes]] = {}
     for name in (name for name in parts.types if name in given):
         try:
-            with rejecting(), strict_and_quiet(identify(given[name]), settings.max_pixels):
+            with reject_if_too_large(), configure_pillow(identify(given[name]), settings.max_pixels):
                 if parts.types[name] == FieldType.LABEL_MAP:
-                    made[name] = list(_label_maps(given[name], rendered, settings, parts))
+                    made[name] = list(_render_label_maps(given[name], rendered, settings, parts))
                 else:
-                    made[name] = list(_photos(given[name], rendered, settings))
+                    made[name] = list(_render_photos(given[name], rendered, settings))
         except Rejected as error:
             raise Rejected(error.reason, f"in its {name}, {error.detail}") from None
     if not made:
@@ -41,11 +41,11 @@ def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> re
     return dataclasses.replace(rendered, values=tuple(values))
 
 
-def _other_size(size: Size, original: Size) -> Rejected:
+def _size_mismatch(size: Size, original: Size) -> Rejected:
     return Rejected(Reason.MALFORMED, "{}x{} does not fit the image's {}x{}".format(*size, *original))
 
 
-def _label_maps(
+def _render_label_maps(
     data: bytes, rendered: render.Rendered, settings: PixelSettings, parts: PartSettings
 ) -> Iterator[bytes]:
     labels, first = decode_label_map(data, settings.max_pixels), rendered.placements[0]
@@ -56,32 +56,32 @@ def _label_maps(
         turn for turn in ((tag, 1) if is_upright else (1, tag)) if orient_size(in_file, turn) == labels.size
     ]
     if not fitting:
-        raise _other_size(labels.size, first.original)
+        raise _size_mismatch(labels.size, first.original)
     if fitting[0] != first.orientation:
         # Back to the file's pixels. All turns but the two quarter turns undo themselves.
         labels = labels.orient({6: 8, 8: 6}.get(fitting[0], fitting[0])).orient(first.orientation)
     return (labels.resize(placement, parts.ignore_label).encode() for placement in rendered.placements)
 
 
-def _photos(data: bytes, rendered: render.Rendered, settings: PixelSettings) -> Iterator[bytes]:
+def _render_photos(data: bytes, rendered: render.Rendered, settings: PixelSettings) -> Iterator[bytes]:
     is_resized = any(at.size != at.original or at.resized for at in rendered.placements)
     codec = "raw" if is_resized else settings.codec
     whole = render.render(data, dataclasses.replace(settings, mode="none", sizes=(), codec=codec))
     size, original = whole.placements[0].original, rendered.placements[0].original
     # Each edge may have been rounded to a whole pixel.
     if abs(size[0] * original[1] - size[1] * original[0]) > max(sum(size), sum(original)):
-        raise _other_size(size, original)
+        raise _size_mismatch(size, original)
     for placement in rendered.placements:
         if not is_resized:
             yield whole.values[0]
             continue
         pixels = decode_stored(whole.values[0], alpha=not whole.values[0].startswith(b"P6"))
-        image = _at_its_scale(Image.fromarray(pixels), placement, settings)
+        image = _resize_at_own_scale(Image.fromarray(pixels), placement, settings)
         check_fits(image.size, kind := render.codec_for(identify(data), settings))
         yield encode(image, kind, settings.quality, exact=settings.exact)
 
 
-def _at_its_scale(image: Image.Image, placement: Placement, settings: PixelSettings) -> Image.Image:
+def _resize_at_own_scale(image: Image.Image, placement: Placement, settings: PixelSettings) -> Image.Image:
     scale = image.width / placement.original[0], image.height / placement.original[1]
     left, top, right, bottom = (round(edge * scale[at % 2]) for at, edge in enumerate(placement.visible_box))
     kept = [min(edge * scale[at % 2], image.size[at % 2]) for at, edge in enumerate(placement.kept)]

@@ -34,12 +34,12 @@ def without_metadata(data: bytes) -> bytes:
 def encode_photo(pixels: NDArray[np.uint8]) -> bytes | None:
     """Encode RGB with one filter and ISA-L. None where Pillow would do clearly better."""
     height, width, _ = pixels.shape
-    framed = np.zeros((height + 1, (width + 1) * 3), np.uint8)
-    framed[1:, 3:] = pixels.reshape(height, -1)
+    encode_record = np.zeros((height + 1, (width + 1) * 3), np.uint8)
+    encode_record[1:, 3:] = pixels.reshape(height, -1)
     rows = np.full((height, 1 + width * 3), _PAETH_FILTER, np.uint8)
     band = 1 + _BAND_BYTES // (width * 3)
     for top in range(0, height, band):
-        rows[top : top + band, 1:] = _paeth_residuals(framed[top : top + band + 1])
+        rows[top : top + band, 1:] = _paeth_residuals(encode_record[top : top + band + 1])
     packed = isal_zlib.compress(rows.data, 1, _window_bits(rows))
     if len(packed) * _PHOTO_RATIO < rows.size:
         return None
@@ -47,15 +47,15 @@ def encode_photo(pixels: NDArray[np.uint8]) -> bytes | None:
     return b"".join((_SIGNATURE, _chunk(b"IHDR", header), _chunk(b"IDAT", packed), _chunk(b"IEND", b"")))
 
 
-def _paeth_residuals(framed: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _paeth_residuals(encode_record: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Subtract from each byte whichever of its three neighbours is nearest to left + above - corner."""
-    left, above, corner = framed[1:, :-3], framed[:-1, 3:], framed[:-1, :-3]
+    left, above, corner = encode_record[1:, :-3], encode_record[:-1, 3:], encode_record[:-1, :-3]
     low, high = np.minimum(left, above), np.maximum(left, above)
     pivot = corner.astype(np.int16) * 3 - low - high
     # Multiplying by a mask is several times as fast as np.where, and bytes wrap round as PNG wants.
     to_low = (low - corner) * (pivot >= high).view(np.uint8)
     to_high = (high - corner) * (pivot <= low).view(np.uint8)
-    residuals: NDArray[np.uint8] = framed[1:, 3:] - corner - to_low - to_high
+    residuals: NDArray[np.uint8] = encode_record[1:, 3:] - corner - to_low - to_high
     return residuals
 
 

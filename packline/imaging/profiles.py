@@ -18,7 +18,7 @@ _MODES = {b"GRAY": "L", b"RGB ": "RGB", b"CMYK": "CMYK"}
 
 
 @dataclass(frozen=True, slots=True)
-class Treatment:
+class ProfileConversion:
     """What becomes of an image's profile."""
 
     finding: Finding = Finding.NONE
@@ -37,30 +37,34 @@ class Treatment:
         return converted
 
 
-def treatment_of(profile: bytes | None, mode: str, settings: PixelSettings) -> Treatment:
+def plan_conversion(profile: bytes | None, mode: str, settings: PixelSettings) -> ProfileConversion:
     """`mode` is that of the file's colours: L, RGB or CMYK."""
     if not profile or not isinstance(profile, bytes):
-        return Treatment()
-    return _judged(profile, mode, "ignore" if settings.codec == "copy" else settings.icc)
+        return ProfileConversion()
+    return _build_conversion(profile, mode, "ignore" if settings.codec == "copy" else settings.icc)
 
 
 # A dataset has few profiles, so nearly every photo costs one look-up.
 @functools.lru_cache(maxsize=32)
-def _judged(profile: bytes, mode: str, icc: Icc) -> Treatment:
+def _build_conversion(profile: bytes, mode: str, icc: Icc) -> ProfileConversion:
     own_mode = _MODES.get(profile[16:20], "")
     # A photo that was made grey often keeps its RGB profile.
     if own_mode != mode and (own_mode, mode) != ("RGB", "L"):
-        return Treatment(Finding.PROFILE_UNUSABLE)
+        return ProfileConversion(Finding.PROFILE_UNUSABLE)
     try:
         # Optimized, a grey transform is ten levels off in the shadows.
         flags = ImageCms.Flags.NOOPTIMIZE if own_mode == "L" else ImageCms.Flags.NONE
         srgb = ImageCms.createProfile("sRGB")
         transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, own_mode, "RGB", flags=flags)
     except ImageCms.PyCMSError:
-        return Treatment(Finding.PROFILE_UNUSABLE)
+        return ProfileConversion(Finding.PROFILE_UNUSABLE)
     if mode != "CMYK" and _changes_nothing(transform, mode):
-        return Treatment()
-    return Treatment(transform=transform) if icc == "srgb" else Treatment(Finding.PROFILE_IGNORED)
+        return ProfileConversion()
+    return (
+        ProfileConversion(transform=transform)
+        if icc == "srgb"
+        else ProfileConversion(Finding.PROFILE_IGNORED)
+    )
 
 
 def _changes_nothing(transform: ImageCms.ImageCmsTransform, mode: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from PIL import Image
 
@@ -11,8 +12,8 @@ from packline.imaging import exact, fast, jpeg, thumbnails
 from packline.imaging.decode import decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, Size, compute_placements
-from packline.imaging.guards import check_pixels, rejecting, strict_and_quiet
-from packline.imaging.profiles import treatment_of
+from packline.imaging.guards import check_pixels, configure_pillow, reject_if_too_large
+from packline.imaging.profiles import plan_conversion
 from packline.imaging.signatures import identify
 
 _KEPT_FORMATS = ("JPEG", "PNG", "WEBP")
@@ -36,7 +37,7 @@ class _Picture:
     placements: tuple[Placement, ...]
     plain: bool
     orientation: int
-    placed: Callable[[Placement], Image.Image]
+    resize_to: Callable[[Placement], Image.Image]
     # The whole of it, not yet turned, and `shrink` times smaller than in the file.
     whole: Image.Image
     findings: Finding
@@ -46,7 +47,7 @@ class _Picture:
 def render(data: bytes, settings: PixelSettings) -> Rendered:
     """Decode once, and make a value for each size. A bad image raises Rejected."""
     kind = identify(data)
-    with rejecting(), strict_and_quiet(kind, settings.max_pixels):
+    with reject_if_too_large(), configure_pillow(kind, settings.max_pixels):
         fast.reuse_freed_memory()
         if kind == "JPEG":
             data = jpeg.with_end_marker(data)
@@ -59,11 +60,11 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
                 continue
             codec = codec_for(kind, settings)
             check_fits(placement.size, codec)
-            image = picture.placed(placement)
+            image = picture.resize_to(placement)
             values.append(encode(image, codec, settings.quality, exact=settings.exact))
             if not thumbnail and settings.mode != "crop" and max(placement.size) >= thumbnails.LEAST_RESULT:
-                thumbnail = thumbnails.of_result(image, placement)
-        thumbnail = thumbnail or thumbnails.of_source(picture.whole, placements[0], picture.shrink)
+                thumbnail = thumbnails.from_resized(image, placement)
+        thumbnail = thumbnail or thumbnails.from_source(picture.whole, placements[0], picture.shrink)
     width, height = placements[0].original
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)
@@ -80,9 +81,9 @@ def preview(data: bytes, edge: int, orientation: Orientation) -> tuple[Image.Ima
     """The whole picture with at most this long an edge, and its full size. A bad image raises Rejected."""
     kind = identify(data)
     settings = PixelSettings(mode="long_edge", sizes=(edge,), orientation=orientation, codec="raw")
-    with rejecting(), strict_and_quiet(kind, settings.max_pixels):
+    with reject_if_too_large(), configure_pillow(kind, settings.max_pixels):
         picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
-        return picture.placed(picture.placements[0]), picture.placements[0].original
+        return picture.resize_to(picture.placements[0]), picture.placements[0].original
 
 
 def _keeps_bytes(plain: bool, placement: Placement, settings: PixelSettings) -> bool:
@@ -99,7 +100,7 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
     check_pixels(header.width, header.height, settings.max_pixels)
     orientation = orientation_in(header.metadata)
     placements = compute_placements((header.width, header.height), orientation, settings)
-    profile = treatment_of(header.profile, {1: "L", 4: "CMYK"}.get(header.channels, "RGB"), settings)
+    profile = plan_conversion(header.profile, {1: "L", 4: "CMYK"}.get(header.channels, "RGB"), settings)
     plain = (
         settings.codec == "keep"
         and header.channels == 3
@@ -116,15 +117,8 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
     if pixels is None:
         return _load(data, "JPEG", settings, orientation)
     image = profile.apply(fast.as_image(pixels))
-    return _Picture(
-        placements,
-        plain,
-        orientation,
-        lambda at: fast.resize(image, at, settings.filter, shrink),
-        image,
-        profile.finding,
-        shrink,
-    )
+    resize = partial(fast.resize, image, name=settings.filter, shrink=shrink)
+    return _Picture(placements, plain, orientation, resize, image, profile.finding, shrink)
 
 
 def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | None = None) -> _Picture:
@@ -138,16 +132,11 @@ def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | No
     )
     if blends and decoded.image.getchannel("A").getextrema() != (255, 255):
         findings |= Finding.BLENDED
+    resize: Callable[[Placement], Image.Image]
     if fast.supports(settings) and image.mode == "RGB":
-        return _Picture(
-            placements,
-            plain,
-            orientation,
-            lambda at: fast.resize(image, at, settings.filter),
-            image,
-            findings,
+        resize = partial(fast.resize, image, name=settings.filter)
+    else:
+        resize = partial(
+            exact.resize, exact.apply_orientation(image, placements[0].orientation), settings=settings
         )
-    turned = exact.upright(image, placements[0].orientation)
-    return _Picture(
-        placements, plain, orientation, lambda at: exact.resize(turned, at, settings), image, findings
-    )
+    return _Picture(placements, plain, orientation, resize, image, findings)

@@ -36,6 +36,11 @@ def detect_image_format(data: bytes) -> str | None:
     return next((name for name, pattern in _PATTERNS if pattern.match(data)), None)
 
 
+def suffix_for(data: bytes) -> str:
+    """Return the file suffix for an image's format, such as ".jpg"."""
+    return SUFFIXES.get(detect_image_format(data) or "", ".bin")
+
+
 def identify(data: bytes) -> str:
     """Return Pillow's name for the format, or say what the bytes are instead."""
     if name := detect_image_format(data):

@@ -14,8 +14,8 @@ from packline.core.pixel_settings import PixelSettings
 from packline.core.schema import FieldType
 from packline.imaging import jpeg
 from packline.imaging.decode import decode, open_image
-from packline.imaging.guards import check_pixels, rejecting
-from packline.imaging.signatures import SUFFIXES, detect_image_format, identify
+from packline.imaging.guards import check_pixels, reject_if_too_large
+from packline.imaging.signatures import identify
 
 _RAW_HEADER = re.compile(rb"P6\n([1-9]\d{0,9}) ([1-9]\d{0,9})\n255\n")
 _MAX_PIXELS = PixelSettings().max_pixels
@@ -25,7 +25,7 @@ def decode_stored(value: bytes, *, alpha: bool = False) -> NDArray[np.uint8]:
     """Return writable, contiguous HxWx3 pixels, or HxWx4 with `alpha`. EXIF is ignored. Raises Rejected."""
     kind = identify(value)
     mode = "RGBA" if alpha else "RGB"
-    with rejecting():
+    with reject_if_too_large():
         if kind == "JPEG":
             header = jpeg.read_header(value)
             check_pixels(header.width, header.height, _MAX_PIXELS)
@@ -49,11 +49,6 @@ def to_raw(pixels: NDArray[np.uint8]) -> bytes:
     out = io.BytesIO()
     Image.fromarray(pixels).save(out, "TIFF")
     return out.getvalue()
-
-
-def suffix_of(value: bytes) -> str:
-    """Return the file suffix for a value's format, such as ".jpg"; ".bin" if it is no image."""
-    return SUFFIXES.get(detect_image_format(value) or "", ".bin")
 
 
 def decode_record(value: bytes, types: Mapping[str, str], *, alpha: bool = False) -> dict[str, Any]:

@@ -17,17 +17,17 @@ def decode_shrink(placement: Placement) -> int:
     return next((shrink for shrink in (8, 4, 2) if min(placement.original) >= shrink * _LEAST_EDGE), 1)
 
 
-def of_result(image: Image.Image, placement: Placement) -> bytes:
+def from_resized(image: Image.Image, placement: Placement) -> bytes:
     """Of what is stored, without its padding. It is already small, so this costs next to nothing."""
-    return _shrunk(image, placement.visible_box).tobytes()
+    return _shrink(image, placement.visible_box).tobytes()
 
 
-def of_source(image: Image.Image, placement: Placement, shrink: int) -> bytes:
+def from_source(image: Image.Image, placement: Placement, shrink: int) -> bytes:
     """Of the whole picture, given as its file holds it."""
     width, height = orient_size(placement.original, placement.orientation)
-    small = _shrunk(image, (0, 0, width / shrink, height / shrink))
-    return exact.upright(small, placement.orientation).tobytes()
+    small = _shrink(image, (0, 0, width / shrink, height / shrink))
+    return exact.apply_orientation(small, placement.orientation).tobytes()
 
 
-def _shrunk(image: Image.Image, box: Box) -> Image.Image:
+def _shrink(image: Image.Image, box: Box) -> Image.Image:
     return fast.resample(exact.flatten(image, "white"), box, (EDGE, EDGE), "bilinear")

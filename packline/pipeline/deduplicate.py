@@ -26,7 +26,7 @@ def hash_indexes(stores: Iterable[IndexedStore]) -> str:
 def find_duplicates(run: Run, stores: Iterable[IndexedStore]) -> Duplicates:
     """Search these stores. The result is cached until one of their indexes changes."""
     whole = select_comparable([store for store in stores if store.has_whole_index()])
-    found = Duplicates(run.output.kept(f"duplicates-{hash_indexes(whole)}.sqlite"))
+    found = Duplicates(run.output.cache_file(f"duplicates-{hash_indexes(whole)}.sqlite"))
     if not found.is_whole():
         run.workers.run(write_duplicates, whole, found.path)
     return found
@@ -51,7 +51,7 @@ def restage_without_duplicates(run: Run, built: BuildResult) -> tuple[BuildResul
         name = planned.name
         if not planned.drops_duplicates or _has_dropped_all_copies(stores[name], found):
             continue
-        planned.listing.drop(name, ((kept, item, None) for item, kept, _ in found.spare(name)))
+        planned.listing.drop(name, ((kept, item, None) for item, kept, _ in found.list_extra_copies(name)))
         if staged := built.stores.get(name):
             # Counter's sum stops at zero.
             built = built.with_store(
@@ -65,7 +65,7 @@ def restage_without_duplicates(run: Run, built: BuildResult) -> tuple[BuildResul
 
 def _has_dropped_all_copies(store: IndexedStore, found: Duplicates) -> bool:
     spare = dropped = 0
-    for *_, is_dropped in found.spare(store.name):
+    for *_, is_dropped in found.list_extra_copies(store.name):
         spare, dropped = spare + 1, dropped + is_dropped
     return spare == dropped == store.open_index().count_left_out(DROPPED)
 
@@ -75,5 +75,5 @@ def _count_newly_dropped(store: StagedStore, published: Mapping[str, IndexedStor
     old = published[store.name].open_index() if published.get(store.name) in store.reusable_stores else None
     return sum(
         not (dropped or (old and any(row.position is not None for row in old.rows_of(item))))
-        for item, _, dropped in found.spare(store.name)
+        for item, _, dropped in found.list_extra_copies(store.name)
     )

@@ -21,23 +21,17 @@ def publish_stores(run: Run, built: BuildResult) -> PublishResult:
     entries = {name: store.entry for name, store in stores.items() if name in plan.names} | staged
     indexes = {name: store.target.open_index() for name, store in built.stores.items()}
     excluded = {name: index.count_left_out(EXCLUDED) for name, index in indexes.items()}
-    if plan.facts.get("found") and not any(entry.records for entry in entries.values()):
-        raise report_stop(
-            run,
-            built,
-            f"Every item was {'excluded or ' * any(excluded.values())}rejected, so nothing was published.",
-        )
+    if plan.summary.get("found") and not any(entry.records for entry in entries.values()):
+        how = "excluded or rejected" if any(excluded.values()) else "rejected"
+        raise report_stop(run, built, f"Every item was {how}, so nothing was published.")
     if not plan.overwrite:
         for name in staged.keys() & stores.keys():
-            guards.check_loss(
-                stores[name],
-                staged[name].records
-                + excluded[name] * built.stores[name].recipe.copies_in(staged[name].split),
-            )
+            copies = built.stores[name].recipe.copies_in(staged[name].split)
+            guards.check_loss(stores[name], staged[name].records + excluded[name] * copies)
     if run.destination.is_remote:  # once published, the stores are no longer on this machine
         for store in built.stores.values():
             PageWriter(run, built).summary_of(store.target)
-    changes = list_changes(stores, indexes) if stores and "source" in plan.facts else None
+    changes = list_changes(stores, indexes) if stores and "source" in plan.summary else None
     before = run.output.manifest().stores
     warnings = run.destination.publish(staged) if staged else []
     for name in plan.retired:
@@ -45,7 +39,7 @@ def publish_stores(run: Run, built: BuildResult) -> PublishResult:
     _describe_current(run, [one for one in plan.planned if one.name not in staged])
     write_shared_files(run.destination, before)
     remove_stale_staging(run.output, set(plan.names))
-    run.destination.tidy()
+    run.destination.remove_unused()
     return PublishResult(built, warnings, changes)
 
 

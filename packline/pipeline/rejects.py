@@ -7,13 +7,8 @@ from packline.sources.listing import LISTED_BAD
 # The file could not be read. `chmod` changes no fingerprint, so only trying tells whether they now can.
 READ_FAILURES = frozenset({Reason.MISSING, Reason.UNREADABLE})
 # These too can succeed with the same bytes: given more time or memory, a higher limit, or another extra.
-_RETRYABLE = READ_FAILURES | {
-    Reason.CRASHED,
-    Reason.TIMEOUT,
-    Reason.TOO_LARGE,
-    Reason.UNSUPPORTED,
-    Reason.STEP_FAILED,
-}
+_RETRYABLE = READ_FAILURES | {Reason.CRASHED, Reason.TIMEOUT, Reason.TOO_LARGE}
+_RETRYABLE |= {Reason.UNSUPPORTED, Reason.STEP_FAILED}
 
 
 def is_retryable(reason: str | None, fingerprint: str) -> bool:

@@ -67,7 +67,7 @@ def plan_repair(
     run: Run, names: Sequence[str], indices: Collection[int], source: str | None, code: Sequence[StepCode]
 ) -> Plan:
     run.progress.begin("diagnose")
-    stores = [run.destination.fetched(store) for name, store in run.published().items() if name in names]
+    stores = [run.destination.fetch(store) for name, store in run.published().items() if name in names]
     most = max((store.entry.records for store in stores), default=0)
     for index in indices:
         if not 0 <= index < most:
@@ -112,7 +112,7 @@ def plan_repair(
         reject_limit=RejectLimit(rejects, "so the store cannot be remade as it was"),
         warnings=list(dict.fromkeys(warnings)),
         problems=problems or find_class_problems(classes),
-        facts={"restored": {"total": len(restored), "examples": restored[:10]}},
+        summary={"restored": {"total": len(restored), "examples": restored[:10]}},
     )
 
 
@@ -224,18 +224,9 @@ class _Matcher:
             self._check_source(row, location, fingerprint)
         elif fingerprint != row.fingerprint:
             location, fingerprint = "null", row.fingerprint
+        file = location, fingerprint or "", row.stamp or "", row.size or size
         return PlannedItem(
-            row.rank,
-            row.copy,
-            row.id,
-            location,
-            fingerprint or "",
-            row.stamp or "",
-            row.size or size,
-            row.as_listed,
-            row.reason,
-            row.detail,
-            row.content_hash,
+            row.rank, row.copy, row.id, *file, row.as_listed, row.reason, row.detail, row.content_hash
         )
 
     def _check_source(self, row: IndexRow, location: str, fingerprint: str | None) -> None:

@@ -5,11 +5,12 @@ import socket
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from packline.core.errors import UsageError
 from packline.core.messages import escape_unprintable
 from packline.core.pixel_settings import parse_size
+from packline.core.recipe.keys import Section
 from packline.core.recipe.loading import load_recipe
 from packline.core.recipe.model import (
     OutputSettings,
@@ -32,6 +33,8 @@ from packline.sources.detection import check_options, detect_kind
 from packline.storage import location
 from packline.storage.paths import full_path, real_path
 from packline.storage.urls import is_url
+
+S = TypeVar("S", bound=Section)
 
 _LOSSY = ("jpeg", "webp")
 _WEBP_QUALITY = 90
@@ -61,23 +64,19 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
     if capabilities.needs_boxes and "coco" in kinds:
         source = source.model_copy(update={"instances": True})
     path = _resolve_output_path(recipe.output, Path(source.path))
-    output = ResolvedOutput.model_construct(**{**dict(recipe.output), **codec, "path": path, "roots": {}})
+    output = _complete(ResolvedOutput, recipe.output, **codec, path=path, roots={})
     if real_path(output.path) in map(real_path, source.paths) and load_layout(source.kind).fills_folder:
         raise UsageError(f"{output.path} is the source: choose another folder for the output.")
     if output.single and is_url(output.path):
         raise UsageError(
             f"{output.path} would need a folder beside it for its manifest: leave out output.single."
         )
-    return ResolvedRecipe.model_construct(
-        **{
-            **dict(recipe),
-            "source": source,
-            "resize": resize,
-            "output": output,
-            "run": _resolve_run(recipe.run),
-        },
-        code=find_step_code(recipe),
-    )
+    sections = {"source": source, "resize": resize, "output": output, "run": _resolve_run(recipe.run)}
+    return _complete(ResolvedRecipe, recipe, **sections, code=find_step_code(recipe))
+
+
+def _complete(model: type[S], given: Section, **changes: Any) -> S:
+    return model.model_construct(**dict(given) | changes)
 
 
 def find_step_code(recipe: Recipe) -> tuple[StepCode, ...]:
@@ -109,14 +108,8 @@ def resolve_source(source: SourceSettings) -> ResolvedSource:
     if len(set(paths)) < len(paths) or (more and source.kind not in ("auto", MERGED)):
         raise UsageError("Several sources are each given once, and with source.kind at auto.")
     kind = MERGED if more else detect_kind(path, source.options) if source.kind == "auto" else source.kind
-    return ResolvedSource.model_construct(
-        **{
-            **dict(source),
-            "path": path,
-            "more_paths": tuple(more),
-            "kind": kind,
-            "classes": _read_classes(source),
-        }
+    return _complete(
+        ResolvedSource, source, path=path, more_paths=tuple(more), kind=kind, classes=_read_classes(source)
     )
 
 
@@ -180,7 +173,7 @@ def _resolve_resize(recipe: Recipe, capabilities: FormatCapabilities) -> Resolve
         )
     if sizes and capabilities.fixed_resize and mode != capabilities.mode:
         raise UsageError(f"{name} always resizes by {capabilities.mode}: leave out the mode {mode}.")
-    return ResolvedResize.model_construct(**{**dict(resize), "mode": mode, "size": sizes})
+    return _complete(ResolvedResize, resize, mode=mode, size=sizes)
 
 
 def _resolve_codec(

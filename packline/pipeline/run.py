@@ -58,7 +58,7 @@ class KeyScans:
         destination = self._destination
         return (
             destination.is_untouched(store)
-            or check_store(self._workers, destination.fetched(store), Depth.SCAN).ok
+            or check_store(self._workers, destination.fetch(store), Depth.SCAN).ok
         )
 
 
@@ -96,7 +96,7 @@ class Run:
         """Choose the workers for a chunk. One that reuses records has to run where the old stores can be read."""
         if self.cluster is None or self.cluster is self.workers:
             return self.workers
-        reusable = ReusableRecords(store.reusable_stores, store.recipe.image.max_pixels)
+        reusable = ReusableRecords(store.reusable_stores, store.recipe, store.entry)
         return self.workers if any(map(reusable.has_item, items)) else self.cluster
 
 
@@ -112,16 +112,14 @@ def open_run(
         try:
             # Locking the output may start workers and then fail.
             stack.callback(pool.close)
-            stack.enter_context(destination.taken(pool, on_wait))
+            stack.enter_context(destination.lock(pool, on_wait))
             stack.callback(shutil.rmtree, destination.output.listings, ignore_errors=True)
             # Workers end before the lock is given up.
             stack.callback(pool.close)
             stack.callback(writer.close)
-            cluster = (
-                stack.enter_context(_connect_cluster(settings, destination, source))
-                if settings.cluster
-                else None
-            )
+            cluster = None
+            if settings.cluster:
+                cluster = stack.enter_context(_connect_cluster(settings, destination, source))
             workers = cluster if cluster and not destination.is_remote else pool
             remove_stale_staging(destination.output, set())
             yield Run(
@@ -133,7 +131,7 @@ def open_run(
                 progress=StageTimer(current_listener()),
             )
         except PacklineError as error:
-            error.args = (destination.reworded(str(error)),)
+            error.args = (destination.replace_local_path(str(error)),)
             raise
 
 

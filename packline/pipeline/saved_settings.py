@@ -9,6 +9,7 @@ from packline.core.plugins import SOURCES, list_plugins
 from packline.core.recipe.keys import Affects, list_keys
 from packline.core.recipe.model import Recipe
 from packline.core.recipe.source import SourceSettings
+from packline.dataset.local_copies import fetch_manifest
 from packline.dataset.manifest import Manifest
 from packline.dataset.output_folder import OutputFolder
 from packline.sources import MERGED, load_layout
@@ -55,7 +56,5 @@ def _saved_options(source: SourceSettings) -> dict[str, Any]:
 def _read_manifest(path: str, single: bool) -> Manifest:
     if not is_url(path):
         return OutputFolder(Path(path), single).manifest()
-    from packline.dataset.local_copies import fetch_manifest
-
     with tempfile.TemporaryDirectory() as folder:
         return fetch_manifest(path, Path(folder)) or Manifest()

@@ -32,7 +32,7 @@ class Plan:
     reject_limit: RejectLimit
     overwrite: bool = False
     # What the report says of the source.
-    facts: Report = field(default_factory=dict)
+    summary: Report = field(default_factory=dict)
     warnings: Sequence[str] = ()
     problems: Sequence[str] = ()
 

@@ -1,16 +1,15 @@
 """The stores that a run plans, and the folders in which they are built with their chunks and cached results."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from packline.core.errors import DataError
+from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.index import recover_index
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder, StagingFolder
@@ -21,9 +20,6 @@ from packline.formats.containers.files import is_being_read
 from packline.formats.sharded import ShardWriter
 from packline.sources.listing import Listing
 from packline.storage.disk import write_atomically
-
-if TYPE_CHECKING:
-    from packline.core.recipe.model import ResolvedRecipe
 
 
 class StagingDamaged(DataError):
@@ -85,7 +81,7 @@ class StagedStore(PlannedStore):
     def target(self) -> IndexedStore:
         return IndexedStore.of(self.name, self.entry, self.folder.store, self.folder.index)
 
-    def start(self) -> StagedStore:
+    def start(self) -> Self:
         """Start from nothing, under a new token, which no cached result belongs to."""
         store = self.with_entry(token=secrets.token_hex(8), prefix="", objects="")
         info = StagingInfo(name=self.name, entry=store.entry, workers=self.workers, remake=list(self.remake))
@@ -93,7 +89,7 @@ class StagedStore(PlannedStore):
         write_atomically(store.folder.info, json.dumps(dataclasses.asdict(info)).encode())
         return store
 
-    def restart(self) -> StagedStore:
+    def restart(self) -> Self:
         """Start again in a new folder, reusing the undamaged records of this one."""
         return replace(self, reusable_stores=(*self.reusable_stores, self.target)).start()
 

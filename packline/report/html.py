@@ -1,4 +1,4 @@
-"""Turn a report and its surveys into HTML. It has no script, and asks for nothing outside itself."""
+"""Turn a report and the summaries of its stores into HTML. It has no script, and asks for nothing outside itself."""
 
 import functools
 from collections import Counter
@@ -14,7 +14,7 @@ from packline.report import state
 from packline.report.changes import describe_changes
 from packline.report.model import Report, read_total
 from packline.report.reading import describe_reading
-from packline.report.tiles import short
+from packline.report.thumbnails import shorten_text
 
 Summary = dict[str, Any]
 
@@ -28,7 +28,7 @@ def _template() -> jinja2.Template:
     environment.filters |= {
         "number": "{:,}".format,
         "counted": format_count,
-        "short": short,
+        "short": shorten_text,
         "total": read_total,
     }
     return environment.from_string(Path(__file__).with_name("template.html").read_text("utf-8"))
@@ -45,15 +45,15 @@ def _bars(counts: Mapping[str, Mapping[str, float]], names: Iterable[str]) -> li
     ]
 
 
-def _charts(surveys: Mapping[str, Summary]) -> dict[str, Any]:
+def _charts(summaries: Mapping[str, Summary]) -> dict[str, Any]:
     def of(kind: str) -> dict[str, dict[str, int]]:
-        return {title: survey.get(kind, {}) for title, survey in surveys.items()}
+        return {title: summary.get(kind, {}) for title, summary in summaries.items()}
 
     classes: Counter[str] = sum(map(Counter, of("classes").values()), Counter())
     by_count = [name for name, _ in classes.most_common()]
     if len(by_count) > _MOST_CLASSES:
         by_count[_MOST_CLASSES - _RAREST_CLASSES : -_RAREST_CLASSES] = []
-    first = next(iter(surveys.values()), {"sizes": (), "shapes": ()})
+    first = next(iter(summaries.values()), {"sizes": (), "shapes": ()})
     return {
         "sizes": _bars(of("sizes"), first["sizes"]),
         "shapes": _bars(of("shapes"), first["shapes"]),
@@ -63,11 +63,11 @@ def _charts(surveys: Mapping[str, Summary]) -> dict[str, Any]:
         # A split with no labels at all, such as a test set, lacks nothing in particular.
         "lacking": {
             title: lacks
-            for title, survey in surveys.items()
-            if survey["classes"] and not survey["sampled"]
-            if (lacks := [name for name, _ in classes.most_common() if name not in survey["classes"]])
+            for title, summary in summaries.items()
+            if summary["classes"] and not summary["sampled"]
+            if (lacks := [name for name, _ in classes.most_common() if name not in summary["classes"]])
         },
-        "sampled": any(survey["sampled"] for survey in surveys.values()),
+        "sampled": any(summary["sampled"] for summary in summaries.values()),
     }
 
 
@@ -81,21 +81,21 @@ def _rejects(report: Report, reasons: Mapping[str, int]) -> list[dict[str, Any]]
 
 def render_page(
     report: Report,
-    surveys: Mapping[str, Summary],
+    summaries: Mapping[str, Summary],
     duplicates: Summary | None,
     reasons: Mapping[str, int],
     seconds: Mapping[str, float],
     earlier: Markup | None = None,
 ) -> bytes:
-    """`surveys` goes by the titles in the report, `reasons` counts the rejects, and `seconds` goes by stage.
+    """`summaries` goes by the titles in the report, `reasons` counts the rejects, and `seconds` goes by stage.
 
     `earlier` is the state of stores that the run did not get to.
     """
     leaks = bool(duplicates and duplicates["leaks"])
     found = (
-        state.whole(verified=bool(report.get("processed") or report.get("restored")), leaks=leaks)
+        state.format_complete(verified=bool(report.get("processed") or report.get("restored")), leaks=leaks)
         if report["ok"]
-        else state.not_whole(report["error"])
+        else state.format_incomplete(report["error"])
     )
     text = _template().render(
         report=report,
@@ -103,14 +103,14 @@ def render_page(
         now=state.now(),
         reading="reading" in report and describe_reading(report["reading"]),
         name=Path(report["output"]).name,
-        surveys=surveys,
+        summaries=summaries,
         changes=describe_changes(report),
         filtered={
             by: own
-            for survey in reversed([*surveys.values()])
-            for by, own in survey.get("filtered", {}).items()
+            for summary in reversed([*summaries.values()])
+            for by, own in summary.get("filtered", {}).items()
         },
-        charts=_charts(surveys),
+        charts=_charts(summaries),
         duplicates=duplicates,
         rejects=_rejects(report, reasons),
         times=_bars({"": seconds}, seconds),

@@ -53,10 +53,8 @@ def _sheet(marker: CrashMarker, title: str, store: StoreRef) -> NDArray[np.uint8
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    if marker.failed:
-        raise DataError(f"{store.path} is garbled: reading it crashes.")
-    marker.begin(0, timed=False)
-    records = Records(store.trusted())
+    marker.begin_reading(store.path)
+    records = Records(store.without_damaged_index())
     every = (panel for position in range(records.count) for panel in _panels(records, position))
     panels = list(itertools.islice(every, _MOST_PANELS))
     rows = -(-len(panels) // _COLUMNS)

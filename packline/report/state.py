@@ -5,7 +5,7 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from packline.report.tiles import short
+from packline.report.thumbnails import shorten_text
 
 _BLOCK = re.compile(r"<header.*?</header>", re.DOTALL)
 
@@ -19,25 +19,25 @@ def _block(tone: str, title: str, sentence: str) -> Markup:
     return html.format(tone, title, sentence)
 
 
-def whole(*, verified: bool, leaks: bool = False) -> Markup:
+def format_complete(*, verified: bool, leaks: bool = False) -> Markup:
     sentence = f"As of {now()}: {'verified, and ' if verified else ''}no record is missing."
     return (
         _block("warn", "Whole, but the splits leak", sentence) if leaks else _block("good", "Whole", sentence)
     )
 
 
-def not_whole(error: str) -> Markup:
-    return _block("bad", "Not whole", f"As of {now()}: {short(error, 1000)}")
+def format_incomplete(error: str) -> Markup:
+    return _block("bad", "Not whole", f"As of {now()}: {shorten_text(error, 1000)}")
 
 
-def unpublished() -> Markup:
+def format_unpublished() -> Markup:
     return _block("bad", "Nothing is published", f"As of {now()}, no run has finished here.")
 
 
-def state_in(page: bytes) -> Markup | None:
+def find_state(page: bytes) -> Markup | None:
     found = _BLOCK.search(page.decode(errors="replace"))
     return Markup(found[0]) if found else None
 
 
-def with_state(page: bytes, state: Markup) -> bytes:
+def replace_state(page: bytes, state: Markup) -> bytes:
     return _BLOCK.sub(lambda _: state, page.decode(errors="replace"), 1).encode("utf-8", "backslashreplace")

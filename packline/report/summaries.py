@@ -17,8 +17,15 @@ from packline.dataset.index import Index
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore, StoreRef
 from packline.imaging.geometry import compute_placements
-from packline.report import tiles
 from packline.report.tallies import Tally
+from packline.report.thumbnails import (
+    Thumbnail,
+    class_names,
+    draw_image,
+    draw_record,
+    make_placeholder,
+    to_percentages,
+)
 from packline.sources import open_source
 from packline.sources.listing import Listing
 from packline.workers.crash_marker import CrashMarker
@@ -39,24 +46,25 @@ class Sources:
 
 class _Viewer:
     def __init__(self, marker: CrashMarker, store: StoreRef, sources: Sources | None) -> None:
-        if marker.failed:
-            raise DataError(f"Reading {store.path} or its source crashes.")
-        marker.begin(0, timed=False)
+        marker.begin_reading(f"{store.path} or its source")
         self._marker, self._sources = marker, sources
         self._source = sources and open_source(sources.recipe.source)
-        self.store = store.trusted()
+        self.store = store.without_damaged_index()
         self.index = self.store.open_index() if isinstance(self.store, IndexedStore) else None
         self.records: Records | None = None
         with suppress(DataError):
             self.records = Records(self.store)
 
-    def stored(self, position: int) -> tiles.Tile:
+    def stored(self, position: int) -> Thumbnail:
         if not self.records:
-            return {**tiles.absent(f"record {position}", "the store is not at hand"), "failed": True}
+            return {
+                **make_placeholder(f"record {position}", "not available"),
+                "failed": True,
+            }
         self._marker.begin(0)
-        return tiles.of_record(self.records, position)
+        return draw_record(self.records, position)
 
-    def original(self, rank: int) -> tiles.Tile | None:
+    def original(self, rank: int) -> Thumbnail | None:
         if not (self._sources and self._source):
             return None
         self._marker.begin(0)
@@ -64,21 +72,21 @@ class _Viewer:
         with suppress(Rejected, OSError, PacklineError):
             if item and (location := json.loads(item.location)) is not None:
                 data, _ = split_bundle(self._source.read(location, item.fingerprint))
-                return tiles.picture(json.loads(item.id), data, self._sources.recipe.image.orientation)
+                return draw_image(json.loads(item.id), data, self._sources.recipe.image.orientation)
         return None
 
-    def before(self, position: int) -> tiles.Tile | None:
+    def before(self, position: int) -> Thumbnail | None:
         """The record's source, with the part that was kept marked on it."""
-        tile = self.original(self.index.at(position).rank) if self.index else None
-        if tile and self._sources:
+        thumbnail = self.original(self.index.at(position).rank) if self.index else None
+        if thumbnail and self._sources:
             placement = compute_placements(
-                (tile["width"], tile["height"]), 1, pixel_settings(self._sources.recipe)
+                (thumbnail["width"], thumbnail["height"]), 1, pixel_settings(self._sources.recipe)
             )[-1]
             left, top, right, bottom = placement.kept
-            tile["kept"] = tiles.outline(tile, [left, top, right - left, bottom - top])["at"]
-        return tile
+            thumbnail["kept"] = to_percentages(thumbnail, [left, top, right - left, bottom - top])["at"]
+        return thumbnail
 
-    def around(self, by: str) -> list[tiles.Tile]:
+    def around(self, by: str) -> list[Thumbnail]:
         """The excluded items that are nearest to a filter's threshold, and then the kept ones."""
         assert self.index
         near = [
@@ -86,7 +94,7 @@ class _Viewer:
             *self.index.nearest(by, _MOST_NEAR, kept=True),
         ]
         return [
-            (self.original(row.rank) or tiles.absent(json.loads(row.id), "not at hand"))
+            (self.original(row.rank) or make_placeholder(json.loads(row.id), "not available"))
             | {
                 "label": "excluded" if row.reason else "kept",
                 "text": "" if measure is None else f"{measure:g}",
@@ -94,10 +102,14 @@ class _Viewer:
             for row, measure in near
         ]
 
-    def member(self, member: Member) -> tiles.Tile:
-        tile = self.stored(member.position) if member.position is not None and self.records else None
-        tile = tile or self.original(member.rank) or tiles.absent(json.loads(member.id), "not at hand")
-        bare = {key: value for key, value in tile.items() if key not in ("boxes", "text", "other")}
+    def member(self, member: Member) -> Thumbnail:
+        thumbnail = self.stored(member.position) if member.position is not None and self.records else None
+        thumbnail = (
+            thumbnail
+            or self.original(member.rank)
+            or make_placeholder(json.loads(member.id), "not available")
+        )
+        bare = {key: value for key, value in thumbnail.items() if key not in ("boxes", "text", "other")}
         return bare | {"label": member.split + ", dropped" * (member.position is None)}
 
 
@@ -106,24 +118,16 @@ def _spread(count: int, most: int) -> list[int]:
 
 
 def summarize_store(
-    marker: CrashMarker, store: StoreRef, sources: Sources | None, most_tiles: int
+    marker: CrashMarker, store: StoreRef, sources: Sources | None, most: int
 ) -> dict[str, Any]:
     viewer, tally = _Viewer(marker, store, sources), Tally()
-    count = (
-        store.entry.records
-        if isinstance(store, IndexedStore)
-        else viewer.records.count
-        if viewer.records
-        else 0
-    )
-    sheet = {position: viewer.stored(position) for position in _spread(count, most_tiles)}
-    shown = [position for position, tile in sheet.items() if "src" in tile]
+    count = viewer.records.count if viewer.records else 0
+    count = store.entry.records if isinstance(store, IndexedStore) else count
+    sheet = {position: viewer.stored(position) for position in _spread(count, most)}
+    shown = [position for position, thumbnail in sheet.items() if "src" in thumbnail]
     pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
-    filtered = (
-        {by: viewer.around(by) for by in itertools.islice(viewer.index.count_excluded(), _MOST_FILTERS)}
-        if viewer.index
-        else {}
-    )
+    filters = viewer.index.count_excluded() if viewer.index else ()
+    filtered = {by: viewer.around(by) for by in itertools.islice(filters, _MOST_FILTERS)}
     marker.begin(0, timed=False)
     if viewer.index:
         _count_all(viewer.index, viewer.records.schema if viewer.records else Schema({}), tally)
@@ -134,7 +138,7 @@ def summarize_store(
         "pairs": [pair for pair in pairs if pair[0]],
         "sampled": not viewer.index,
         "filtered": filtered,
-        "failed": any(tile.get("failed") for tile in sheet.values()),
+        "failed": any(thumbnail.get("failed") for thumbnail in sheet.values()),
         **tally.counts(),
     }
 
@@ -143,7 +147,7 @@ def _count_all(index: Index, schema: Schema, tally: Tally) -> None:
     for size in index.count_sizes():
         tally.add_size(*size)
     for fields, count in index.packed_fields():
-        tally.add_classes(tiles.class_names(fields), count)
+        tally.add_classes(class_names(fields), count)
         tally.add_boxes(schema.boxes_in(fields) or (), count)
 
 
@@ -151,7 +155,7 @@ def _count_some(records: Records, tally: Tally) -> None:
     for position in _spread(records.count, _SAMPLE):
         with suppress(DataError):
             record = records.record(position, len(records.format.sizes) - 1)
-            tally.add_classes(tiles.class_names(record))
+            tally.add_classes(class_names(record))
             tally.add_boxes(records.schema.boxes_in(record) or ())
             if records.format.array_layout() is None:
                 tally.add_size(*record["image"].shape[1::-1])
@@ -173,5 +177,5 @@ def summarize_duplicates(
         for name in {member.store for member in members} - viewers.keys():
             viewers[name] = _Viewer(marker, *stores[name])
         shown = [viewers[member.store].member(member) for member in members]
-        groups.append({"exact": group.exact, "leaks": group.leaks, "count": count, "tiles": shown})
+        groups.append({"exact": group.exact, "leaks": group.leaks, "count": count, "thumbnails": shown})
     return {"groups": groups, "total": duplicates.count(), "leaks": duplicates.leaks()}

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from packline.report.tiles import short
+from packline.report.thumbnails import shorten_text
 
 _EDGES = (32, 64, 128, 256, 512, 1024, 2048)
 _SIZES = (
@@ -45,7 +45,7 @@ class Tally:
     def counts(self) -> dict[str, dict[str, int]]:
         classes: Counter[str] = Counter()
         for name, count in self._classes.items():
-            classes[short(name, 40)] += count
+            classes[shorten_text(name, 40)] += count
         return {
             "sizes": self._sizes,
             "shapes": self._shapes,

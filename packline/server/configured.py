@@ -11,7 +11,7 @@ from packline.server.timeout import SilenceTimeout
 _ANSWER_SECONDS = 8
 
 
-def probably_configured() -> bool:
+def is_probably_configured() -> bool:
     """Guess without importing Prefect, which takes seconds. A wrong guess costs only time."""
     if os.environ.get("PREFECT_API_URL"):
         return True

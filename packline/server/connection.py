@@ -9,7 +9,12 @@ from typing import Any
 
 from packline.core.errors import PacklineError, UsageError
 from packline.server import private_server
-from packline.server.configured import check_answers, configured_url, probably_configured, without_credentials
+from packline.server.configured import (
+    check_answers,
+    configured_url,
+    is_probably_configured,
+    without_credentials,
+)
 from packline.server.prefect_internals import flush_logs_and_events
 from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import ServerProcess, listen, server_process
@@ -40,7 +45,7 @@ def on_private_server() -> bool:
 
 
 @contextlib.contextmanager
-def connected(*, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
+def connect(*, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Inside this, a flow can be called and Prefect prints nothing.
 
     Import the flow inside it too: a private server starts up while that import runs.
@@ -48,7 +53,7 @@ def connected(*, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]
     """
     with quiet_environment(), contextlib.ExitStack() as private:
         server = None
-        if "prefect" not in sys.modules and not probably_configured():
+        if "prefect" not in sys.modules and not is_probably_configured():
             server = private.enter_context(_private_server())
         meanwhile()
         url = configured_url()
@@ -60,10 +65,10 @@ def connected(*, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]
                 yield
         elif url:
             private.close()
-            with _using_configured(url):
+            with _use_configured(url):
                 yield
         else:
-            with _using_private(server or private.enter_context(_private_server())):
+            with _use_private(server or private.enter_context(_private_server())):
                 yield
 
 
@@ -79,7 +84,7 @@ def _is_from_server(error: Exception) -> bool:
 
 
 @contextlib.contextmanager
-def _using_configured(url: str) -> Iterator[None]:
+def _use_configured(url: str) -> Iterator[None]:
     from prefect.context import SyncClientContext
 
     with _client_settings({}):
@@ -99,7 +104,7 @@ def _using_configured(url: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _using_private(server: ServerProcess) -> Iterator[None]:
+def _use_private(server: ServerProcess) -> Iterator[None]:
     settings: dict[str, Any] = {
         "api.url": server.api_url,
         "api.key": None,
@@ -139,12 +144,12 @@ def _private_failure(server: ServerProcess, error: Exception) -> ServerFailed:
 
 @contextlib.contextmanager
 def _client_settings(settings: dict[str, Any]) -> Iterator[None]:
-    from packline.server.settings import override_settings, without_needless_certificates
+    from packline.server.settings import override_settings, skip_certificates_on_loopback
 
     with quiet_console():
         # Prefect keeps one event connection per process, whichever server it was opened to.
         flush_logs_and_events()
-        with override_settings(settings | _NO_TELEMETRY), without_needless_certificates():
+        with override_settings(settings | _NO_TELEMETRY), skip_certificates_on_loopback():
             try:
                 yield
             finally:

@@ -6,7 +6,7 @@ from typing import Any
 
 from packline.core.errors import PacklineError
 from packline.report.model import Report
-from packline.server.connection import ConfiguredServerLost, ServerFailed, connected
+from packline.server.connection import ConfiguredServerLost, ServerFailed, connect
 from packline.server.prefect_internals import result_of
 from packline.server.timeout import reset_timeout
 
@@ -24,7 +24,7 @@ def call_flow(start: Callable[[], Any], meanwhile: Callable[[], None] = lambda: 
     outcomes: list[Report | PacklineError] = []
     token, warnings = _outcomes.set(outcomes), []
     try:
-        with connected(meanwhile=meanwhile):
+        with connect(meanwhile=meanwhile):
             outcome = result_of(start())
     except ServerFailed as error:
         if not outcomes:

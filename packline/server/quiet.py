@@ -63,7 +63,7 @@ def quiet_console() -> Iterator[None]:
     """Stop Prefect's logs short of the console. The handlers that send them to a server sit lower down."""
     token = _quiet.set(True)
     try:
-        with _diverted_logs():
+        with _divert_logs():
             yield
     finally:
         _quiet.reset(token)
@@ -84,7 +84,7 @@ class _OtherRunsOnly(logging.Handler):
 
 
 @_shared
-def _diverted_logs() -> Iterator[None]:
+def _divert_logs() -> Iterator[None]:
     import prefect.main  # noqa: F401  (sets logging up, which would undo what follows)
 
     loggers = [logging.getLogger(name) for name in LOGGERS]

@@ -17,17 +17,17 @@ def override_settings(changes: dict[str, Any]) -> SettingsContext:
     now = get_settings_context()
     settings = now.settings
     for key, value in changes.items():
-        settings = _changed(settings, key, value)
+        settings = _change(settings, key, value)
     return SettingsContext(profile=now.profile, settings=settings)
 
 
-def _changed(section: Any, key: str, value: Any) -> Any:
+def _change(section: Any, key: str, value: Any) -> Any:
     name, _, rest = key.partition(".")
     old = getattr(section, name)
-    return section.model_copy(update={name: _changed(old, rest, value) if rest else value})
+    return section.model_copy(update={name: _change(old, rest, value) if rest else value})
 
 
-def without_needless_certificates() -> SettingsContext:
+def skip_certificates_on_loopback() -> SettingsContext:
     """Prefect makes three clients for a task, and each spends 50 ms on loading certificates, even for plain HTTP."""
     url = get_settings_context().settings.api.url or ""
     is_plain = re.match(r"http://(localhost|127\.0\.0\.1)[:/]", url)

@@ -19,19 +19,22 @@ class SilenceTimeout:
         self._silent_since: float | None = None
 
     def httpx_settings(self, timeout: float) -> dict[str, Any]:
-        return {"timeout": timeout, "event_hooks": {"request": [self._asking], "response": [self._answered]}}
+        return {
+            "timeout": timeout,
+            "event_hooks": {"request": [self._on_request], "response": [self._on_response]},
+        }
 
     def renew(self) -> None:
         self._silent_since = None
 
-    def _asking(self, request: "httpx.Request") -> None:
+    def _on_request(self, request: "httpx.Request") -> None:
         import httpx
 
         since = self._silent_since = self._silent_since or time.monotonic()
         if time.monotonic() - since > self._seconds:
             raise httpx.TransportError("The server is silent.")  # Prefect retries only its subclasses
 
-    def _answered(self, response: "httpx.Response") -> None:
+    def _on_response(self, response: "httpx.Response") -> None:
         # A proxy in front of a dead server answers 502 or 503. A 429 comes from one that is alive.
         if not response.is_server_error:
             self.renew()

@@ -13,7 +13,7 @@ from packline.core.items import IgnoredFiles, SkippedFile
 from packline.sources.folders import Folder, folder_of
 from packline.sources.sniffing import is_image
 from packline.sources.unused_files import describe_unused
-from packline.storage.scratch import packed, scratch, unpacked
+from packline.storage.scratch import from_blob, open_scratch, to_blob
 from packline.storage.trees.base import File, Tree, stem_of, suffix_of
 
 # The kind of the files that become items. Any other file's kind is its suffix, such as `.txt`.
@@ -65,13 +65,13 @@ class FileCatalog:
             problem = json.dumps(file.problem.args) if file.problem else ""
             kind = IMAGE if is_item else ascii(f".{suffix_of(file.path)}")[1:-1]
             # sqlite3 binds a bytearray more quickly than bytes.
-            yield bytearray(packed(file.path)), str(file.size), file.fingerprint, file.stamp, problem, kind
+            yield bytearray(to_blob(file.path)), str(file.size), file.fingerprint, file.stamp, problem, kind
 
     def _select(self, where: str, *values: str | bytes) -> Iterator[File]:
         sql = f"SELECT path, size, fingerprint, stamp, problem FROM files WHERE {where} ORDER BY path"
         for path, size, fingerprint, stamp, problem in self._database.execute(sql, values):
             error = Rejected(Reason((args := json.loads(problem))[0]), args[1]) if problem else None
-            yield File(unpacked(path), int(size), fingerprint, error, stamp)
+            yield File(from_blob(path), int(size), fingerprint, error, stamp)
 
     def of_kind(self, kind: str = IMAGE, *, unused_only: bool = False) -> Iterator[File]:
         """Yield the files in plain string order."""
@@ -89,12 +89,12 @@ class FileCatalog:
         if role not in self._roles:
             self._roles.add(role)
             paths = self._database.execute("SELECT path, rowid FROM files WHERE kind = ?", (kind,))
-            keys = ((key_of(unpacked(path)), row) for path, row in paths)
-            rows = ((role, packed(key), row) for key, row in keys if key is not None)
+            keys = ((key_of(from_blob(path)), row) for path, row in paths)
+            rows = ((role, to_blob(key), row) for key, row in keys if key is not None)
             self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", rows)
 
     def with_key(self, role: str, key: str) -> list[File]:
-        return list(self._select(_BY_KEY.format("key = ?"), role, packed(key)))
+        return list(self._select(_BY_KEY.format("key = ?"), role, to_blob(key)))
 
     def unused_with_role(self, role: str) -> Iterator[File]:
         return self._select(_BY_KEY.format("1") + " AND path NOT IN used", role)
@@ -107,7 +107,7 @@ class FileCatalog:
     def starting_with(self, start: str) -> Iterator[File]:
         self.index_by("path", IMAGE, str)
         return self._select(
-            _BY_KEY.format("key >= ? AND key < ?"), "path", packed(start), packed(start) + b"\xff"
+            _BY_KEY.format("key >= ? AND key < ?"), "path", to_blob(start), to_blob(start) + b"\xff"
         )
 
     def named(self, name: str, kind: str = IMAGE) -> list[File]:
@@ -132,14 +132,16 @@ class FileCatalog:
 
     def use(self, path: str) -> bool:
         """Mark a file as read. Returns whether that is its first use."""
-        return bool(self._database.execute("INSERT OR IGNORE INTO used VALUES (?)", (packed(path),)).rowcount)
+        return bool(
+            self._database.execute("INSERT OR IGNORE INTO used VALUES (?)", (to_blob(path),)).rowcount
+        )
 
     def list_unused(self, why: str = "", advice: str = "") -> Iterator[IgnoredFiles | SkippedFile]:
         """Account for the files that were not used. Images are included only if words are given for them."""
         yield IgnoredFiles(self._junk)
         sql = "SELECT path, kind FROM files WHERE path NOT IN used" + " AND kind != ''" * (not why)
         for path, kind in self._database.execute(sql):
-            yield describe_unused(unpacked(path)) if kind else SkippedFile(unpacked(path), why, advice)
+            yield describe_unused(from_blob(path)) if kind else SkippedFile(from_blob(path), why, advice)
 
 
 def only_file(found: list[File], wanted: str) -> File:
@@ -152,5 +154,5 @@ def only_file(found: list[File], wanted: str) -> File:
 
 @contextmanager
 def open_catalog(tree: Tree, under: str = "", **options: Any) -> Iterator[FileCatalog]:
-    with scratch(_SCHEMA) as database:
+    with open_scratch(_SCHEMA) as database:
         yield FileCatalog(database, tree, under, **options)

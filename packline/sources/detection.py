@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from packline.core.errors import UsageError
+from packline.core.items import SkippedFile
 from packline.core.messages import did_you_mean
 from packline.core.plugins import SOURCES, list_plugins
 from packline.core.recipe.loading import describe_invalid_key
@@ -44,7 +45,9 @@ def _no_layout_error(probe: SourceProbe) -> UsageError:
             f"{probe.path} is no source that packline knows: give a folder, a zip, a table or a store."
         )
     others = WarningGroups()
-    others.add_all(list_unused(probe.tree, lambda path: False, "", ""))
+    for other in list_unused(probe.tree, lambda path: False, "", ""):
+        if isinstance(other, SkippedFile):
+            others.add(other)
     why = "".join(f" {warning}" for warning in others.warnings()[:1])
     return UsageError(
         f"There are no images in {probe.path}: check the path, and that its disk is mounted.{why}"

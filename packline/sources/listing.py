@@ -67,6 +67,10 @@ class SourceMetadata:
     ignored: int = 0
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def class_names(self) -> dict[Id, str]:
+        return {label: name for group in self.classes for label, name in group.items()}
+
 
 @dataclass(frozen=True)
 class Listing:

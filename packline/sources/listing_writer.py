@@ -95,10 +95,8 @@ class _Collector:
                 insert_text(self._db, listed.split or "train", listed)
             case IgnoredFiles():
                 metadata.ignored += listed.count
-            case SkippedFile():
-                metadata.ignored += listed.count
-                self._warnings.add(listed)
             case ItemWarning():
+                metadata.ignored += listed.count if isinstance(listed, SkippedFile) else 0
                 self._warnings.add(listed)
             case SourceWarning():
                 metadata.warnings.append(listed.message)
@@ -124,13 +122,13 @@ class _Collector:
         if self._declared.has_classes:
             for label, name in set(self._declared.classes_in(fields)) - self._known_classes:
                 self._undeclared_classes.setdefault(split, {})[label] = name
-        if self._declared.boxes and isinstance(fields.get(self._declared.boxes), list):
+        if self._declared.boxes and isinstance(boxes := fields.get(self._declared.boxes), list):
             fields[FRAME] = (item.frame or Frame()).as_json()
             for name, kind in self._declared.shapes.items():
                 if (
                     kind == FieldType.BOXES
                     and fields.get(name) is not None
-                    and len(fields[name]) != len(fields[self._declared.boxes])
+                    and len(fields[name]) != len(boxes)
                 ):
                     self._regions[name] = FieldType.REGIONS
         text = _as_json(fields)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from packline.core.items import IgnoredFiles, ItemWarning, SkippedFile
 from packline.sources.sniffing import ANNOTATIONS, ARCHIVES, ARRAYS, CLUTTER, RAW_PHOTOS, VIDEOS, is_image
@@ -65,17 +65,12 @@ class WarningGroups:
     def __init__(self) -> None:
         self._groups: dict[tuple[str, str], tuple[int, str]] = {}
 
-    def add(self, warning: SkippedFile | ItemWarning) -> None:
+    def add(self, warning: ItemWarning) -> None:
         key = warning.why, warning.advice
         if key not in self._groups and len(self._groups) >= _MOST_WARNINGS:
             key = "More files have other problems", "fix those above to see them"
         count, first = self._groups.get(key, (0, warning.path))
         self._groups[key] = count + warning.count, min(first, warning.path)
-
-    def add_all(self, entries: Iterable[object]) -> None:
-        for entry in entries:
-            if isinstance(entry, SkippedFile | ItemWarning):
-                self.add(entry)
 
     def warnings(self) -> list[str]:
         by_size = sorted(self._groups.items(), key=lambda group: (-group[1][0], group[0]))

@@ -89,7 +89,7 @@ def get_storage(url: str) -> Storage:
     return FsspecStorage(scheme)
 
 
-def changed(url: str) -> TransientError:
+def changed_error(url: str) -> TransientError:
     return TransientError(f"{url} changed while it was read: run the same command again.")
 
 
@@ -102,14 +102,14 @@ def content_version(pieces: Iterable[bytes]) -> tuple[int, str]:
     return size, digest.hexdigest()
 
 
-def walked(storage: Storage, url: str) -> Iterator[Object]:
+def walk_levels(storage: Storage, url: str) -> Iterator[Object]:
     """`under`, for storage that lists a level at a time."""
     for one in storage.level(url):
         if one.name.endswith("/"):
-            for inner in walked(storage, f"{url}/{one.name[:-1]}"):
+            for inner in walk_levels(storage, f"{url}/{one.name[:-1]}"):
                 yield Object(one.name + inner.name, inner.size, inner.etag)
         yield one
 
 
-def spans(size: int, step: int) -> list[range]:
+def split_range(size: int, step: int) -> list[range]:
     return [range(start, min(start + step, size)) for start in range(0, size, step)]

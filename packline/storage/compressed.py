@@ -31,7 +31,7 @@ def _decompressor(head: bytes) -> Any:
     return zlib.decompressobj(32 + zlib.MAX_WBITS) if is_zlib or head.startswith(b"\x1f\x8b\x08") else None
 
 
-def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
+def decompress_blocks(file: IO[bytes]) -> Iterator[bytes]:
     """A compressed file's content, up to any damage. That ends it with one stray byte, which readers notice."""
     data, stream = file.read(_BLOCK), None
     try:
@@ -51,10 +51,10 @@ def blocks_of(file: IO[bytes]) -> Iterator[bytes]:
         yield b"!"  # bz2's word for damage
 
 
-def plain_head(path: Path) -> bytes:
+def read_decompressed_head(path: Path) -> bytes:
     """How a file begins once it is unpacked. Empty if it is not compressed."""
     with path.open("rb") as file:
-        return next(filter(None, blocks_of(file)), b"")
+        return next(filter(None, decompress_blocks(file)), b"")
 
 
 def is_compressed(path: Path | str, head: bytes) -> bool:
@@ -70,7 +70,7 @@ def unpack(path: Path | RemotePath, target: Path) -> None:
         file.seek(0)
         is_packed = _decompressor(file.read(_BLOCK))
         file.seek(0)
-        for block in blocks_of(file) if is_packed else iter(lambda: file.read(_BLOCK), b""):
+        for block in decompress_blocks(file) if is_packed else iter(lambda: file.read(_BLOCK), b""):
             if plain.write(block) and plain.tell() > limit:
                 raise UsageError(
                     f"{path} unpacks to over {limit:,} bytes: unpack it yourself if that is right."

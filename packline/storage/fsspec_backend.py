@@ -11,8 +11,8 @@ import fsspec
 import xxhash
 
 from packline.core.errors import PacklineError, UsageError
-from packline.storage.backend import PART_BYTES, Denied, Object, Version, content_version, walked
-from packline.storage.retries import RetryableError, retried
+from packline.storage.backend import PART_BYTES, Denied, Object, Version, content_version, walk_levels
+from packline.storage.retries import RetryableError, retry
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class FsspecStorage:
                     raise
                 raise RetryableError(type(error).__name__) from None
 
-        return retried(url, attempt)
+        return retry(url, attempt)
 
     def _create(self, url: str, work: Callable[[Any, str], T]) -> T:
         def in_its_folder(files: Any, path: str) -> T:
@@ -68,9 +68,9 @@ class FsspecStorage:
             info = self._call(url, lambda files, path: files.info(path))
         except FileNotFoundError:
             return None
-        return self._described(url, "", info) if info["type"] == "file" else None
+        return self._describe(url, "", info) if info["type"] == "file" else None
 
-    def _described(self, url: str, name: str, info: dict[str, Any]) -> Object:
+    def _describe(self, url: str, name: str, info: dict[str, Any]) -> Object:
         def measured(files: Any, path: str) -> Object:
             with files.open(path, "rb") as file:
                 return Object(name, *content_version(iter(lambda: file.read(PART_BYTES), b"")))
@@ -83,12 +83,12 @@ class FsspecStorage:
         return Object(name, info.get("size") or 0, str(version).strip('"'))
 
     def under(self, url: str) -> Iterator[Object]:
-        return walked(self, url)
+        return walk_levels(self, url)
 
     def level(self, url: str, start: str = "") -> Iterator[Object]:
         for name, info in sorted(self._entries(url).items()):
             if name.startswith(start):
-                yield self._described(f"{url}/{name}", name, info)
+                yield self._describe(f"{url}/{name}", name, info)
 
     def holds_anything(self, url: str) -> bool:
         return bool(self._entries(url))

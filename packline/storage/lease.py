@@ -36,7 +36,7 @@ def hold_lease(
                 lease.confirm()
 
     try:
-        if weakness := lease.weakness():
+        if weakness := lease.find_weakness():
             warn(weakness)
         threading.Thread(target=keep, name="packline-lease", daemon=True).start()
         yield lease.confirm
@@ -88,7 +88,7 @@ class _Lease:
                 return
             time.sleep(_LOOK_SECONDS)
 
-    def weakness(self) -> str | None:
+    def find_weakness(self) -> str | None:
         """Try each kind of write that the run will need, so that none fails only after the work."""
         self.confirm()
         own = self._own_version()

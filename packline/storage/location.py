@@ -7,11 +7,12 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO
 
+from packline.storage import objects
 from packline.storage.disk import sync
 from packline.storage.urls import is_url
 
 
-def draft_for(place: str, nonce: str) -> Path:
+def make_draft_path(place: str, nonce: str) -> Path:
     """Where to write before `put`. The nonce keeps a lost worker's late writes apart from its successor's."""
     folder, _, name = place.rpartition("/")
     if is_url(place):
@@ -23,8 +24,6 @@ def draft_for(place: str, nonce: str) -> Path:
 
 def put(draft: Path, place: str, *, durable: bool = False) -> None:
     if is_url(place):
-        from packline.storage import objects
-
         objects.upload(draft, place)
         draft.unlink()
         return
@@ -35,34 +34,28 @@ def put(draft: Path, place: str, *, durable: bool = False) -> None:
 
 def read(place: str) -> bytes:
     if is_url(place):
-        from packline.storage import objects
-
         return objects.read(place)
     return Path(place).read_bytes()
 
 
-def opened(place: str) -> BinaryIO:
+def open_file(place: str) -> BinaryIO:
     return io.BytesIO(read(place)) if is_url(place) else Path(place).open("rb")
 
 
 def write(place: str, data: bytes) -> None:
-    draft = draft_for(place, secrets.token_hex(8))
+    draft = make_draft_path(place, secrets.token_hex(8))
     draft.write_bytes(data)
     put(draft, place)
 
 
 def exists(place: str) -> bool:
     if is_url(place):
-        from packline.storage import objects
-
         return objects.exists(place)
     return os.path.exists(place)
 
 
 def remove(place: str) -> None:
     if is_url(place):
-        from packline.storage import objects
-
         objects.delete(place)
     else:
         Path(place).unlink(missing_ok=True)

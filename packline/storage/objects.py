@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
 from packline.core.threads import thread_for_each
-from packline.storage.backend import PART_BYTES, Denied, Object, get_storage, spans
+from packline.storage.backend import PART_BYTES, Denied, Object, get_storage, split_range
 from packline.storage.disk import sync, sync_many
 
 _PARTS_AT_ONCE = 8
@@ -81,7 +81,7 @@ def upload_tree(path: Path, url: str) -> None:
         for file in path.rglob("*")
         if file.is_file()
     )
-    _transfer(files, lambda one: upload(path / one.name, _joined(url, one.name)))
+    _transfer(files, lambda one: upload(path / one.name, _join(url, one.name)))
 
 
 def download_tree(url: str, path: Path) -> None:
@@ -89,7 +89,7 @@ def download_tree(url: str, path: Path) -> None:
     names: list[str] = []
 
     def fetch(one: Object) -> None:
-        _download(_joined(url, one.name), one, _place_for(one.name, url, path), durable=not one.name)
+        _download(_join(url, one.name), one, _place_for(one.name, url, path), durable=not one.name)
         names.append(one.name)
 
     _transfer(_at_least_one(url), fetch)
@@ -104,11 +104,11 @@ def copy_tree(source: str, target: str) -> None:
     storage = get_storage(target)
     _transfer(
         _at_least_one(source),
-        lambda one: storage.copy(_joined(source, one.name), _joined(target, one.name), one.size),
+        lambda one: storage.copy(_join(source, one.name), _join(target, one.name), one.size),
     )
 
 
-def _joined(url: str, name: str) -> str:
+def _join(url: str, name: str) -> str:
     return f"{url}/{name}" if name else url
 
 
@@ -160,7 +160,7 @@ def _download(url: str, known: Object | None, path: Path, *, durable: bool) -> N
                     file.seek(span.start)
                     file.write(storage.read(url, span, known.etag))
 
-            thread_for_each(fetch, spans(known.size, PART_BYTES), _PARTS_AT_ONCE)
+            thread_for_each(fetch, split_range(known.size, PART_BYTES), _PARTS_AT_ONCE)
         if durable:
             sync(draft)
         draft.replace(path)

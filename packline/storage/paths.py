@@ -33,6 +33,6 @@ def real_path(path: str) -> str:
     return path if is_url(path) else os.path.realpath(path)
 
 
-def lies_within(path: str, folder: str) -> bool:
+def is_within(path: str, folder: str) -> bool:
     """Also where they are the same, by any links."""
     return f"{real_path(path)}/".startswith(f"{real_path(folder)}/")

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import IO, cast
 
-from packline.storage.backend import Denied, Object, changed, get_storage
+from packline.storage.backend import Denied, Object, changed_error, get_storage
 
 _FIRST_WINDOW = 64 << 10
 _LARGEST_WINDOW = 8 << 20
@@ -133,7 +133,7 @@ class RemoteFile(io.BufferedIOBase):
         except Denied:
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), self._url) from None
         if len(window) != len(span):
-            raise changed(self._url)
+            raise changed_error(self._url)
         self._at.window, self._at.start = window, span.start
 
     def read(self, size: int | None = -1) -> bytes:

@@ -20,7 +20,7 @@ class RetryableError(Exception):
     """Its text names the kind of fault, and quotes nothing from the request or the answer."""
 
 
-def retried(url: str, attempt: Callable[[], T]) -> T:
+def retry(url: str, attempt: Callable[[], T]) -> T:
     for tries in range(1, _TRIES + 1):
         try:
             return attempt()

@@ -11,9 +11,9 @@ from typing import Any
 
 from packline.core.errors import PacklineError
 from packline.core.threads import thread_for_each, thread_map
-from packline.storage.backend import PART_BYTES, Denied, Object, Version, changed, spans
-from packline.storage.retries import retried
-from packline.storage.s3_client import Refused, bucket_and_key, content_md5, refusal, request
+from packline.storage.backend import PART_BYTES, Denied, Object, Version, changed_error, split_range
+from packline.storage.retries import retry
+from packline.storage.s3_client import Refused, bucket_and_key, content_md5, request, translate_refusal
 
 _MOST_PARTS = 10_000
 _PARTS_AT_ONCE = 8
@@ -38,7 +38,7 @@ def _byte_range(span: range) -> str:
     return f"bytes={span.start}-{span.stop - 1}"
 
 
-def _listed(url: str, start: str = "", **parameters: Any) -> Iterator[Object]:
+def _list_objects(url: str, start: str = "", **parameters: Any) -> Iterator[Object]:
     key = bucket_and_key(url)[1]
     prefix = f"{key}/" if key else ""
     while True:
@@ -75,13 +75,13 @@ class S3:
 
     def under(self, url: str) -> Iterator[Object]:
         # The marker of the folder itself has an empty name.
-        return (one if one.name else Object("/", 0, "") for one in _listed(url))
+        return (one if one.name else Object("/", 0, "") for one in _list_objects(url))
 
     def level(self, url: str, start: str = "") -> Iterator[Object]:
-        return (one for one in _listed(url, start, Delimiter="/") if one.name.strip("/"))
+        return (one for one in _list_objects(url, start, Delimiter="/") if one.name.strip("/"))
 
     def holds_anything(self, url: str) -> bool:
-        return next(_listed(url, MaxKeys=1), None) is not None
+        return next(_list_objects(url, MaxKeys=1), None) is not None
 
     def read_within(self, url: str, max_bytes: int) -> bytes | None:
         data: bytes | None = _on_object(url, "get_object", max_bytes=max_bytes)["Body"]
@@ -95,11 +95,11 @@ class S3:
             answer = _on_object(url, "get_object", **parameters)
         except EOFError:
             if etag:
-                raise changed(url) from None
+                raise changed_error(url) from None
             return b""
         # Compared here, because servers disagree about If-Match.
         if etag and _etag(answer) not in ("", etag):
-            raise changed(url)
+            raise changed_error(url)
         return bytes(answer["Body"])
 
     def write(self, url: str, data: bytes) -> None:
@@ -194,10 +194,12 @@ def _remove_batch(urls: list[str]) -> None:
             "Errors", ()
         ):
             if failure["Code"] != "NoSuchKey":
-                raise refusal(f"s3://{bucket_and_key(urls[0])[0]}/{failure['Key']}", failure["Code"], 0)
+                raise translate_refusal(
+                    f"s3://{bucket_and_key(urls[0])[0]}/{failure['Key']}", failure["Code"], 0
+                )
 
     try:
-        retried(urls[0], attempt)
+        retry(urls[0], attempt)
     except Refused:
         # Not every server deletes in batches.
         thread_for_each(_remove_one, urls)
@@ -218,7 +220,7 @@ def _in_parts(url: str, size: int, part_bytes: int, send: Callable[[range, dict[
         return {"PartNumber": number, "ETag": send(span, {**upload, "PartNumber": number})}
 
     try:
-        pieces = spans(size, max(part_bytes, -(-size // _MOST_PARTS)))
+        pieces = split_range(size, max(part_bytes, -(-size // _MOST_PARTS)))
         parts = list(thread_map(deliver, enumerate(pieces, 1), _PARTS_AT_ONCE))
         try:
             _on_object(url, "complete_multipart_upload", **upload, MultipartUpload={"Parts": parts})

@@ -17,12 +17,12 @@ from typing import Any
 
 from packline.core.errors import UsageError, import_extra
 from packline.storage.backend import Denied
-from packline.storage.retries import RetryableError, retried
+from packline.storage.retries import RetryableError, retry
 
 faults = import_extra("botocore.exceptions", "s3")
 UNSIGNED = import_extra("botocore", "s3").UNSIGNED
 
-_GREETING_SECONDS = 4
+_CHECK_SECONDS = 4
 _RETRYABLE = {
     "BadDigest",
     "ConditionalRequestConflict",
@@ -73,19 +73,21 @@ def request(url: str, operation: str, max_bytes: float = math.inf, **parameters:
             return answer
         except faults.ClientError as error:
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-            problem = refusal(url, error.response.get("Error", {}).get("Code") or str(status), status)
+            problem = translate_refusal(
+                url, error.response.get("Error", {}).get("Code") or str(status), status
+            )
             if isinstance(problem, Denied) and client.meta.config.signature_version is UNSIGNED:
                 problem = _not_public(url, operation)
             raise problem from None
         except Exception as error:
-            if (sorted_out := _unanswered(url, error)) is None:
+            if (sorted_out := _translate_error(url, error)) is None:
                 raise
             raise sorted_out from None
 
-    return retried(url, attempt)
+    return retry(url, attempt)
 
 
-def refusal(url: str, code: str, status: int) -> Exception:
+def translate_refusal(url: str, code: str, status: int) -> Exception:
     if code in _RETRYABLE or status in (408, 429) or (status >= 500 and status != 501):
         return RetryableError(code)
     if code == "NoSuchBucket":
@@ -121,7 +123,7 @@ def _not_public(url: str, operation: str) -> UsageError:
     return kind(f"There are no AWS credentials, and {url} is not open to the public: {_SET_CREDENTIALS}.")
 
 
-def _unanswered(url: str, error: Exception) -> Exception | None:
+def _translate_error(url: str, error: Exception) -> Exception | None:
     from botocore.parsers import ResponseParserError
     from urllib3.exceptions import HTTPError
 
@@ -208,7 +210,7 @@ def _connect(url: str) -> Any:
                 "The S3 endpoint or region is not valid: check AWS_ENDPOINT_URL (as https://host:port) and AWS_REGION."
             ) from None
 
-    _greet(client(_GREETING_SECONDS, _GREETING_SECONDS), url)
+    _check_endpoint(client(_CHECK_SECONDS, _CHECK_SECONDS), url)
     return client(10, 60)
 
 
@@ -221,13 +223,13 @@ def _accept_charges(request: Any, **_: Any) -> None:
     request.headers["x-amz-request-payer"] = "requester"
 
 
-def _greet(impatient: Any, url: str) -> None:
+def _check_endpoint(client: Any, url: str) -> None:
     """Any answer shows that the endpoint is right. From then on, silence is a passing fault."""
-    deadline = time.monotonic() + 1.5 * _GREETING_SECONDS
+    deadline = time.monotonic() + 1.5 * _CHECK_SECONDS
     for pause in (0.2, 0.6, 0):
         try:
             with suppress(faults.ClientError):
-                impatient.head_bucket(Bucket=bucket_and_key(url)[0])
+                client.head_bucket(Bucket=bucket_and_key(url)[0])
             return
         except (faults.ConnectionError, faults.ReadTimeoutError) as error:
             kind = type(error).__name__

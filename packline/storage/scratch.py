@@ -17,7 +17,7 @@ def temporary_database(schema: str) -> sqlite3.Connection:
 
 
 @contextmanager
-def explaining_a_full_disk() -> Iterator[None]:
+def translate_full_disk() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -27,15 +27,15 @@ def explaining_a_full_disk() -> Iterator[None]:
 
 
 @contextmanager
-def scratch(schema: str) -> Iterator[sqlite3.Connection]:
-    with explaining_a_full_disk(), closing(temporary_database(schema)) as database:
+def open_scratch(schema: str) -> Iterator[sqlite3.Connection]:
+    with translate_full_disk(), closing(temporary_database(schema)) as database:
         yield database
 
 
-def packed(text: str) -> bytes:
+def to_blob(text: str) -> bytes:
     """Any string, as bytes that sort in the same order. SQLite's own text can't hold lone surrogates."""
     return text.encode("utf-8", "surrogatepass")
 
 
-def unpacked(data: bytes) -> str:
+def from_blob(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")

@@ -19,8 +19,8 @@ import httpx
 
 from packline.core.errors import UsageError
 from packline.core.threads import thread_map
-from packline.storage.backend import PART_BYTES, Denied, Object, changed, content_version, walked
-from packline.storage.retries import RetryableError, retried
+from packline.storage.backend import PART_BYTES, Denied, Object, changed_error, content_version, walk_levels
+from packline.storage.retries import RetryableError, retry
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class WebStorage:
             return None
 
     def under(self, url: str) -> Iterator[Object]:
-        return walked(self, url)
+        return walk_levels(self, url)
 
     def level(self, url: str, start: str = "") -> Iterator[Object]:
         def described(name: str) -> Object:
@@ -96,7 +96,7 @@ class WebStorage:
         def taken(answer: httpx.Response) -> bytes:
             expected = (etag or "").rpartition("|")[0]
             if expected and _validator(answer) not in ("", expected):
-                raise changed(url)
+                raise changed_error(url)
             if answer.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE:
                 return b""
             if span is None or answer.status_code == httpx.codes.PARTIAL_CONTENT:
@@ -129,7 +129,7 @@ def _request(method: str, url: str, use: Callable[[httpx.Response], T], span: ra
 
     def attempt() -> T:
         try:
-            with _client(os.getpid()).stream(method, _encoded(url), headers=headers) as answer:
+            with _client(os.getpid()).stream(method, _encode_url(url), headers=headers) as answer:
                 _check_status(url, answer.status_code)
                 return use(answer)
         except httpx.TransportError as error:
@@ -137,7 +137,7 @@ def _request(method: str, url: str, use: Callable[[httpx.Response], T], span: ra
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise UsageError(f"{url} cannot be fetched ({type(error).__name__}): check the URL.") from None
 
-    return retried(url, attempt)
+    return retry(url, attempt)
 
 
 def _check_status(url: str, status: int) -> None:
@@ -151,7 +151,7 @@ def _check_status(url: str, status: int) -> None:
         raise UsageError(f"The request for {url} was refused (HTTP {status}): check the URL.")
 
 
-def _encoded(url: str) -> str:
+def _encode_url(url: str) -> str:
     """Escapes that are there already stay: a URL is part what the user pasted and part plain names."""
     scheme, _, rest = url.partition("://")
     host, slash, path = rest.partition("/")

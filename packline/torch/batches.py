@@ -36,10 +36,9 @@ def collate_records(source: Iterable[Any], count: int, schema: Mapping[str, str]
     if not all(isinstance(record, Mapping) for record in records):
         return default_collate(records)
     if images.batch is not None and not images.is_full:  # that memory will be reused
-        records = [
-            {**one, "image": one["image"].clone()} if isinstance(one.get("image"), torch.Tensor) else one
-            for one in records
-        ]
+        for at, one in enumerate(records):
+            if isinstance(one.get("image"), torch.Tensor):
+                records[at] = {**one, "image": one["image"].clone()}
     names = dict.fromkeys(name for record in records for name in record)
     return {
         name: images.batch

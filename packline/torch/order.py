@@ -45,12 +45,7 @@ class BatchPlan:
         ends: list[int] = []
         at = start
         while at < len(self.order):
-            length = (
-                len(self._split_by_bucket(at, at + self._global_size)[0])
-                if self._buckets is not None
-                else self._global_size
-            )
-            length = min(length, len(self.order) - at)
+            length = len(self._split_by_bucket(at, at + self._global_size)[0])
             if length < self._global_size and self._drop_last:
                 break
             at += length
@@ -111,8 +106,5 @@ def _group_by_bucket(order: Positions, buckets: Positions, global_size: int) -> 
         full.append(places[:count].reshape(-1, global_size))
         leftovers.append(places[count:])
     batches = np.concatenate([np.empty((0, global_size), np.int64), *full])
-    return order.take(
-        np.concatenate(
-            [batches[np.argsort(batches[:, -1])].ravel(), *sorted(leftovers, key=len, reverse=True)]
-        )
-    )
+    mixed = batches[np.argsort(batches[:, -1])].ravel()
+    return order.take(np.concatenate([mixed, *sorted(leftovers, key=len, reverse=True)]))

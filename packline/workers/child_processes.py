@@ -60,7 +60,7 @@ class Child:
             stderr=self._log.file,
         )
 
-    def last_words(self) -> str:
+    def read_last_error(self) -> str:
         return self._log.last_line()
 
     def check_alive(self, name: str) -> None:
@@ -68,7 +68,7 @@ class Child:
             return
         if status < 0:
             raise UsageError(f"{name} was killed by signal {-status}: run the command again.")
-        raise UsageError(f"{name} stopped: {self.last_words() or f'exit status {status}'}")
+        raise UsageError(f"{name} stopped: {self.read_last_error() or f'exit status {status}'}")
 
     def stop(self, grace: float = 0) -> None:
         """Kill it. With `grace`, it first gets SIGTERM and that many seconds, and all that it started ends too."""
@@ -100,11 +100,11 @@ def spawn(
     """`subprocess.Popen` from any thread. In a session of its own, the child gets no Ctrl-C from a terminal."""
     env = {**env, _PARENT_VARIABLE: str(os.getpid())}
     start = functools.partial(subprocess.Popen, args, env=env, start_new_session=True, **popen_kwargs)
-    return _lasting_thread(os.getpid()).submit(start).result()
+    return _main_thread_executor(os.getpid()).submit(start).result()
 
 
 @functools.cache
-def _lasting_thread(pid: int) -> ThreadPoolExecutor:
+def _main_thread_executor(pid: int) -> ThreadPoolExecutor:
     """Linux signals a child when the *thread* that started it ends, not the process. A fork needs a new one."""
     return ThreadPoolExecutor(1, "lifeline")
 

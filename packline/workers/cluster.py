@@ -69,20 +69,20 @@ class Cluster(Workers):
         self, function: Callable[Concatenate[CrashMarker, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Callable[[], T]:
         assert not kwargs
-        with self._failures_explained():
+        with self._translate_errors():
             call = dask_worker.packed_call(self._run_id, self._step_seconds, function, args)
             future = self._client.submit(pickle.loads, call, key=f"packline-{secrets.token_hex(16)}")
         return functools.partial(self._result_of, future)
 
     def _result_of(self, future: Any) -> Any:
-        with self._failures_explained():
+        with self._translate_errors():
             result, error = self._wait_for(future)
         if error is not None:
             raise error
         return result
 
     @contextmanager
-    def _failures_explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

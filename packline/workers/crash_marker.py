@@ -5,7 +5,7 @@ import signal
 import struct
 from dataclasses import dataclass, field
 
-from packline.core.errors import Reason
+from packline.core.errors import DataError, Reason
 
 MARK = struct.Struct("q")
 NO_STEP = -1
@@ -33,6 +33,12 @@ class CrashMarker:
         MARK.pack_into(self._mark, 0, step)
         # SIGALRM has no handler, so it ends the process even inside a decoder's C code.
         signal.setitimer(signal.ITIMER_REAL, self.seconds if timed else 0)
+
+    def begin_reading(self, what: object) -> None:
+        """Begin a call that is one step with no time limit. Raises DataError if that has crashed twice."""
+        if self.failed:
+            raise DataError(f"{what} is garbled: reading it crashes or hangs.")
+        self.begin(0, timed=False)
 
     def end(self) -> None:
         self.begin(NO_STEP, timed=False)

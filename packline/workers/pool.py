@@ -57,8 +57,8 @@ class _Worker:
     def step(self) -> int:
         return int(MARK.unpack_from(self._mark)[0])
 
-    def last_words(self) -> str:
-        return self._log.last_line() or self._parent.last_words()
+    def read_last_error(self) -> str:
+        return self._log.last_line() or self._parent.read_last_error()
 
 
 class Pool(Workers):
@@ -91,7 +91,7 @@ class Pool(Workers):
                     reply: tuple[Any, Exception | None] = worker.pipe.recv()
                     break
                 except (EOFError, OSError):
-                    self._learn_from_death(worker, history)
+                    self._record_crash(worker, history)
         finally:
             self._turns.give_back(worker)
         if reply[1] is not None:
@@ -110,14 +110,14 @@ class Pool(Workers):
 
     def _start(self, dead: _Worker | None) -> _Worker:
         if dead:
-            self._bury(dead)
+            self._remove(dead)
         with self._lock:
             if self._closed:
                 raise Stopped("The run has stopped.")
             self._alive.add(worker := _Worker(self._forks.running()))
         return worker
 
-    def _bury(self, worker: _Worker) -> int:
+    def _remove(self, worker: _Worker) -> int:
         status = worker.stop()
         with self._lock:
             self._alive.discard(worker)
@@ -125,10 +125,10 @@ class Pool(Workers):
                 raise Stopped("The run has stopped.")
         return status
 
-    def _learn_from_death(self, worker: _Worker, history: CrashHistory) -> None:
-        status, step = self._bury(worker), worker.step()
+    def _record_crash(self, worker: _Worker, history: CrashHistory) -> None:
+        status, step = self._remove(worker), worker.step()
         if step == NO_STEP or step in history.failed:
-            raise TransientError(f"A worker died with status {status}. {worker.last_words()}".strip())
+            raise TransientError(f"A worker died with status {status}. {worker.read_last_error()}".strip())
         if step in history.suspect:
             history.failed[step] = Reason.TIMEOUT if status == -signal.SIGALRM else Reason.CRASHED
         history.suspect.add(step)

@@ -23,7 +23,7 @@ _SHARE_OF_KILLS = {"discover": 2, "split": 8, "resize": 50, "verify": 15, "publi
 
 
 def _announcing_stages(pipe: Connection, arguments: list[str]) -> None:
-    def begin(watcher: StageTimer, stage: str, total: int | None = None) -> None:
+    def begin(listener: StageTimer, stage: str, total: int | None = None) -> None:
         pipe.send((stage.split()[0], time.monotonic()))
 
     StageTimer.begin = begin  # type: ignore[method-assign,assignment]

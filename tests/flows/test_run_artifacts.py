@@ -10,7 +10,8 @@ from markdown_it import MarkdownIt
 
 from packline.core.progress import ProgressListener, report_progress_to
 from packline.flows import artifact_text, run_artifacts
-from packline.server.connection import connected
+from packline.report.summary import summarize
+from packline.server.connection import connect
 from tests.support.data import edit_lmdb, lmdb_entries, write_photos
 from tests.support.processes import wait_for
 from tests.support.served import Api
@@ -37,7 +38,7 @@ def run(name, **parameters):
     """The flow's final state and the id of its run."""
     from packline.flows import check, pack, repair
 
-    with connected():
+    with connect():
         state = {"pack": pack.pack, "check": check.check, "repair": repair.repair}[name](
             **parameters, return_state=True
         )
@@ -74,8 +75,11 @@ def test_a_pack_tells_its_stages_and_rejects_whether_it_fails_or_not(recording_s
         f"Source: {str(source).replace(ODD, ODD_SPELLED)} (folder)",
         f"Output: {str(output).replace(ODD, ODD_SPELLED)}",
     ]
-    said = [line.removeprefix("Stage ").partition(":")[0] for line in logs[3:-1]]
-    assert said == [stages[0], "Read as folder", *stages[1:], "Summary"]
+    said = [line.removeprefix("Stage ").partition(":")[0] for line in logs[3:11]]
+    assert said == [stages[0], "Read as folder", *stages[1:]]
+    page = Rendered(api.artifacts(packed)["summary"]["data"]).text
+    for line in map(artifact_text.sanitize_text, summarize(state.result())):
+        assert line in logs and line in page, "the run's page says all that the terminal says"
     assert "Read as folder: 6 train" in logs[4] and logs[4] in api.artifacts(packed)["summary"]["data"]
     assert f"/{{y}} {ODD_SPELLED} (" in api.run(packed)["name"]
     assert api.artifacts(packed)["progress"]["data"] == 100

@@ -8,7 +8,8 @@ from PIL import Image, ImageDraw
 
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging.render import render
-from packline.imaging.stored import decode_stored, suffix_of, to_raw
+from packline.imaging.signatures import suffix_for
+from packline.imaging.stored import decode_stored, to_raw
 from tests.support.pictures import exif, noise, opened, photo, pixels_of, saved, value_of
 from tests.support.psnr import psnr
 
@@ -110,7 +111,7 @@ def test_stored_values_decode_to_pillows_pixels(image, kind, options, suffix, al
     pixels = decode_stored(value, alpha=alpha)
     assert np.array_equal(pixels, opened(value).convert("RGBA" if alpha else "RGB"))
     assert (pixels.dtype, pixels.flags.writeable, pixels.flags.c_contiguous) == (np.uint8, True, True)
-    assert suffix_of(value) == suffix
+    assert suffix_for(value) == suffix
 
 
 def test_reading_imports_nothing_heavy_and_leaves_pillows_limit():

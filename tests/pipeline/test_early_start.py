@@ -5,7 +5,7 @@ import pytest
 from packline.core.recipe.loading import load_recipe
 from packline.dataset.digests import pixel_settings
 from packline.flows.pack import pack as pack_flow
-from packline.pipeline.resize.early_start import begin_early_renders, fill_shelf
+from packline.pipeline.resize.early_start import resize_ahead, start_early_resize
 from packline.pipeline.resolve import resolve
 from packline.pipeline.run import PRELOADED_MODULES
 from packline.workers.fork_server import prestart_fork_server
@@ -22,7 +22,7 @@ def packed_after_a_guess(source, output, guess, meanwhile=lambda: None):
     with prestart_fork_server(PRELOADED_MODULES) as forks:
         for shelf in range(2):
             with closing(Pool(1, forks=forks)) as worker:
-                worker.run(fill_shelf, str(source), pixel_settings(recipe), shelf, 2)
+                worker.run(resize_ahead, str(source), pixel_settings(recipe), shelf, 2)
         meanwhile()
         return pack_flow(source=str(source), output=str(output), overrides={"resize.size": 16})
 
@@ -46,7 +46,7 @@ def test_a_first_pack_of_a_folder_decodes_before_its_flow_starts(server, spy, tm
     source, output = write_source(tmp_path / "source", 6), tmp_path / "out"
     settings = {"source.path": str(source), "output.path": str(output), "resize.size": 16}
     with prestart_fork_server(PRELOADED_MODULES) as forks:
-        begin_early_renders(forks, resolve(load_recipe(None, settings)))
+        start_early_resize(forks, resolve(load_recipe(None, settings)))
         log = spy.folder / "decodes"
         wait_for(lambda: log.exists() and len(log.read_text().split()) == 6)
         early = spy.take_decodes()

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from packline.report import tiles
+from packline.report import thumbnails
 from packline.report.html import render_page
 from packline.report.overlays import _TINTS as TINTS
 from packline.report.tallies import Tally
-from packline.report.tiles import count_thumbnails
+from packline.report.thumbnails import count_thumbnails
 from tests.support.browser import browsing
 from tests.support.commands import refused, succeeds
 from tests.support.data import edit_lmdb, photo, pixels_of, write_photos
@@ -71,17 +71,17 @@ def test_a_stopped_pack_has_a_page_and_anothers_page_is_left(server, tmp_path):
 def test_the_fullest_page_is_under_five_megabytes(sheets):
     noise, words = io.BytesIO(), "<>" * 5000
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)).save(noise, "PNG")
-    bare = tiles.picture(words, noise.getvalue())
-    boxes = [tiles.outline(bare, [1.1, 1.1, 99.1, 99.1], tiles.short(words, 24))] * 40
-    tile, tally = bare | {"text": tiles.short(words), "boxes": boxes}, Tally()
+    bare = thumbnails.draw_image(words, noise.getvalue())
+    boxes = [thumbnails.to_percentages(bare, [1.1, 1.1, 99.1, 99.1], thumbnails.shorten_text(words, 24))] * 40
+    thumbnail, tally = bare | {"text": thumbnails.shorten_text(words), "boxes": boxes}, Tally()
     tally.add_classes(range(100_000))
-    survey = {
-        "sheet": [tile] * count_thumbnails(sheets),
-        "pairs": [(bare, tile)] * 3,
+    summary = {
+        "sheet": [thumbnail] * count_thumbnails(sheets),
+        "pairs": [(bare, thumbnail)] * 3,
         "sampled": False,
         **tally.counts(),
     }
-    group = {"exact": True, "leaks": True, "count": 10**6, "tiles": [bare] * 4}
+    group = {"exact": True, "leaks": True, "count": 10**6, "thumbnails": [bare] * 4}
     report = {
         "ok": True,
         "output": "out",
@@ -95,7 +95,7 @@ def test_the_fullest_page_is_under_five_megabytes(sheets):
         {"groups": [group] * 12, "total": 10**6, "leaks": 1},
         dict.fromkeys(map(str, range(12)), 999),
     )
-    page = render_page(report, dict.fromkeys(report["splits"], survey), duplicates, reasons, {})
+    page = render_page(report, dict.fromkeys(report["splits"], summary), duplicates, reasons, {})
     assert 3e6 < len(page) < 5e6
 
 

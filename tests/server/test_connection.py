@@ -9,12 +9,12 @@ import httpx
 import pytest
 
 from packline.core.errors import UsageError
-from packline.server.connection import connected
+from packline.server.connection import connect
 from tests.support.processes import all_end, descendants, free_port, prefect_free_env, wait_for
 
 FLOWS = """
 import json, logging, os, pathlib, sys
-from packline.server.connection import connected
+from packline.server.connection import connect
 
 def run():
     from prefect import flow, get_run_logger, task
@@ -30,7 +30,7 @@ def run():
     def inverting(number):
         get_run_logger().warning("inverting")
         create_markdown_artifact("# Inverted")
-        with connected():
+        with connect():
             return invert(number), get_current_settings().api.url
 
     assert inverting(0, return_state=True).is_failed()
@@ -77,7 +77,7 @@ logging.basicConfig(level=logging.WARNING)
 before = dict(os.environ)
 results = []
 for _ in range(2):
-    with connected():
+    with connect():
         results.append(run())
 from prefect.settings import get_current_settings
 print(json.dumps([results, dict(os.environ) == before, get_current_settings().api.url]))
@@ -94,7 +94,7 @@ print(json.dumps([results, dict(os.environ) == before, get_current_settings().ap
 
 
 def test_the_private_server_ends_with_a_killed_parent(tmp_path):
-    with python("with connected(): print(flush=True); input()", tmp_path) as parent:
+    with python("with connect(): print(flush=True); input()", tmp_path) as parent:
         parent.stdout.readline()
         children = descendants(parent.pid)
         parent.kill()
@@ -106,7 +106,7 @@ def test_the_server_of_the_users_profile_gets_the_runs_and_their_logs(tmp_path, 
     (tmp_path / "home/profiles.toml").write_text(
         f'active="a"\n[profiles.a]\nPREFECT_API_URL="{recording_server_url}"'
     )
-    out, err = python("with connected(): print(json.dumps(run()))", tmp_path).communicate()
+    out, err = python("with connect(): print(json.dumps(run()))", tmp_path).communicate()
     assert (json.loads(out), err) == ([0.25, recording_server_url], "")
 
     def read(kind, field, body):
@@ -134,7 +134,7 @@ def test_a_server_that_does_not_answer_is_named_without_its_password(status, fix
         answering(status) if status else contextlib.nullcontext(f"127.0.0.1:{free_port()}") as address,
         temporary_settings({"api.url": f"http://ann:hunter2@{address}/api"}),
         pytest.raises(UsageError) as caught,
-        connected(),
+        connect(),
     ):
         pass
     assert f"http://{address}/api" in str(caught.value) and fix in str(caught.value)

@@ -62,9 +62,9 @@ def relayed(url, *, busy=False):
 
 
 def at_stage(name, act):
-    watcher = ProgressListener()
-    watcher.begin = lambda stage, total=None: stage == name and act()
-    return report_progress_to(watcher)
+    listener = ProgressListener()
+    listener.begin = lambda stage, total=None: stage == name and act()
+    return report_progress_to(listener)
 
 
 def test_a_429_is_tried_again(server, tmp_path):

@@ -37,8 +37,8 @@ def test_the_commonest_layout_comes_first_and_other_files_are_rejected(tmp_path)
             "n": {"dtype": "int64"},
             "gain": {"dtype": "float32"},
             "name": {"dtype": "str"},
-            "on": {"shape": (), "dtype": "bool"},
-            "data": {"shape": (2, 3), "dtype": "int16"},
+            "on": {"shape": [], "dtype": "bool"},
+            "data": {"shape": [2, 3], "dtype": "int16"},
         }
     )
     assert {id: item.split for id, item in found.good.items()} == {
@@ -46,7 +46,7 @@ def test_the_commonest_layout_comes_first_and_other_files_are_rejected(tmp_path)
         "val/2.npz": "valid",
     }
     assert (found.read("train/1.npz"), found.ignored) == (files["train/1.npz"], 1)
-    assert "'data' is int16 of shape (3,) here" in found.bad["train/0.npz"]
+    assert "'data' is int16 of shape (3,), not int16 of shape (2, 3)" in found.bad["train/0.npz"]
     assert "'more'" in found.bad["val/extra.npz"]
     assert "'data' needs pickle" in found.bad["val/pickle.npz"]
     assert found.bad["val/big.npz"].startswith("too_large")

@@ -202,7 +202,7 @@ def test_wrong_settings_are_named(s3, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_an_endpoint_that_never_answers_is_a_wrong_setting(s3, monkeypatch, listens):
-    monkeypatch.setattr(s3_client, "_GREETING_SECONDS", 0.1)
+    monkeypatch.setattr(s3_client, "_CHECK_SECONDS", 0.1)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:

@@ -6,7 +6,7 @@ import tarfile
 import zipfile
 from dataclasses import dataclass
 
-from packline.core.items import IgnoredFiles, Item, SkippedFile, SourceWarning
+from packline.core.items import IgnoredFiles, Item, ItemWarning, SkippedFile, SourceWarning
 from packline.core.recipe.source import SourceSettings
 from packline.sources import load_layout
 from packline.sources.detection import detect_kind
@@ -82,7 +82,8 @@ class Listing:
     @property
     def notices(self):
         unread = WarningGroups()
-        unread.add_all(self.findings)
+        for warning in self.of(ItemWarning):
+            unread.add(warning)
         return " ".join([notice.message for notice in self.of(SourceWarning)] + unread.warnings())
 
     def read(self, id):

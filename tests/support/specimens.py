@@ -118,11 +118,11 @@ def _read_lmdb(file: Path) -> Contents:
         lmdb.open(str(file), subdir=False, readonly=True, lock=False) as env,
         env.begin() as transaction,
     ):
-        walked = 0
+        walk_levels = 0
         for key, value in transaction.cursor():
-            walked += 1
+            walk_levels += 1
             if transaction.get(key) == value:
                 found[bytes(key).decode(errors="surrogateescape")] = digest(bytes(value))
-        if walked == env.stat()["entries"] == len(found) - 1:
+        if walk_levels == env.stat()["entries"] == len(found) - 1:
             del found[UNREADABLE]
     return found

@@ -31,8 +31,5 @@ class CountedWriter(FormatWriter):
     def entries(self, position: int, record: Record) -> list[tuple[str, bytes]]:
         return [(f"{position}.png", record.images[0])]
 
-    def owns(self, name: str) -> bool:
-        return name.endswith(".png")
-
 
 COUNTED = Format(CountedReader, CountedWriter)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packline.core.splits import display_sort_key, held_out_sort_key
-from packline.dataset.index import frozen_uri
+from packline.dataset.index import make_read_only_uri
 from packline.dataset.stores import IndexedStore
 from packline.workers.crash_marker import CrashMarker
 
@@ -96,7 +96,7 @@ class Duplicates:
         self.path = path
 
     def _query(self, sql: str, *values: Any) -> Iterator[Any]:
-        with closing(sqlite3.connect(frozen_uri(self.path), uri=True)) as db:
+        with closing(sqlite3.connect(make_read_only_uri(self.path), uri=True)) as db:
             for row in db.execute(sql, values):  # noqa: UP028 (the cursor must not outlive the connection)
                 yield row
 
@@ -127,7 +127,7 @@ class Duplicates:
         for (_, exact, leaks), members in itertools.groupby(rows, lambda row: row[:3]):
             yield Group(bool(exact), bool(leaks), (Member(*row[3:]) for row in members))
 
-    def spare(self, store: str) -> Iterator[tuple[str, str, bool]]:
+    def list_extra_copies(self, store: str) -> Iterator[tuple[str, str, bool]]:
         """The store's items that have a copy before them: each one's id, that copy's, and whether it is dropped."""
         return self._query(
             """SELECT later.id, first.id, later.position IS NULL FROM members AS later

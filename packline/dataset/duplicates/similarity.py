@@ -32,9 +32,8 @@ def _compute_rms(rows: NDArray[np.float32]) -> NDArray[np.float32]:
 def compute_hashes(thumbnails: Thumbnails) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
     """A 64-bit hash of each thumbnail, and whether it has enough detail. Near copies differ in few bits."""
     gradients = _compute_gradients(thumbnails)
-    return np.packbits(gradients @ _PLANES > 0, axis=1).view("<u8").ravel(), _compute_rms(
-        gradients
-    ) >= _MIN_DETAIL
+    hashes = np.packbits(gradients @ _PLANES > 0, axis=1).view("<u8").ravel()
+    return hashes, _compute_rms(gradients) >= _MIN_DETAIL
 
 
 def are_alike(ones: Thumbnails, others: Thumbnails) -> NDArray[np.bool_]:

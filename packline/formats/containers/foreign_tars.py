@@ -1,4 +1,4 @@
-"""Anyone's tar shards. A sample's members may lie apart, and the names of images may have dots."""
+"""Another tool's tar shards. A sample's members may lie apart, and the names of images may have dots."""
 
 import os
 import tarfile
@@ -56,11 +56,11 @@ class ForeignTars(ForeignShards):
     def _offsets_of(self, shard: str) -> tuple[Sequence[int], bool]:
         """They count entries in the shard's row of headers."""
         if shard not in self._offsets and shard in self._files:
-            with self._opened(shard) as descriptor:
-                self._offsets[shard] = self._survey(shard, descriptor)
+            with self._open_shard(shard) as descriptor:
+                self._offsets[shard] = self._index_samples(shard, descriptor)
         return self._offsets.get(shard, ([0], False))
 
-    def _survey(self, shard: str, descriptor: int) -> tuple[Sequence[int], bool]:
+    def _index_samples(self, shard: str, descriptor: int) -> tuple[Sequence[int], bool]:
         by_key: dict[str, list[_Member]] = defaultdict(list)
         unused, end, last = self._unused.setdefault(shard, []), 0, None
         with suppress(tarfile.TarError):
@@ -94,7 +94,7 @@ class ForeignTars(ForeignShards):
     def sample(self, key: str, *, with_data: bool = True) -> tuple[str, dict[str, bytes]]:
         """The sample's key, and its members by their extensions."""
         name, members = "", {}
-        with self.opened_at(key) as (descriptor, start, stop):
+        with self.open_record(key) as (descriptor, start, stop):
             headers = self._headers[split_key(key)[0]][start:stop]
             by_image = headers[0] == _BY_IMAGE
             try:

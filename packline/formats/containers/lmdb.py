@@ -12,6 +12,7 @@ import lmdb
 from packline.core.errors import DataError
 from packline.formats.containers.base import Container, Entry
 
+LMDB_FILES = ("data.mdb", "lock.mdb")
 _MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _FIRST_MAP_BYTES = 64 << 20
 # py-lmdb 3 can also write a file format that no older binding opens, and does where the environment says so.
@@ -71,7 +72,7 @@ class LmdbContainer(Container):
             transaction = self._own.transaction = self._env.begin()
         return transaction
 
-    def _garbled(self, error: Exception, where: str = "") -> DataError:
+    def _garbled_error(self, error: Exception, where: str = "") -> DataError:
         self._own.transaction = None  # one that has met damage refuses every later read
         return DataError(f"{self._file} is garbled{where} ({error}).")
 
@@ -81,25 +82,25 @@ class LmdbContainer(Container):
                 for key in transaction.cursor().iternext(keys=True, values=False):
                     yield bytes(key).decode("utf-8", "surrogateescape")
         except lmdb.Error as error:
-            raise self._garbled(error) from None
+            raise self._garbled_error(error) from None
 
     def __contains__(self, key: str) -> bool:
         try:
             return bool(self._transaction().cursor().set_key(_key_bytes(key)))
         except lmdb.Error as error:
-            raise self._garbled(error, f" at key {key}") from None
+            raise self._garbled_error(error, f" at key {key}") from None
 
     def has_all(self, keys: Iterable[str]) -> bool:
         try:
             return all(map(self._transaction().cursor().set_key, map(_key_bytes, keys)))
         except lmdb.Error as error:
-            raise self._garbled(error) from None
+            raise self._garbled_error(error) from None
 
     def get(self, key: str) -> bytes | None:
         try:
             return self._transaction().get(_key_bytes(key))
         except (lmdb.Error, MemoryError) as error:
-            raise self._garbled(error, f" at key {key}") from None
+            raise self._garbled_error(error, f" at key {key}") from None
 
 
 # py-lmdb refuses to open one file twice in a process, so all readers of a file share one handle.

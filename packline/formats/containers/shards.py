@@ -32,7 +32,7 @@ class ShardFormat(ABC):
     def file_name(self, name: str, number: int) -> str: ...
 
     @abstractmethod
-    def framed_length(self, value: bytes) -> int: ...
+    def encoded_length(self, value: bytes) -> int: ...
 
     @abstractmethod
     def write(self, file: BinaryIO, first_position: int, values: Iterable[bytes]) -> None: ...
@@ -44,7 +44,7 @@ class ShardCodec(ShardFormat):
     ending: ClassVar[bytes] = b""
 
     def write(self, file: BinaryIO, first_position: int, values: Iterable[bytes]) -> None:
-        file.writelines(itertools.starmap(self.framed, enumerate(values, first_position)))
+        file.writelines(itertools.starmap(self.encode_record, enumerate(values, first_position)))
         file.write(self.ending)
 
     @abstractmethod
@@ -52,7 +52,7 @@ class ShardCodec(ShardFormat):
         """Whether a file that starts with these 512 bytes is such a shard, uncompressed."""
 
     @abstractmethod
-    def framed(self, position: int, value: bytes) -> bytes: ...
+    def encode_record(self, position: int, value: bytes) -> bytes: ...
 
     @abstractmethod
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:
@@ -65,10 +65,14 @@ class ShardCodec(ShardFormat):
 
 class ShardContainer(Container):
     def __init__(
-        self, folder: Path, framing: ShardCodec, is_shard: Callable[[str], bool], plain_files: Sequence[str]
+        self,
+        folder: Path,
+        shard_format: ShardCodec,
+        is_shard: Callable[[str], bool],
+        plain_files: Sequence[str],
     ) -> None:
         self._folder, self._files = folder, FileContainer(folder)
-        self._framing = framing
+        self._codec = shard_format
         self._is_shard = is_shard
         self._plain_files = plain_files
         self._offsets: dict[str, tuple[Sequence[int], bool]] = {}
@@ -99,17 +103,17 @@ class ShardContainer(Container):
             return self._files.get(key)
         if key not in self:
             return None
-        with self.opened_at(key) as place:
-            return self._framing.read(*place)
+        with self.open_record(key) as place:
+            return self._codec.read(*place)
 
     @contextmanager
-    def opened_at(self, key: str) -> Iterator[tuple[int, int, int]]:
+    def open_record(self, key: str) -> Iterator[tuple[int, int, int]]:
         """A descriptor of the record's shard, and where in it the record starts and ends."""
         shard, number = split_key(key)
         if number is None or key not in self:
             raise DataError(f"{key} is cut off or lost.")
         offsets = self._offsets_of(shard)[0]
-        with self._opened(shard) as descriptor:
+        with self._open_shard(shard) as descriptor:
             try:
                 yield descriptor, offsets[number], offsets[number + 1]
             except DataError as error:
@@ -119,12 +123,12 @@ class ShardContainer(Container):
         if shard not in self._offsets:
             if shard not in self._files:
                 return [0], False
-            with self._opened(shard) as descriptor:
-                self._offsets[shard] = self._framing.offsets(descriptor)
+            with self._open_shard(shard) as descriptor:
+                self._offsets[shard] = self._codec.offsets(descriptor)
         return self._offsets[shard]
 
     @contextmanager
-    def _opened(self, shard: str) -> Iterator[int]:
+    def _open_shard(self, shard: str) -> Iterator[int]:
         descriptor = self._open(shard)
         try:
             yield descriptor
@@ -139,16 +143,16 @@ class ForeignShards(ShardContainer):
     """Shards of any names, compressed or not."""
 
     def __init__(
-        self, folder: Path, framing: ShardCodec, files: Iterable[str], plain_files: Sequence[str]
+        self, folder: Path, shard_format: ShardCodec, files: Iterable[str], plain_files: Sequence[str]
     ) -> None:
-        super().__init__(folder, framing, frozenset(files).__contains__, plain_files)
+        super().__init__(folder, shard_format, frozenset(files).__contains__, plain_files)
         self._copies: dict[str, Path | None] = {}
 
     def _open(self, shard: str) -> int:
         if shard not in self._copies:
             with open(self._files.open(shard), "rb") as file:
                 head, path = file.read(HEAD_BYTES), self._folder / shard
-            is_packed = not self._framing.begins(head) and is_compressed(path, head)
+            is_packed = not self._codec.begins(head) and is_compressed(path, head)
             self._copies[shard] = unpacked_copy(path) if is_packed else None
         copy = self._copies[shard]
         return os.open(copy, os.O_RDONLY) if copy else self._files.open(shard)
@@ -165,8 +169,10 @@ class ShardPlace(NamedTuple):
 class ShardCutter:
     """Gives records their keys. Where a shard ends depends on them alone, so every run writes the same files."""
 
-    def __init__(self, framing: ShardFormat, name: str, shard_records: int | None, at: ShardPlace) -> None:
-        self.framing = framing
+    def __init__(
+        self, shard_format: ShardFormat, name: str, shard_records: int | None, at: ShardPlace
+    ) -> None:
+        self.shard_format = shard_format
         self._name = name
         self._shard_records = shard_records
         self.at = at
@@ -176,8 +182,8 @@ class ShardCutter:
         is_full = records >= self._shard_records if self._shard_records else size + length > SHARD_BYTES
         if records and is_full:
             number, records, size = number + 1, 0, 0
-        self.at = ShardPlace(number, records + 1, size + length + self.framing.overhead)
-        return f"{self.framing.file_name(self._name, number)}:{records}"
+        self.at = ShardPlace(number, records + 1, size + length + self.shard_format.overhead)
+        return f"{self.shard_format.file_name(self._name, number)}:{records}"
 
 
 class ShardFolderWriter(FileWriter):

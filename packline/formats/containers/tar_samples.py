@@ -38,7 +38,7 @@ class TarCodec(ShardCodec):
             return bool(tarfile.TarInfo.frombuf(head, "utf-8", "surrogateescape"))
         return False
 
-    def framed(self, position: int, value: bytes) -> bytes:
+    def encode_record(self, position: int, value: bytes) -> bytes:
         parts = []
         for extension, data in unpack_members(value).items():
             member = tarfile.TarInfo(f"{position:08d}.{extension}")
@@ -46,7 +46,7 @@ class TarCodec(ShardCodec):
             parts += [member.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % _BLOCK)]
         return b"".join(parts)
 
-    def framed_length(self, value: bytes) -> int:
+    def encoded_length(self, value: bytes) -> int:
         return sum(_BLOCK + len(data) + -len(data) % _BLOCK for data in unpack_members(value).values())
 
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:

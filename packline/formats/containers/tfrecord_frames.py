@@ -110,10 +110,10 @@ class TfRecordCodec(ShardCodec):
     def begins(self, head: bytes) -> bool:
         return _checksum(head[:8]) == head[8:_HEADER_BYTES]
 
-    def framed(self, position: int, value: bytes) -> bytes:
+    def encode_record(self, position: int, value: bytes) -> bytes:
         return frame(value)
 
-    def framed_length(self, value: bytes) -> int:
+    def encoded_length(self, value: bytes) -> int:
         return len(value) + OVERHEAD
 
     def offsets(self, descriptor: int) -> tuple[Sequence[int], bool]:

@@ -1,7 +1,5 @@
 """Fields as columns, each of one type, and what Hugging Face calls those types."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,7 +7,8 @@ from typing import Any
 
 from packline.annotations import load_type
 from packline.core.schema import FieldType
-from packline.formats.base import STEP_FIELDS, Card, Contents, Options, PublishedStore
+from packline.formats.base import STEP_FIELDS, Contents, Options
+from packline.formats.shared import Card, PublishedStore
 
 # "int64", "float64", "bool", "string", "runs" for a mask, "json" for anything else as text, or a list of one kind.
 Kind = Any
@@ -22,22 +21,22 @@ def _kind_of(value: Any) -> Kind:
     if isinstance(value, list):
         kind = None
         for one in value:
-            kind = _shared(kind, _kind_of(one))
+            kind = _merge_kinds(kind, _kind_of(one))
         return "json" if kind == "json" else [kind]
     is_long = type(value) is int and value.bit_length() > 63
     return None if value is None else "json" if is_long else _PLAIN.get(type(value), "json")
 
 
-def _shared(one: Kind, other: Kind) -> Kind:
+def _merge_kinds(one: Kind, other: Kind) -> Kind:
     if one is None or other is None or one == other:
         return other if one is None else one
     if isinstance(one, list) and isinstance(other, list):
-        return "json" if (inner := _shared(one[0], other[0])) == "json" else [inner]
+        return "json" if (inner := _merge_kinds(one[0], other[0])) == "json" else [inner]
     return "float64" if [one, other] in (["int64", "float64"], ["float64", "int64"]) else "json"
 
 
-def _settled(kind: Kind, unknown: str) -> Kind:
-    return [_settled(kind[0], unknown)] if isinstance(kind, list) else kind or unknown
+def _fill_unknown(kind: Kind, unknown: str) -> Kind:
+    return [_fill_unknown(kind[0], unknown)] if isinstance(kind, list) else kind or unknown
 
 
 def choose_columns(contents: Contents) -> Options:
@@ -47,10 +46,10 @@ def choose_columns(contents: Contents) -> Options:
     declared |= {name: ["string"] for name, kind in types.items() if kind == FieldType.OBJECT_CLASSES}
     for record in contents.whole_source():
         for name, value in record.items():
-            kinds[name] = declared.get(name) or _shared(kinds.get(name), _kind_of(value))
+            kinds[name] = declared.get(name) or _merge_kinds(kinds.get(name), _kind_of(value))
     numbers = (FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES)
     columns = {
-        name: _settled(kind, "int64" if types.get(name) in numbers else "string")
+        name: _fill_unknown(kind, "int64" if types.get(name) in numbers else "string")
         for name, kind in kinds.items()
     }
     if columns.get("id") == "json":
@@ -64,14 +63,14 @@ def choose_columns(contents: Contents) -> Options:
     }
 
 
-def _fitted(value: Any, kind: Kind) -> Any:
+def _convert(value: Any, kind: Kind) -> Any:
     """Raises TypeError."""
     if value is None:
         return None
     if kind == "json":
         return json.dumps(value)
     if isinstance(kind, list) and isinstance(value, list):
-        return [_fitted(one, kind[0]) for one in value]
+        return [_convert(one, kind[0]) for one in value]
     if kind == "string" and isinstance(value, str):
         return value.encode("utf-8", "backslashreplace").decode()
     if kind == "float64" and type(value) in (int, float):
@@ -83,18 +82,18 @@ def _fitted(value: Any, kind: Kind) -> Any:
     raise TypeError
 
 
-def row_of(item_id: Any, fields: Mapping[str, Any], columns: Mapping[str, Kind]) -> dict[str, Any]:
+def to_row(item_id: Any, fields: Mapping[str, Any], columns: Mapping[str, Kind]) -> dict[str, Any]:
     """Only what a step has added or changed can fail to fit."""
     row = dict.fromkeys(columns)
     rest = {**fields, "id": str(item_id) if columns["id"] == "string" else item_id}
     for name in columns.keys() & rest.keys():
         with suppress(TypeError):
-            row[name] = _fitted(rest[name], columns[name])
+            row[name] = _convert(rest[name], columns[name])
             del rest[name]
     return row | ({STEP_FIELDS: json.dumps(rest)} if rest else {})
 
 
-def fields_of(row: Mapping[str, Any], columns: Mapping[str, Kind]) -> dict[str, Any]:
+def from_row(row: Mapping[str, Any], columns: Mapping[str, Kind]) -> dict[str, Any]:
     given = {name: value for name, value in row.items() if value is not None}
     fields = {
         name: json.loads(value) if columns.get(name) == "json" else value for name, value in given.items()
@@ -107,7 +106,7 @@ def hub_split(split: str) -> str:
     return "validation" if split == "valid" else split.replace("-", "_")
 
 
-def card_of(stores: Sequence[PublishedStore], patterns: Sequence[str], **keys: Any) -> Card:
+def make_card(stores: Sequence[PublishedStore], patterns: Sequence[str], **keys: Any) -> Card:
     files = [
         {"split": hub_split(store.split), "path": one} for store, one in zip(stores, patterns, strict=True)
     ]

@@ -1,7 +1,5 @@
 """Pictures as files under their own names, by split and class, with a `metadata.jsonl`."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,14 +18,12 @@ from packline.formats.base import (
     FormatReader,
     FormatWriter,
     Options,
-    PublishedStore,
-    Shared,
 )
 from packline.formats.containers.base import Container, ContainerWriter, Entry
 from packline.formats.containers.files import FileContainer, FileWriter
-from packline.formats.hub.columns import Kind, card_of, choose_columns, row_of
-from packline.formats.image_files import ending_of
-from packline.imaging.signatures import FORMAT_OF_SUFFIX, IMAGE_SUFFIXES, detect_image_format
+from packline.formats.hub.columns import Kind, choose_columns, make_card, to_row
+from packline.formats.shared import PublishedStore, Shared
+from packline.imaging.signatures import FORMAT_OF_SUFFIX, IMAGE_SUFFIXES, detect_image_format, suffix_for
 
 _METADATA = "metadata.jsonl"
 _ENDINGS = tuple(f".{spelled}" for suffix in IMAGE_SUFFIXES for spelled in (suffix, suffix.upper()))
@@ -36,13 +32,13 @@ _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]|^[. ]|^_(?=_)|[. ]
 _LONGEST = 200  # bytes
 
 
-def _safe(name: str) -> str:
+def _sanitize(name: str) -> str:
     return _UNSAFE.sub("_", _UNSAFE.sub("_", name).encode()[-_LONGEST:].decode(errors="ignore")) or "_"
 
 
 def _folder(fields: Mapping[str, Any], options: Options) -> str:
     name = fields.get("class") if options["by_class"] else None
-    return f"{_safe(name).replace('.', '_')}/" if isinstance(name, str) else ""
+    return f"{_sanitize(name).replace('.', '_')}/" if isinstance(name, str) else ""
 
 
 def _name(naming: str, item_id: Id, fields: Mapping[str, Any]) -> tuple[str, str]:
@@ -50,10 +46,10 @@ def _name(naming: str, item_id: Id, fields: Mapping[str, Any]) -> tuple[str, str
     path = str(fields.get("file_name") or item_id)
     stem, dot, suffix = path.rpartition(".")
     stem, suffix = (stem, suffix) if dot and f".{suffix}" in _ENDINGS else (path, "")
-    return _safe(stem if naming == "path" else stem.rpartition("/")[2]), suffix
+    return _sanitize(stem if naming == "path" else stem.rpartition("/")[2]), suffix
 
 
-def _listed(path: str) -> str:
+def _column_name(path: str) -> str:
     """Hugging Face takes a column of that ending for a picture."""
     return f"{path}_in_source" if path.endswith(("file_name", "file_names")) else path
 
@@ -86,6 +82,7 @@ class ImageFolderReader(FormatReader):
 
 class ImageFolderWriter(FormatWriter):
     capabilities = FormatCapabilities(keeps_unsized=True, holds_parts=True)
+    data_files = rf"(?i).*(\.({'|'.join(IMAGE_SUFFIXES)})|{_METADATA})"
 
     @classmethod
     def choose_options(cls, contents: Contents) -> Options:
@@ -123,13 +120,10 @@ class ImageFolderWriter(FormatWriter):
         (image, *parts), naming = self.pictures(record), self.options["naming"]
         stem, suffix = _name(naming, record.id, record.fields)
         stem = f"{position:08}_{stem}" if naming == "numbered" else stem
-        ending = (
-            f".{suffix}"
-            if FORMAT_OF_SUFFIX.get(suffix.lower()) == detect_image_format(image)
-            else ending_of(image)
-        )
+        fits = FORMAT_OF_SUFFIX.get(suffix.lower()) == detect_image_format(image)
+        ending = f".{suffix}" if fits else suffix_for(image)
         return [(f"{_folder(record.fields, self.options)}{stem}{ending}", image)] + [
-            (f"{name}.part/{position:08}_{stem}{ending_of(data)}", data)
+            (f"{name}.part/{position:08}_{stem}{suffix_for(data)}", data)
             for name, data in zip(self.options.get("parts", ()), parts, strict=True)
         ]
 
@@ -137,9 +131,9 @@ class ImageFolderWriter(FormatWriter):
         files = ["file_name", *(f"{part}_file_name" for part in self.options.get("parts", ()))]
 
         def line(record: StoredRecord) -> str:
-            row = row_of(record.id, record.fields, self.options["columns"])
+            row = to_row(record.id, record.fields, self.options["columns"])
             cells = dict(zip(files, record.keys, strict=True)) | {
-                _listed(name): one for name, one in row.items()
+                _column_name(name): one for name, one in row.items()
             }
             return json.dumps(cells, ensure_ascii=False) + "\n"
 
@@ -150,18 +144,14 @@ class ImageFolderWriter(FormatWriter):
         options = max((store.options for store in stores), key=lambda one: len(one["classes"]))
         label = {"class_label": {"names": {str(label): name for label, name in options["classes"]}}}
         features = [{"name": name, "dtype": "image"} for name in ("image", *options.get("parts", ()))] + [
-            {"name": _listed(name), **_feature(kind, label if name in options["class_columns"] else None)}
+            {
+                "name": _column_name(name),
+                **_feature(kind, label if name in options["class_columns"] else None),
+            }
             for name, kind in options["columns"].items()
         ]
         patterns = [f"{store.place}/**" for store in stores]
-        return {"README.md": card_of(stores, patterns, features=features)}
-
-    def owns(self, name: str) -> bool:
-        folder, slash, _ = name.rpartition("/")
-        return name == _METADATA or (folder + slash in self.options["folders"] and name.endswith(_ENDINGS))
-
-    def would_read(self, name: str) -> bool:
-        return name.endswith((*_ENDINGS, _METADATA))
+        return {"README.md": make_card(stores, patterns, features=features)}
 
 
 def _feature(kind: Kind, label: Any) -> dict[str, Any]:

@@ -1,20 +1,18 @@
 """Hugging Face's Parquet: `data/<split>-00000-of-00003.parquet`, and a card."""
 
-from __future__ import annotations
-
 import json
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from packline.core.bundles import join_bundle, split_bundle, unpack_members
 from packline.core.items import Record
-from packline.formats.base import Contents, Format, FormatCapabilities, Link, Options, PublishedStore, Shared
+from packline.formats.base import Contents, Format, FormatCapabilities, Options
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ShardContainer, ShardFormat
-from packline.formats.hub.columns import card_of, choose_columns, fields_of, hub_split, row_of
+from packline.formats.hub.columns import choose_columns, from_row, hub_split, make_card, to_row
 from packline.formats.sharded import ShardReader, ShardWriter
+from packline.formats.shared import Link, PublishedStore, Shared
 
 # Arrow is imported only where it is used, since finding any store loads this module.
 
@@ -34,7 +32,7 @@ class ParquetReader(ShardReader):
     def details(self, position: int) -> dict[str, Any]:
         from packline.formats.hub.parquet_shards import ROW
 
-        return fields_of(
+        return from_row(
             json.loads(unpack_members(self.fetch(self.keys_at(position)[0]))[ROW]), self.options["columns"]
         )
 
@@ -47,9 +45,10 @@ class ParquetWriter(ShardWriter):
         shared_folder="data",
         output_keys=frozenset({"shard_records"}),
     )
+    data_files = r".*\.parquet"
 
     @cached_property
-    def framing(self) -> ShardFormat:  # type: ignore[override]
+    def shard_format(self) -> ShardFormat:  # type: ignore[override]
         from packline.formats.hub.parquet_shards import ParquetShardFormat
 
         return ParquetShardFormat(self.options)
@@ -71,7 +70,7 @@ class ParquetWriter(ShardWriter):
             name: parts[name] for name in self.options.get("parts", ()) if name in parts
         }
         return [
-            (str(position), value_of(row_of(record.id, record.fields, self.options["columns"]), pictures))
+            (str(position), value_of(to_row(record.id, record.fields, self.options["columns"]), pictures))
         ]
 
     @classmethod
@@ -85,14 +84,8 @@ class ParquetWriter(ShardWriter):
             for number in range(store.shards)
         }
         return links | {
-            "README.md": card_of(stores, [f"data/{hub_split(store.split)}-*" for store in stores])
+            "README.md": make_card(stores, [f"data/{hub_split(store.split)}-*" for store in stores])
         }
-
-    def owns(self, name: str) -> bool:
-        return bool(re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{5,}}\.parquet", name))
-
-    def would_read(self, name: str) -> bool:
-        return name.endswith(".parquet")
 
 
 PARQUET = Format(ParquetReader, ParquetWriter)

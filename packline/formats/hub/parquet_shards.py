@@ -17,7 +17,7 @@ from packline.core.errors import DataError
 from packline.formats.base import Options
 from packline.formats.containers.shards import ShardCodec, ShardContainer, ShardFormat, split_key
 from packline.formats.hub.columns import Kind
-from packline.imaging.stored import suffix_of
+from packline.imaging.signatures import suffix_for
 
 # As Hugging Face cuts images. A record is read with its whole group.
 _GROUP_ROWS, _GROUP_BYTES = 100, 32 << 20
@@ -61,7 +61,7 @@ class ParquetShardFormat(ShardFormat):
     def file_name(self, name: str, number: int) -> str:
         return f"{name}-{number:05}.parquet"
 
-    def framed_length(self, value: bytes) -> int:
+    def encoded_length(self, value: bytes) -> int:
         return len(value)
 
     def write(self, file: BinaryIO, first_position: int, values: Iterable[bytes]) -> None:
@@ -79,7 +79,7 @@ class ParquetShardFormat(ShardFormat):
             members, size = unpack_members(value), size + len(value)
             rows.append(json.loads(members.pop(ROW)))
             for name, data in members.items():
-                rows[-1][name] = {"bytes": data, "path": f"{position:08}{suffix_of(data)}"}
+                rows[-1][name] = {"bytes": data, "path": f"{position:08}{suffix_for(data)}"}
         yield rows
 
 

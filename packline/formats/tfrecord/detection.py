@@ -1,7 +1,5 @@
 """The TFRecords of TensorFlow's Object Detection API."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,8 +7,9 @@ from typing import Any
 
 from packline.core.items import Record, Text
 from packline.core.schema import Fields
-from packline.formats.base import Contents, Format, Link, Options, PublishedStore
+from packline.formats.base import Contents, Format, Options
 from packline.formats.containers.base import Entry
+from packline.formats.shared import Link, PublishedStore
 from packline.formats.tfrecord.format import TfRecordReader, TfRecordWriter
 from packline.imaging.signatures import detect_image_format
 
@@ -101,12 +100,9 @@ class DetectionWriter(TfRecordWriter):
         from packline.annotations.objects import make_masks
         from packline.imaging.label_maps import LabelMap
 
-        has_masks = f"{OBJECT}mask" in self.options["layout"] and "boxes" in fields
-        return (
-            [LabelMap(mask).encode() for mask in make_masks(fields, self.object_schema, size)]
-            if has_masks
-            else []
-        )
+        if f"{OBJECT}mask" not in self.options["layout"] or "boxes" not in fields:
+            return []
+        return [LabelMap(mask).encode() for mask in make_masks(fields, self.object_schema, size)]
 
     def closing_entries(self, count: int, texts: Iterator[Text]) -> Iterator[Entry]:
         yield from super().closing_entries(count, texts)
@@ -116,19 +112,16 @@ class DetectionWriter(TfRecordWriter):
     def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, bytes | Link]:
         return {LABEL_MAP: _label_map(max((store.options["names"] for store in stores), key=len))}
 
-    def owns(self, name: str) -> bool:
-        return name == LABEL_MAP or super().owns(name)
-
 
 def _label_map(names: Iterable[str]) -> bytes:
-    def quoted(name: str) -> str:
+    def quote(name: str) -> str:
         data = name.encode("utf-8", "surrogateescape")
         return "".join(
             chr(byte) if 32 <= byte < 127 and byte not in b"\\'" else f"\\{byte:03o}" for byte in data
         )
 
     items = (
-        f"item {{\n  id: {number}\n  name: '{quoted(name)}'\n}}\n" for number, name in enumerate(names, 1)
+        f"item {{\n  id: {number}\n  name: '{quote(name)}'\n}}\n" for number, name in enumerate(names, 1)
     )
     return "".join(items).encode()
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -17,7 +16,7 @@ from packline.formats.base import STEP_FIELDS, Contents, Format, FormatCapabilit
 from packline.formats.containers.base import Entry
 from packline.formats.containers.shards import ForeignShards, ShardContainer
 from packline.formats.containers.tfrecord_frames import TfRecordCodec
-from packline.formats.shard_names import in_series, lost_shards
+from packline.formats.shard_names import group_by_series, lost_shards
 from packline.formats.sharded import ShardReader, ShardWriter, detect_shards
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
     from packline.formats.tfrecord.image_examples import Examples
 
 _LAYOUT = "layout.pkl"
-_FRAMING = TfRecordCodec()
+_CODEC = TfRecordCodec()
 
 
 class TfRecordReader(ShardReader):
@@ -33,9 +32,9 @@ class TfRecordReader(ShardReader):
 
     def open_container(self) -> ShardContainer:
         if "files" in self.options:
-            return ForeignShards(self.folder, _FRAMING, self.options["files"], [_LAYOUT])
+            return ForeignShards(self.folder, _CODEC, self.options["files"], [_LAYOUT])
         # In a store of packline's every shard counts, because training code globs them.
-        return ShardContainer(self.path, _FRAMING, lambda file: file.endswith(".tfr"), self.plain_files)
+        return ShardContainer(self.path, _CODEC, lambda file: file.endswith(".tfr"), self.plain_files)
 
     @property
     def parts(self) -> Mapping[str, str]:
@@ -46,11 +45,11 @@ class TfRecordReader(ShardReader):
         from packline.formats.tfrecord.image_examples import Examples
 
         if "layout" in self.options:
-            return Examples.of_options(self.options)
+            return Examples.from_options(self.options)
         keys = itertools.islice(
             (key for key in self.container if key in self.container and key not in self.plain_files), 64
         )
-        return Examples.found_in(self.container.get(_LAYOUT), map(self.fetch, keys))
+        return Examples.infer(self.container.get(_LAYOUT), map(self.fetch, keys))
 
     def image(self, value: bytes) -> bytes:
         return self.examples.payload(value)
@@ -86,13 +85,14 @@ class TfRecordWriter(ShardWriter):
     capabilities = FormatCapabilities(
         keeps_unsized=True, holds_arrays=True, holds_parts=True, output_keys=frozenset({"shard_records"})
     )
-    framing = _FRAMING
+    data_files = r".*\.tfr|layout\.pkl"
+    shard_format = _CODEC
 
     @cached_property
     def examples(self) -> Examples:
         from packline.formats.tfrecord.image_examples import Examples
 
-        return Examples.of_options(self.options)
+        return Examples.from_options(self.options)
 
     @classmethod
     def choose_options(cls, contents: Contents) -> Options:
@@ -110,17 +110,11 @@ class TfRecordWriter(ShardWriter):
         if contents.recipe.steps:
             layout, as_json = layout | {STEP_FIELDS: _SPECS["json"]}, [*as_json, STEP_FIELDS]
         arrays = contents.array_layout
+        pictures = dict.fromkeys(["image", *contents.schema.parts], _SPECS["str"])
         return {
             "name": contents.split,
             "shard_records": contents.recipe.output.shard_records,
-            "layout": {
-                **layout,
-                **(
-                    arrays
-                    if arrays is not None
-                    else dict.fromkeys(["image", *contents.schema.parts], _SPECS["str"])
-                ),
-            },
+            "layout": layout | (pictures if arrays is None else arrays),
             "image": "image" if arrays is None else None,
             "json": [name for name in as_json if name not in (arrays or {})],
             "listed": [name for name in layout if name not in (arrays or {})],
@@ -140,14 +134,6 @@ class TfRecordWriter(ShardWriter):
         from packline.formats.tfrecord.layout import dump_layout
 
         yield _LAYOUT, dump_layout(self.examples.layout)
-
-    def owns(self, name: str) -> bool:
-        return name == _LAYOUT or bool(
-            re.fullmatch(rf"{re.escape(self.options['name'])}-[0-9]{{3,}}\.tfr", name)
-        )
-
-    def would_read(self, name: str) -> bool:
-        return name == _LAYOUT or name.endswith(".tfr")
 
     def from_arrays(self, data: bytes) -> bytes:
         return self.examples.from_arrays(data, self.options["listed"])
@@ -169,15 +155,12 @@ def _kind_of(value: Any) -> str:
 
 
 def _detect(path: Path) -> list[Options]:
-    found = detect_shards(path, shard_names.TFRECORD, _FRAMING)
+    found = detect_shards(path, shard_names.TFRECORD, _CODEC)
     for options in found if path.is_dir() else ():
         # A set such as `fg-000.tfr` or `pets.record` goes by its name.
-        series, *others = in_series(options["files"])
-        if (
-            not options["split"]
-            and not others
-            and options["files"][0].startswith((f"{series}-", f"{series}."))
-        ):
+        series, *others = group_by_series(options["files"])
+        is_named = not others and options["files"][0].startswith((f"{series}-", f"{series}."))
+        if is_named and not options["split"]:
             options["split"] = series or None
     return found
 

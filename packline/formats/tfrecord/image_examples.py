@@ -30,13 +30,13 @@ class Examples:
         self.parts: Mapping[str, str] = {}
 
     @classmethod
-    def of_options(cls, options: Mapping[str, Any]) -> "Examples":
+    def from_options(cls, options: Mapping[str, Any]) -> "Examples":
         examples = cls(options["layout"], options["image"], options["json"])
         examples.parts = options.get("parts", {})
         return examples
 
     @classmethod
-    def found_in(cls, layout_file: bytes | None, first_records: Iterable[bytes]) -> "Examples":
+    def infer(cls, layout_file: bytes | None, first_records: Iterable[bytes]) -> "Examples":
         layout = load_layout(layout_file) if layout_file is not None else None
         sample = []
         with suppress(DataError):

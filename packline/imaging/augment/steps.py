@@ -48,12 +48,8 @@ class Steps:
             for name in pictures
         }
         image, masks = arrays["image"], self._schema.masks or ""
-        if not (
-            isinstance(image, np.ndarray)
-            and image.dtype == np.uint8
-            and image.shape[2:] in ((3,), (4,))
-            and image.size
-        ):
+        is_8_bit = isinstance(image, np.ndarray) and image.dtype == np.uint8
+        if not (is_8_bit and image.shape[2:] in ((3,), (4,)) and image.size):
             raise TypeError("image should be H x W x 3 pixels of uint8")
         arrays |= {masks: made[masks]} if masks in made and isinstance(made[masks], np.ndarray) else {}
         rest = {name: value for name, value in made.items() if name not in (*arrays, "id")}

@@ -10,6 +10,7 @@ from packline.core.schema import sort_by_label
 from packline.core.splits import display_sort_key
 from packline.pipeline.run import Run
 from packline.pipeline.split.store_plans import build_schema
+from packline.report.model import Report
 from packline.report.reading import MOST_CLASSES, SourceSummary, describe_reading
 from packline.sources import open_source
 from packline.sources.listing import Listing
@@ -44,22 +45,34 @@ def discover(run: Run, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]
 
 
 def describe_source(kind: str, listing: Listing) -> SourceSummary:
-    facts = listing.metadata
-    names = list(dict.fromkeys(name for group in facts.classes for _, name in sort_by_label(group)))
+    metadata = listing.metadata
+    names = list(dict.fromkeys(name for group in metadata.classes for _, name in sort_by_label(group)))
     return {
         "kind": kind,
         "splits": {
-            split: facts.own_splits[split] for split in sorted(facts.own_splits, key=display_sort_key)
+            split: metadata.own_splits[split] for split in sorted(metadata.own_splits, key=display_sort_key)
         },
         "classes": names[:MOST_CLASSES],
         "class_count": len(names),
-        "fields": build_schema(facts).as_json(),
+        "fields": build_schema(metadata).as_json(),
     }
 
 
-def announce_source(watcher: ProgressListener, kind: str, listing: Listing) -> None:
+def summarize_source(source: ResolvedSource, listing: Listing, found: int) -> Report:
+    """Return what a report says of the source."""
+    reading, ignored = describe_source(source.kind, listing), listing.metadata.ignored
+    return {
+        "source": source.path,
+        "kind": source.kind,
+        "reading": reading,
+        "found": found,
+        "ignored": ignored,
+    }
+
+
+def announce_source(listener: ProgressListener, kind: str, listing: Listing) -> None:
     """Say how the source was read and what was not understood, while stopping still costs nothing."""
     if listing.metadata.own_splits:
-        watcher.note(describe_reading(describe_source(kind, listing)))
+        listener.note(describe_reading(describe_source(kind, listing)))
     for warning in dict.fromkeys(listing.metadata.warnings):
-        watcher.note(WARNING + warning)
+        listener.note(WARNING + warning)

@@ -38,7 +38,7 @@ class ItemResult(NamedTuple):
     decoded: bool = False
     sharpness: float | None = None
     # How many bytes it takes in a shard.
-    framed_length: int = 0
+    encoded_length: int = 0
     # The length and the checksum of each value.
     values: Sequence[tuple[int, str]] = ()
 
@@ -46,7 +46,7 @@ class ItemResult(NamedTuple):
         return Record(json.loads(self.id), images, json.loads(self.fields))
 
 
-def _parsed(lines: Sequence[bytes]) -> list[ItemResult]:
+def _parse(lines: Sequence[bytes]) -> list[ItemResult]:
     rows, origin = json.loads(b"[%s]" % b",".join(lines)), ItemResult._fields.index("origin")
     for row in rows:
         *rest, thumbnail = row[origin]
@@ -65,7 +65,7 @@ class ChunkWriter:
         """Keep so many of the results that were written whole, or all of them."""
         self._rows.seek(0)
         lines = [line for line in self._rows if line.endswith(b"\n")][:count]
-        self.results = _parsed(lines)
+        self.results = _parse(lines)
         self._digest = xxhash.xxh3_128(b"".join(lines))
         self._rows.truncate(sum(map(len, lines)))
         self._values.truncate(sum(length for result in self.results for length, _ in result.values))
@@ -88,8 +88,8 @@ class ChunkWriter:
 
 
 @contextmanager
-def writing_chunk(where: str, nonce: str) -> Iterator[ChunkWriter]:
-    rows, values = (location.draft_for(where + suffix, nonce) for suffix in (_ROWS, _VALUES))
+def open_chunk_writer(where: str, nonce: str) -> Iterator[ChunkWriter]:
+    rows, values = (location.make_draft_path(where + suffix, nonce) for suffix in (_ROWS, _VALUES))
     try:
         with closing(ChunkWriter(rows, values)) as writer:
             yield writer
@@ -102,7 +102,7 @@ def writing_chunk(where: str, nonce: str) -> Iterator[ChunkWriter]:
 
 def _open(where: str) -> BinaryIO:
     try:
-        return location.opened(where)
+        return location.open_file(where)
     except FileNotFoundError:
         raise ChunkLost(f"The chunk {where} is gone.") from None
 
@@ -112,7 +112,7 @@ def read_results(where: str, expected: str) -> list[ItemResult]:
         rows = file.read()
     if xxhash.xxh3_128_hexdigest(rows) != expected:
         raise ChunkLost(f"The chunk {where} is damaged.")
-    return _parsed(rows.splitlines())
+    return _parse(rows.splitlines())
 
 
 def read_values(where: str, results: Sequence[ItemResult]) -> Iterator[list[bytes]]:

@@ -80,11 +80,8 @@ def _pieces(store: StagedStore, each: int, total: float) -> Iterator[Piece]:
     for rank, copy, size, fields in store.listing.query(sql, store.name):
         more = (fixed or estimate_output_bytes(size, settings)) + _FIELDS_WEIGHT * fields
         # An item is decoded once, so its copies stay together.
-        if (
-            (cost >= most or output + more > _PIECE_BYTES or rank - start >= _PIECE_ITEMS)
-            and rank > start
-            and not copy
-        ):
+        is_full = cost >= most or output + more > _PIECE_BYTES or rank - start >= _PIECE_ITEMS
+        if is_full and rank > start and not copy:
             yield Piece(start, rank, cost, output)
             left, start, cost, output = left - cost, rank, 0, 0
             most = wanted()

@@ -33,14 +33,14 @@ if TYPE_CHECKING:
     from packline.imaging.render import Rendered
 
 _LARGEST_FILE = 32 << 20  # a larger one would still be under way when the resize stage begins
-# Each early worker fills a shelf of its own, so none needs a lock. One caught half-written fails its checksum.
-_SHELVES, _SHELF_BYTES = 8, 24 << 20
-_LABEL = struct.Struct("32s8sQ")  # the file's hash, and the result's checksum and length
+# Each early worker fills a region of its own, so none needs a lock. One caught half-written fails its checksum.
+_REGIONS, _REGION_BYTES = 8, 24 << 20
+_HEADER = struct.Struct("32s8sQ")  # the file's hash, and the result's checksum and length
 # The fork server loads this module, so all its workers share these pages. The last byte says that resizing has begun.
-_shared = mmap.mmap(-1, _SHELVES * _SHELF_BYTES + 1)
+_shared = mmap.mmap(-1, _REGIONS * _REGION_BYTES + 1)
 
 
-def begin_early_renders(forks: ForkServer, recipe: ResolvedRecipe) -> None:
+def start_early_resize(forks: ForkServer, recipe: ResolvedRecipe) -> None:
     """They end when the resize stage begins, or with the fork server."""
     output, source = OutputFolder(Path(recipe.output.path), recipe.output.single), recipe.source.path
     is_first = not (
@@ -49,62 +49,64 @@ def begin_early_renders(forks: ForkServer, recipe: ResolvedRecipe) -> None:
     is_plain = not (recipe.augment or recipe.code or recipe.split.limit or recipe.run.cluster)
     if not (is_first and is_plain and os.path.isdir(source)):
         return
-    shelves = min(_SHELVES, usable_cores() - 1, recipe.run.workers or _SHELVES)
+    regions = min(_REGIONS, usable_cores() - 1, recipe.run.workers or _REGIONS)
 
-    def work(shelf: int) -> None:
+    def work(region: int) -> None:
         with suppress(PacklineError, OSError), closing(Pool(1, recipe.run.image_seconds, forks)) as worker:
-            worker.run(fill_shelf, source, pixel_settings(recipe), shelf, shelves)
+            worker.run(resize_ahead, source, pixel_settings(recipe), region, regions)
 
-    for shelf in range(shelves):
-        threading.Thread(target=work, args=(shelf,), daemon=True).start()
+    for region in range(regions):
+        threading.Thread(target=work, args=(region,), daemon=True).start()
 
 
-def _photos_under(folder: str) -> Iterator[os.DirEntry[str]]:
+def _list_photos(folder: str) -> Iterator[os.DirEntry[str]]:
     """Unlike `os.walk`, this lists no more of a large folder than is used."""
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                yield from _photos_under(entry.path)
+                yield from _list_photos(entry.path)
             elif has_image_suffix(entry.name) and entry.is_file():
                 yield entry
 
 
-def fill_shelf(marker: CrashMarker, folder: str, settings: PixelSettings, shelf: int, shelves: int) -> None:
+def resize_ahead(
+    marker: CrashMarker, folder: str, settings: PixelSettings, region: int, regions: int
+) -> None:
     from packline.imaging.render import render
 
     if marker.suspect:  # the resize stage will find out why
         return
     os.nice(19)
-    at = shelf * _SHELF_BYTES
-    for photo in itertools.islice(_photos_under(folder), shelf, None, shelves):
+    at = region * _REGION_BYTES
+    for photo in itertools.islice(_list_photos(folder), region, None, regions):
         marker.begin(0)
         if _shared[-1] or photo.stat().st_size > _LARGEST_FILE:
             return
         with suppress(Rejected):
             data = Path(photo.path).read_bytes()
-            result, start = pickle.dumps((settings, render(data, settings))), at + _LABEL.size
-            if start + len(result) > (shelf + 1) * _SHELF_BYTES:
+            result, start = pickle.dumps((settings, render(data, settings))), at + _HEADER.size
+            if start + len(result) > (region + 1) * _REGION_BYTES:
                 return
             _shared[start : start + len(result)] = result
-            _LABEL.pack_into(_shared, at, content_hash(data).encode(), checksum(result), len(result))
+            _HEADER.pack_into(_shared, at, content_hash(data).encode(), checksum(result), len(result))
             at = start + len(result)
 
 
 @functools.cache
-def _places() -> dict[bytes, tuple[slice, bytes]]:
+def _index_results() -> dict[bytes, tuple[slice, bytes]]:
     _shared[-1] = 1
     places = {}
-    for at in range(0, _SHELVES * _SHELF_BYTES, _SHELF_BYTES):
-        end = at + _SHELF_BYTES - _LABEL.size
-        while at <= end and (label := _LABEL.unpack_from(_shared, at))[-1]:
+    for at in range(0, _REGIONS * _REGION_BYTES, _REGION_BYTES):
+        end = at + _REGION_BYTES - _HEADER.size
+        while at <= end and (label := _HEADER.unpack_from(_shared, at))[-1]:
             file_hash, expected, length = label
-            at += _LABEL.size + length
+            at += _HEADER.size + length
             places[file_hash] = slice(at - length, at), expected
     return places
 
 
-def rendered_early(file_hash: str, settings: PixelSettings) -> "Rendered | None":
-    place = _places().get(file_hash.encode())
+def find_early_result(file_hash: str, settings: PixelSettings) -> "Rendered | None":
+    place = _index_results().get(file_hash.encode())
     if not place or checksum(result := _shared[place[0]]) != place[1]:
         return None
     pair: tuple[PixelSettings, Rendered] = pickle.loads(result)

@@ -7,35 +7,30 @@ from packline.core.schema import Fields, Schema
 from packline.sources.listing import SourceMetadata
 
 
-def check_filter(settings: FilterSettings, facts: SourceMetadata) -> None:
+def check_filter(settings: FilterSettings, metadata: SourceMetadata) -> None:
     """A misspelt name would leave out everything."""
-    classes = {name: None for group in facts.classes for name in group.values()}
+    classes = list(metadata.class_names.values())
     for kind, names, known in (
         ("class", settings.classes, classes),
-        ("field", settings.require, facts.types),
+        ("field", settings.require, metadata.types),
     ):
         for name in (name for name in names if name not in known):
-            raise UsageError(
-                did_you_mean(kind, name, known)
-                if known
-                else f"The source has no {kind} '{name}' to filter by."
-            )
+            if known:
+                raise UsageError(did_you_mean(kind, name, known))
+            raise UsageError(f"The source has no {kind} '{name}' to filter by.")
 
 
-def by_fields(settings: FilterSettings, schema: Schema, fields: Fields, location: object) -> None:
+def filter_by_fields(settings: FilterSettings, schema: Schema, fields: Fields, location: object) -> None:
     for name in settings.require:
-        is_part = name in schema.parts and (not isinstance(location, str | dict) or name in _named(location))
+        has_file = name in location if isinstance(location, dict) else not isinstance(location, str)
+        is_part = name in schema.parts and has_file
         if not is_part and fields.get(name) in (None, "", [], [""]):
             raise Excluded("require")
     if settings.classes and not any(name in settings.classes for _, name in schema.classes_in(fields)):
         raise Excluded("classes")
 
 
-def _named(location: str | dict[str, str]) -> dict[str, str]:
-    return location if isinstance(location, dict) else {}
-
-
-def by_picture(settings: FilterSettings, width: int, height: int, sharpness: float | None) -> None:
+def filter_by_picture(settings: FilterSettings, width: int, height: int, sharpness: float | None) -> None:
     """The size is the upright original's, or 0 where that is unknown."""
     short, long = sorted((width, height))
     if settings.min_size and 0 < short < settings.min_size:

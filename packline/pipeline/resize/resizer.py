@@ -19,7 +19,7 @@ from packline.formats import load_writer
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.resize import filters
 from packline.pipeline.resize.chunk_file import ItemResult
-from packline.pipeline.resize.early_start import rendered_early
+from packline.pipeline.resize.early_start import find_early_result
 from packline.pipeline.resize.item_reader import ItemReader
 from packline.pipeline.resize.reuse import ReusableRecords
 from packline.pipeline.staging import PlannedStore
@@ -54,7 +54,7 @@ class EncodedItem(NamedTuple):
 
 
 @dataclass
-class _Known:
+class _SourceState:
     """What has been found out about the item so far. It goes into the index even if the item does not."""
 
     origin: SourceInfo = SourceInfo()  # noqa: RUF009 (a tuple)
@@ -71,15 +71,9 @@ class Resizer:
         self._schema = Schema(request.entry.schema, request.entry.skeletons)
         self._parts = part_settings(recipe, self._schema.parts)
         self.writer = load_writer(request.entry.format)(Path(), request.entry.options)
-        self._reusable = ReusableRecords(
-            request.reusable_stores,
-            self._settings.max_pixels,
-            augmented=bool(self._augment),
-            has_boxes=bool(self._schema.boxes),
-            has_steps=bool(recipe.code),
-        )
+        self._reusable = ReusableRecords(request.reusable_stores, recipe, request.entry)
         self.reader = ItemReader(marker, recipe.source, request.entry.token)
-        self._known = _Known()
+        self._known = _SourceState()
         # The rank of the last decoded item's first copy, and what makes its copies.
         self._last: tuple[int, Callable[[int], EncodedItem]] | None = None
 
@@ -92,17 +86,17 @@ class Resizer:
         is_settled = item.reason or item.copy or item.rank in self._marker.failed
         return not is_settled and not (self._may_reuse(item) and self._reusable.has_item(item))
 
-    def outcome(self, item: PlannedItem) -> tuple[ItemResult, Sequence[bytes]]:
+    def process(self, item: PlannedItem) -> tuple[ItemResult, Sequence[bytes]]:
         listed = item.rank, item.copy, item.id, item.fingerprint, item.stamp, item.size
         if not item.copy:
-            self._known = _Known()
+            self._known = _SourceState()
         known, reason, detail = self._known, item.reason, item.detail
-        if reason in (DROPPED, EXCLUDED) and (row := self._reusable.row_of(item)):
+        if reason in (DROPPED, EXCLUDED) and (row := self._reusable.find_row(item)):
             known.origin, known.sharpness = row.origin, row.sharpness
         try:
             if not reason:
-                reused = self._reused(item)
-                made = reused or self._made(item)
+                reused = self._reuse(item)
+                made = reused or self._make(item)
         except Rejected as error:
             # By its hash, a bad file that was only touched is known to be bad still.
             known.origin = SourceInfo(known.origin.content_hash)
@@ -120,15 +114,17 @@ class Resizer:
         if isinstance(self.writer, ShardWriter):
             # The finished record, so that its size is known before any shard is written.
             ((_, value),) = self.writer.entries(0, result.as_record(made.images))
-            return result._replace(framed_length=self.writer.framing.framed_length(value)), [value]
+            return result._replace(encoded_length=self.writer.shard_format.encoded_length(value)), [value]
         return result, made.images
 
-    def _reused(self, item: PlannedItem) -> EncodedItem | None:
+    def _reuse(self, item: PlannedItem) -> EncodedItem | None:
         """Raises where the item's fate is known without its bytes."""
         if item.rank in self._marker.failed:
-            raise _lost_to(self._marker.failed[item.rank], self._marker.seconds)
+            raise _describe_crash(self._marker.failed[item.rank], self._marker.seconds)
         if self._filter:
-            filters.by_fields(self._filter, self._schema, json.loads(item.fields), json.loads(item.location))
+            filters.filter_by_fields(
+                self._filter, self._schema, json.loads(item.fields), json.loads(item.location)
+            )
         if not self._may_reuse(item):
             return None
         self._marker.begin(item.rank)
@@ -138,39 +134,39 @@ class Resizer:
         self._known.origin, self._known.sharpness = row.origin, row.sharpness
         if row.reason and row.reason != EXCLUDED:
             raise Rejected(Reason(row.reason), json.loads(row.detail or '""'))
-        is_measured = self._judge(images[-1] if images and not self._is_altered else None)
+        is_measured = self._apply_filters(images[-1] if images and not self._is_altered else None)
         if row.reason and (by := json.loads(row.detail or '""')) in self._request.recipe.steps:
             raise Excluded(by)
         if row.reason or not is_measured:
             return None
         if not self._is_altered:
-            return EncodedItem(images, self._placed(item.fields))
+            return EncodedItem(images, self._transform_fields(item.fields))
         fields = json.loads(item.fields)
         if self._request.recipe.code or self._schema.boxes in fields:
             return EncodedItem(images, row.fields)
-        return EncodedItem(images, json.dumps(self._with_bucket(fields) | {"copy": item.copy}))
+        return EncodedItem(images, json.dumps(self._add_bucket(fields) | {"copy": item.copy}))
 
-    def _made(self, item: PlannedItem) -> EncodedItem:
+    def _make(self, item: PlannedItem) -> EncodedItem:
         if not self._last or self._last[0] != item.rank - item.copy:
             self._last = item.rank - item.copy, self.decode(item, self.reader.read(item))
         return self._last[1](item.copy)
 
-    def _judge(self, value: bytes | None) -> bool:
+    def _apply_filters(self, value: bytes | None) -> bool:
         """Raises Excluded. Returns whether all is known that the filter goes by."""
         known = self._known
         if not self._filter or self._request.arrays:
             return True
-        filters.by_picture(self._filter, known.origin.width, known.origin.height, known.sharpness)
+        filters.filter_by_picture(self._filter, known.origin.width, known.origin.height, known.sharpness)
         if self._filter.min_sharpness and known.sharpness is None:
             from packline.imaging.sharpness import measure_sharpness
 
             if value is None:
                 return False
             known.sharpness = measure_sharpness(value)
-            filters.by_picture(self._filter, 0, 0, known.sharpness)
+            filters.filter_by_picture(self._filter, 0, 0, known.sharpness)
         return True
 
-    def _with_bucket(self, fields: Fields) -> Fields:
+    def _add_bucket(self, fields: Fields) -> Fields:
         if self._settings.mode != "buckets":
             return fields
         from packline.imaging.geometry import choose_bucket
@@ -179,12 +175,12 @@ class Resizer:
         bucket = choose_bucket(size, parse_size(self._settings.sizes[0]), self._settings.step)
         return fields | {"bucket": list(bucket), "original_size": list(size)}
 
-    def _placed(self, fields: str) -> str:
+    def _transform_fields(self, fields: str) -> str:
         if not self._schema.boxes and self._settings.mode != "buckets":
             return fields
         from packline.imaging.annotations import merge_sizes, transform_annotations
 
-        given, origin = self._with_bucket(json.loads(fields)), self._known.origin
+        given, origin = self._add_bucket(json.loads(fields)), self._known.origin
         each = transform_annotations(
             given, self._schema, (origin.width, origin.height), origin.orientation, self._settings
         )
@@ -198,7 +194,7 @@ class Resizer:
         return render_item
 
     @functools.cached_property
-    def _copier(self) -> "Augmenter":
+    def _augmenter(self) -> "Augmenter":
         self._marker.end()
         from packline.imaging.augment.copies import Augmenter
 
@@ -215,21 +211,23 @@ class Resizer:
         else:
             render = self._render
             self._marker.begin(item.rank)
-            rendered = rendered_early(file_hash, self._settings) or render(data, self._settings, self._parts)
-            self._note(rendered)
-            made = EncodedItem(rendered.values, self._placed(item.fields))
+            rendered = find_early_result(file_hash, self._settings) or render(
+                data, self._settings, self._parts
+            )
+            self._record_source(rendered)
+            made = EncodedItem(rendered.values, self._transform_fields(item.fields))
         return lambda copy: made
 
-    def _note(self, made: "Rendered") -> None:
+    def _record_source(self, made: "Rendered") -> None:
         found = made.width, made.height, int(made.findings), made.orientation, made.thumbnail
         self._known.origin = SourceInfo(self._known.origin.content_hash, *found)
-        self._judge(made.values[-1])
+        self._apply_filters(made.values[-1])
 
     def _decode_for_copies(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
-        copier = self._copier
+        augmenter = self._augmenter
         self._marker.begin(item.rank)
-        self._note(rendered := copier.decode(data))
-        make_copy = copier.copies(data, rendered, item.id, self._with_bucket(json.loads(item.fields)))
+        self._record_source(rendered := augmenter.decode(data))
+        make_copy = augmenter.copies(data, rendered, item.id, self._add_bucket(json.loads(item.fields)))
 
         def encoded(copy: int) -> EncodedItem:
             self._marker.begin(item.rank - item.copy + copy)
@@ -239,7 +237,7 @@ class Resizer:
         return encoded
 
 
-def _lost_to(reason: Reason, seconds: float) -> Rejected:
+def _describe_crash(reason: Reason, seconds: float) -> Rejected:
     if reason == Reason.TIMEOUT:
         return Rejected(reason, f"it twice took over {seconds:g} s (run.image_seconds)")
     return Rejected(reason, "it twice killed its worker")

@@ -7,8 +7,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from packline.core.errors import DataError
-from packline.core.schema import FRAME
+from packline.core.recipe.model import ResolvedRecipe
+from packline.core.schema import FRAME, Schema
 from packline.dataset.index import DROPPED, EXCLUDED, Index, IndexRow
+from packline.dataset.manifest import StoreEntry
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.rejects import is_retryable
@@ -26,19 +28,10 @@ def is_same_file(row: IndexRow, item: PlannedItem) -> bool:
 class ReusableRecords:
     """They all have the store's pixel settings, so the same file means equal images."""
 
-    def __init__(
-        self,
-        stores: Sequence[IndexedStore],
-        max_pixels: int,
-        *,
-        augmented: bool = False,
-        has_boxes: bool = False,
-        has_steps: bool = False,
-    ) -> None:
-        self._has_steps = has_steps
-        self._augmented, self._has_boxes = augmented or has_steps, has_boxes
-        self._stores = stores
-        self._max_pixels = max_pixels
+    def __init__(self, stores: Sequence[IndexedStore], recipe: ResolvedRecipe, entry: StoreEntry) -> None:
+        self._stores, self._max_pixels = stores, recipe.image.max_pixels
+        self._has_steps, self._has_boxes = bool(recipe.code), bool(Schema(entry.schema).boxes)
+        self._augmented = bool(recipe.augment_in(entry.split) or recipe.code)
         self._opened: dict[int, Records | None] = {}
 
     @cached_property
@@ -72,7 +65,7 @@ class ReusableRecords:
             row.width or row.reason or not self._has_boxes
         )
 
-    def row_of(self, item: PlannedItem) -> IndexRow | None:
+    def find_row(self, item: PlannedItem) -> IndexRow | None:
         return next((row for _, row in self._rows(item)), None)
 
     def has_item(self, item: PlannedItem) -> bool:

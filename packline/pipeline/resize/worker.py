@@ -10,7 +10,7 @@ from packline.core.errors import Excluded, Rejected
 from packline.dataset.index import DROPPED, EXCLUDED
 from packline.formats.containers.lmdb import expect_reads_in_order
 from packline.pipeline.rejects import READ_FAILURES, is_retryable
-from packline.pipeline.resize.chunk_file import writing_chunk
+from packline.pipeline.resize.chunk_file import open_chunk_writer
 from packline.pipeline.resize.resizer import Resizer, ResizeRequest
 from packline.sources.listing import Listing, PlannedItem, SourceMetadata
 from packline.workers.crash_marker import CrashMarker
@@ -55,14 +55,14 @@ def resize_piece(
         else list(Listing(given.listing, SourceMetadata()).chosen(*given[1:]))
     )
     resizer, started = Resizer(marker, request), time.monotonic()
-    with writing_chunk(where, nonce) as chunk, closing(resizer.reader):
+    with open_chunk_writer(where, nonce) as chunk, closing(resizer.reader):
         rest = items[len(chunk.results) :]
         resizer.reader.expect(filter(resizer.will_read, rest))
         for item in rest:
             if item.copy and (before := chunk.results[-1]).reason:
                 chunk.add(before._replace(rank=item.rank, copy=item.copy), ())
                 continue
-            result, values = resizer.outcome(item)
+            result, values = resizer.process(item)
             marker.end()
             if item.copy and result.reason:  # if one copy cannot be made, none is
                 chunk.cut_back(len(chunk.results) - item.copy)

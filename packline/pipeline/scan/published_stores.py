@@ -23,7 +23,7 @@ def scan_published(run: Run, published: PublishResult) -> Report:
         is_scanned = store.name in plan.current and store.name not in built.stores
         if is_scanned or run.destination.is_untouched(store):
             return CheckResult(records=store.entry.records)
-        return check_store(run.workers, run.destination.fetched(store), depth)
+        return check_store(run.workers, run.destination.fetch(store), depth)
 
     run.progress.begin("scan")
     checked = build_check_report(FoundStores(stores), map(check, stores))

@@ -19,16 +19,16 @@ from packline.report.html import Summary, render_page
 from packline.report.model import Report
 from packline.report.rejects import count_reasons
 from packline.report.summaries import Sources, summarize_duplicates, summarize_store
-from packline.report.tiles import MOST_SHEETS, count_thumbnails
+from packline.report.thumbnails import MOST_SHEETS, count_thumbnails
 
 # Raise it when a summary gains something, so that those on disk are made again.
-_SUMMARY_VERSION = 3
+_SUMMARY_VERSION = 4
 
 
 class PageWriter:
     def __init__(self, run: Run, built: BuildResult) -> None:
         self._run = run
-        self._tiles = count_thumbnails(min(len(built.plan.names), MOST_SHEETS))
+        self._thumbnails = count_thumbnails(min(len(built.plan.names), MOST_SHEETS))
         self._sources = {
             one.name: Sources(one.recipe, one.listing)
             for one in (*built.plan.planned, *built.stores.values())
@@ -49,28 +49,29 @@ class PageWriter:
     def _earlier_state(self) -> Markup:
         """A run that stops has changed no store."""
         if not (published := self._run.published().values()):
-            return state.unpublished()
+            return state.format_unpublished()
         with suppress(FileNotFoundError):
-            if known := state.state_in((self._run.output.home / PAGE).read_bytes()):
+            if known := state.find_state((self._run.output.home / PAGE).read_bytes()):
                 return known
         if all(map(self._run.scans.has_every_key, published)):
-            return state.whole(verified=False)
-        return state.not_whole("Some keys are missing.")
+            return state.format_complete(verified=False)
+        return state.format_incomplete("Some keys are missing.")
 
     def summary_of(self, store: IndexedStore) -> Summary | None:
-        name = f"store{hash_json(store.name)[:8]}-{hash_json([hash_indexes([store]), self._tiles, _SUMMARY_VERSION])}"
+        digest = hash_json([hash_indexes([store]), self._thumbnails, _SUMMARY_VERSION])
+        name = f"store{hash_json(store.name)[:8]}-{digest}"
         sources = self._sources.get(store.name)
         return self._load_or_make(
-            name, lambda: self._run.workers.run(summarize_store, store, sources, self._tiles)
+            name, lambda: self._run.workers.run(summarize_store, store, sources, self._thumbnails)
         )
 
     def _copies(self, found: Duplicates) -> Summary | None:
         stores = {name: (store, self._sources.get(name)) for name, store in self._run.published().items()}
-        name = f"copies-{found.path.stem.partition('-')[2]}"
+        name = f"copies-{found.path.stem.partition('-')[2]}-{_SUMMARY_VERSION}"
         return self._load_or_make(name, lambda: self._run.workers.run(summarize_duplicates, found, stores))
 
     def _load_or_make(self, name: str, make: Callable[[], Summary]) -> Summary | None:
-        path = self._run.output.kept(f"{name}.json")
+        path = self._run.output.cache_file(f"{name}.json")
         with suppress(OSError, ValueError):
             digest, summary = json.loads(path.read_bytes())
             if digest == hash_json([name, summary]):

@@ -46,18 +46,18 @@ def report_stop(run: Run, built: BuildResult, reason: str) -> DataError:
     return make_failure(report)
 
 
-def _listed(run: Run, name: str, list_in: Callable[[Path], Report]) -> Report:
+def _write_list(run: Run, name: str, list_in: Callable[[Path], Report]) -> Report:
     file = run.output.home / f"report.{name}.jsonl"
     file.unlink(missing_ok=True)
     listed = list_in(file)
     if run.destination.is_remote and f"{name}_file" in listed:
         run.destination.write_file(file.name, file.read_bytes())
-        listed[f"{name}_file"] = run.destination.reworded(str(file))
+        listed[f"{name}_file"] = run.destination.replace_local_path(str(file))
     return listed
 
 
 def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
-    report |= _listed(run, "duplicates", partial(list_duplicates, found))
+    report |= _write_list(run, "duplicates", partial(list_duplicates, found))
     report["warnings"] += leak_warnings(found)
 
 
@@ -73,7 +73,9 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
     dropped, excluded = (
         sum(index.count_left_out(why) for index in indexes.values()) for why in (DROPPED, EXCLUDED)
     )
-    rejected = _listed(run, "rejected", partial(truncate_list, "rejected", list_rejects(indexes.values())))
+    rejected = _write_list(
+        run, "rejected", partial(truncate_list, "rejected", list_rejects(indexes.values()))
+    )
     rejected["rejected_total"] = rejects = read_total(rejected, "rejected")
     warnings = [*plan.warnings, *finding_warnings(list(indexes.values()), all_flags), *checked["warnings"]]
     if rejects and checked["splits"] and plan.reject_limit.warning:
@@ -84,7 +86,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "format": stores[0].format if stores else None,
         "found": packed + dropped + excluded + rejects,
         "ignored": 0,
-        **plan.facts,
+        **plan.summary,
         "processed": processed,
         "reused": packed - processed,
         "dropped": dropped,
@@ -97,8 +99,8 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "blended": count_finding(Finding.BLENDED, all_flags),
         "splits": checked["splits"],
         **rejected,
-        "problems": list(map(run.destination.reworded, [*plan.problems, *checked["problems"]])),
-        "warnings": list(map(run.destination.reworded, warnings)),
+        "problems": list(map(run.destination.replace_local_path, [*plan.problems, *checked["problems"]])),
+        "warnings": list(map(run.destination.replace_local_path, warnings)),
         "seconds": run.progress.seconds(),
     }
     return add_verdict(report)

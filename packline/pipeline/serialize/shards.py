@@ -32,11 +32,11 @@ def write_shards(
 
     written, position = 0, first_position
     for shard, members in itertools.groupby(values(), lambda value: split_key(cutter.place(len(value)))[0]):
-        draft = location.draft_for(f"{folder}/{shard}", nonce)
+        draft = location.make_draft_path(f"{folder}/{shard}", nonce)
         try:
             with draft.open("wb") as file:
                 counted = itertools.count(position)
-                cutter.framing.write(
+                cutter.shard_format.write(
                     file, position, (value for value, _ in zip(members, counted, strict=False))
                 )
                 position = next(counted)

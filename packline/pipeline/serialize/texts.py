@@ -10,10 +10,10 @@ from packline.sources.listing import Listing
 
 def store_texts(index: IndexWriter, listing: Listing, split: str) -> Iterator[Text]:
     """Copy the source's texts into the staged index, and return them. With none, each caption is a text."""
-    return index.texts() if index.set_texts(_listed(index, listing, split)) > 0 else _from_captions(index)
+    return index.texts() if index.set_texts(_list_texts(index, listing, split)) > 0 else _from_captions(index)
 
 
-def _listed(index: IndexWriter, listing: Listing, split: str) -> Iterator[Text]:
+def _list_texts(index: IndexWriter, listing: Listing, split: str) -> Iterator[Text]:
     """Texts follow their images into a split. One that names no image stays in its own."""
     is_own_split = listing.value("SELECT 1 FROM texts WHERE split = ? LIMIT 1", split) or listing.value(
         "SELECT 1 FROM items WHERE split = ? LIMIT 1", split
@@ -23,12 +23,12 @@ def _listed(index: IndexWriter, listing: Listing, split: str) -> Iterator[Text]:
         "SELECT id, text, image_ids FROM texts WHERE split = ? ORDER BY rowid", own_split
     ):
         text_id, text, named = map(json.loads, row)
-        packed = tuple(found for name in named if (found := _packed_id(index, name)) is not None)
+        packed = tuple(found for name in named if (found := _find_packed_id(index, name)) is not None)
         if packed or (not named and own_split == split):
             yield Text(split, text_id, text, packed)
 
 
-def _packed_id(index: IndexWriter, name: Id) -> Id | None:
+def _find_packed_id(index: IndexWriter, name: Id) -> Id | None:
     """The name as written where it finds the image's key, or else the id that has the same number."""
     text = str(name)
     number = text.lstrip("0") or "0"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from packline.core.errors import DataError
-from packline.dataset.index import IndexRow, IndexWriter, Shard, checksum, writing_index
+from packline.dataset.index import IndexRow, IndexWriter, Shard, checksum, open_index_writer
 from packline.dataset.stores import IndexedStore
 from packline.formats.base import FormatWriter
 from packline.formats.containers.base import ContainerWriter
@@ -45,12 +45,12 @@ def first_receipt(token: str) -> SerializeReceipt:
 
 
 @contextmanager
-def _writing(marker: CrashMarker, target: IndexedStore) -> Iterator[IndexWriter]:
+def _open_index(marker: CrashMarker, target: IndexedStore) -> Iterator[IndexWriter]:
     if marker.failed:
         raise StagingDamaged(f"Writing {target.name} killed its process.")
     marker.begin(0, timed=False)
     try:
-        with writing_index(target.index) as index:
+        with open_index_writer(target.index) as index:
             yield index
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
@@ -69,23 +69,23 @@ def add_chunk(
     writer, after = target.writer(), before.copy()
     each = ((where, read_results(where, expected)) for where, expected in pieces)
     first = next(each)
-    with _writing(marker, target) as index:
+    with _open_index(marker, target) as index:
         if (records := index.cut_back(first[1][0].rank)) != before["position"]:
             raise DataError(
                 f"The stage holds {records:,} records where it should hold {before['position']:,}."
             )
         if isinstance(writer, ShardWriter):
             for _, results in itertools.chain([first], each):
-                index.add(_placed(writer, results, after))
+                index.add(_assign_shards(writer, results, after))
         else:
             with closing(writer.open_container()) as container:
                 for where, results in itertools.chain([first], each):
-                    index.add(_written(writer, container, results, read_values(where, results), after))
+                    index.add(_write_records(writer, container, results, read_values(where, results), after))
                 container.commit()
     return {**after, "nonce": secrets.token_hex(8)}
 
 
-def _row(
+def _make_row(
     result: ItemResult,
     after: SerializeReceipt,
     keys: Sequence[str] = (),
@@ -94,25 +94,15 @@ def _row(
     length: int | None = None,
 ) -> IndexRow:
     """The result's row in the index. A record takes the next position."""
-    item = (result.rank, result.id, result.fingerprint, result.fields)
-    rest = (
-        result.reason,
-        result.detail,
-        result.copy,
-        result.listed_fields,
-        *result.origin,
-        result.size,
-        result.stamp,
-    )
-    if result.reason:
-        return IndexRow._make((*item, None, None, None, *rest, None, None, result.sharpness))
-    after["position"] += 1
-    return IndexRow._make(
-        (*item, after["position"] - 1, json.dumps(keys), checksums, *rest, offset, length, result.sharpness)
-    )
+    item = result.rank, result.id, result.fingerprint, result.fields
+    stored = (None, None, None) if result.reason else (after["position"], json.dumps(keys), checksums)
+    outcome = result.reason, result.detail, result.copy, result.listed_fields
+    after["position"] += not result.reason
+    file = *result.origin, result.size, result.stamp
+    return IndexRow._make((*item, *stored, *outcome, *file, offset, length, result.sharpness))
 
 
-def _written(
+def _write_records(
     writer: FormatWriter,
     container: ContainerWriter,
     results: list[ItemResult],
@@ -121,32 +111,34 @@ def _written(
 ) -> Iterator[IndexRow]:
     for result, images in zip(results, values, strict=True):
         if result.reason:
-            yield _row(result, after)
+            yield _make_row(result, after)
             continue
         entries = writer.entries(after["position"], result.as_record(images))
         # Most values are the images as they came, whose checksums were just confirmed.
         known = {id(image): bytes.fromhex(own) for image, (_, own) in zip(images, result.values, strict=True)}
         checksums = b"".join([known.get(id(value)) or checksum(value) for _, value in entries])
         length = sum([len(value) for _, value in entries])
-        yield _row(result, after, container.add(entries), checksums, None, length)
+        yield _make_row(result, after, container.add(entries), checksums, None, length)
 
 
-def _placed(writer: ShardWriter, results: list[ItemResult], after: SerializeReceipt) -> Iterator[IndexRow]:
+def _assign_shards(
+    writer: ShardWriter, results: list[ItemResult], after: SerializeReceipt
+) -> Iterator[IndexRow]:
     """Only say where each record goes. Workers write each shard once it is full."""
     cutter = writer.shard_cutter(ShardPlace(after["shard"], after["shard_records"], after["shard_size"]))
     for result in results:
         if result.reason:
-            yield _row(result, after)
+            yield _make_row(result, after)
             continue
         ((length, value_checksum),) = result.values
         key = cutter.place(length)
         if cutter.at.number != after["shard"]:
             after["shard_rank"], after["shard_offset"] = result.rank, 0
-        yield _row(
-            result, after, [key], bytes.fromhex(value_checksum), after["shard_offset"], result.framed_length
+        yield _make_row(
+            result, after, [key], bytes.fromhex(value_checksum), after["shard_offset"], result.encoded_length
         )
         after["shard"], after["shard_records"], after["shard_size"] = cutter.at
-        after["shard_offset"] += result.framed_length
+        after["shard_offset"] += result.encoded_length
 
 
 def finalize_store(
@@ -154,7 +146,7 @@ def finalize_store(
 ) -> None:
     """Write the keys that close a store, such as `length`. Doing so twice does no harm."""
     writer = target.writer()
-    with _writing(marker, target) as index:
+    with _open_index(marker, target) as index:
         if index.count_rows_and_records() != (items, records):
             raise DataError(f"The staged index of {target.name} has lost rows.")
         with closing(writer.open_container()) as container:
@@ -166,7 +158,7 @@ def finalize_store(
             container.commit()
         index.set_pins(listing.pins(target.name))
         if isinstance(writer, ShardWriter):
-            index.set_shards(_shards(index, target.path, records))
+            index.set_shards(_list_shards(index, target.path, records))
         has_strays = len(target.open().container) > index.count_keys()
     if has_strays:
         _remove_strays(target)
@@ -174,7 +166,7 @@ def finalize_store(
         sync(Path(folder))
 
 
-def _shards(index: IndexWriter, folder: Path, records: int) -> Iterator[Shard]:
+def _list_shards(index: IndexWriter, folder: Path, records: int) -> Iterator[Shard]:
     for (start, keys), (stop, _) in itertools.pairwise([*index.first_records(), (records, "")]):
         path = folder / split_key(json.loads(keys)[0])[0]
         if not path.is_file():

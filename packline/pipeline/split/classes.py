@@ -15,42 +15,46 @@ from packline.formats import load_writer
 from packline.sources.listing import Listing
 
 
-def number_classes(listing: Listing, recipe: ResolvedRecipe, standing: Mapping[str, Classes]) -> list[str]:
-    """`standing` has the classes of the stores that the run leaves alone. Returns warnings."""
-    facts, schema, fixed = listing.metadata, Schema(listing.metadata.types), recipe.source.classes
+def number_classes(
+    listing: Listing, recipe: ResolvedRecipe, other_stores: Mapping[str, Classes]
+) -> list[str]:
+    """`other_stores` has the classes of the stores that the run leaves alone. Returns warnings."""
+    metadata, schema, fixed = listing.metadata, Schema(listing.metadata.types), recipe.source.classes
     first = load_writer(recipe.output.format).capabilities.first_label
     if not schema.has_classes:
-        if fixed and facts.own_splits and FieldType.LABEL_MAP not in schema.parts.values():
+        if fixed and metadata.own_splits and FieldType.LABEL_MAP not in schema.parts.values():
             raise UsageError(
                 "The source names no classes, so source.classes has none to number: leave it out."
             )
-        facts.classes = [dict(enumerate(fixed or ()))]
+        metadata.classes = [dict(enumerate(fixed or ()))]
         return []
-    own = [sort_by_label(group) for group in facts.classes]
-    classes: dict[Id, str] = dict(enumerate(fixed)) if fixed else _joined([*standing.values(), *own])
+    own = [sort_by_label(group) for group in metadata.classes]
+    classes: dict[Id, str] = dict(enumerate(fixed)) if fixed else _join([*other_stores.values(), *own])
     if first is not None:
         classes = dict(enumerate(dict.fromkeys(name for _, name in sort_by_label(classes)), first))
     for clash in (
-        find_class_conflicts({"this pack": classes.items(), **standing}) if fixed or first is not None else ()
+        find_class_conflicts({"this pack": classes.items(), **other_stores})
+        if fixed or first is not None
+        else ()
     ):
         raise UsageError(f"The splits would disagree ({escape_unprintable(clash)}): pack all of them.")
     changed = [name for group in own for label, name in group if classes.get(label) != name]
     if changed:
         _relabel(listing, schema, classes, changed)
-    facts.classes = [classes]
+    metadata.classes = [classes]
     if fixed or first is not None or not changed or recipe.source.more_paths:
         return []
     return [
         f"The splits number their classes differently, so {changed[0]} gets the label "
-        f"{_labels(classes)[changed[0]]}, which holds in all of them. Set source.classes to fix the labels."
+        f"{_labels_by_name(classes)[changed[0]]}, which holds in all of them. Set source.classes to fix the labels."
     ]
 
 
-def _labels(classes: Mapping[Id, str]) -> dict[str, Id]:
+def _labels_by_name(classes: Mapping[Id, str]) -> dict[str, Id]:
     return {name: label for label, name in reversed([*classes.items()])}
 
 
-def _joined(lists: Iterable[Classes]) -> dict[Id, str]:
+def _join(lists: Iterable[Classes]) -> dict[Id, str]:
     """Earlier lists keep their labels. Of a list that disagrees with them, the new names get the next ones."""
     joined: dict[Id, str] = {}
     for classes in lists:
@@ -64,7 +68,7 @@ def _joined(lists: Iterable[Classes]) -> dict[Id, str]:
 
 
 def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], changed: Sequence[str]) -> None:
-    labels, names = _labels(classes), set(changed)
+    labels, names = _labels_by_name(classes), set(changed)
     lacking: list[str] = []
 
     def label_for(label: Id, name: str) -> Id:
@@ -75,12 +79,12 @@ def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], change
         return labels.get(name, label)
 
     @functools.lru_cache(maxsize=1)  # the items of a class often share their fields
-    def relabelled(fields: str) -> str:
+    def relabel_fields(fields: str) -> str:
         return json.dumps(schema.relabel(json.loads(fields), label_for))
 
     with listing.connect() as db:
-        db.create_function("relabelled", 1, relabelled)
-        db.execute("UPDATE items SET fields = relabelled(fields) WHERE reason IS NULL")
+        db.create_function("relabel_fields", 1, relabel_fields)
+        db.execute("UPDATE items SET fields = relabel_fields(fields) WHERE reason IS NULL")
     if lacking:
         raise UsageError(
             f"The source has the class '{escape_unprintable(lacking[0])}', "
@@ -90,8 +94,8 @@ def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], change
 
 def warn_of_renumbering(listing: Listing, replaced: Iterable[IndexedStore]) -> list[str]:
     """A warning, if a class of one of these stores gets another label."""
-    now = {label: name for group in listing.metadata.classes for label, name in group.items()}
-    labels = _labels(now)
+    now = listing.metadata.class_names
+    labels = _labels_by_name(now)
     for store in replaced if now else ():
         moved = [
             (label, name) for label, name in store.entry.classes if name in labels and now.get(label) != name

@@ -18,7 +18,7 @@ from packline.pipeline.split.changes import StoreChanges, predict_changes
 from packline.pipeline.split.store_plans import store_name
 from packline.pipeline.staging import PlannedStore
 from packline.storage.disk import measure_disk_usage
-from packline.storage.paths import lies_within
+from packline.storage.paths import is_within
 from packline.storage.urls import is_url
 
 
@@ -48,16 +48,11 @@ def check_pack(
         is_sibling = name == store_name(recipe, store.split) and store.format == recipe.output.format
         if name in current or not (new or is_sibling):
             continue
-        changes = (
-            predict_changes(store, listing)
-            if store.has_whole_index()
-            else StoreChanges(new.items if new else 0, None)
-        )
-        if (
-            changes.moved
-            and not new
-            and (overwrite or store.entry.recipe["source"]["path"] != recipe.source.path)
-        ):
+        changes = StoreChanges(new.items if new else 0, None)
+        if store.has_whole_index():
+            changes = predict_changes(store, listing)
+        is_other_source = store.entry.recipe["source"]["path"] != recipe.source.path
+        if changes.moved and not new and (overwrite or is_other_source):
             warnings.append(
                 f"{changes.moved} have ids that are now in another split too. That store is left as it was."
             )
@@ -80,7 +75,7 @@ def _check_source_survives(destination: Destination, recipe: ResolvedRecipe, nam
     read = list(source.paths)
     if source.kind == "store" and not is_url(source.path):  # its stores may be links
         read += [str(store.path) for store in locate(source.path).stores]
-    if any(lies_within(path, place) for path in read for place in replaced):
+    if any(is_within(path, place) for path in read for place in replaced):
         raise UsageError(
             f"The new store would replace its own source, {source.path}: choose another folder for the output."
         )

@@ -12,7 +12,7 @@ from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
 from packline.imaging.augment.transforms import build_transforms
 from packline.pipeline.deduplicate import drop_known_duplicates
-from packline.pipeline.discover.list_source import describe_source
+from packline.pipeline.discover.list_source import summarize_source
 from packline.pipeline.rejects import list_retryable_rejects
 from packline.pipeline.resize.resizer import ResizeRequest
 from packline.pipeline.resize.worker import retry_rejects
@@ -63,10 +63,8 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
         listing, (stores[name] for name in stores if name in {*names, *replaced} - current)
     )
     check_shared_names(run.destination, {one.name: one.entry for one in planned})
-    if load_writer(recipe.output.format).capabilities.needs_valid and "valid" not in {
-        *splits,
-        *(one.split for one in stores.values()),
-    }:
+    has_valid = "valid" in {*splits, *(one.split for one in stores.values())}
+    if load_writer(recipe.output.format).capabilities.needs_valid and not has_valid:
         warnings.append(
             f"Training on {recipe.output.format} needs a valid split, and there is none: give --valid."
         )
@@ -82,13 +80,7 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
         retired=replaced if overwrite else [],
         reject_limit=_build_reject_limit(recipe, found),
         overwrite=overwrite,
-        facts={
-            "source": recipe.source.path,
-            "kind": recipe.source.kind,
-            "reading": describe_source(recipe.source.kind, listing),
-            "found": found,
-            "ignored": listing.metadata.ignored,
-        },
+        summary=summarize_source(recipe.source, listing, found),
         warnings=list(dict.fromkeys(warnings)),
     )
 

@@ -28,7 +28,7 @@ def stage_stores(run: Run, planned: Sequence[PlannedStore]) -> list[StagedStore]
 
     wanted = {one.entry.pixels for one in planned}
     reusable_stores = [
-        run.destination.fetched(one)
+        run.destination.fetch(one)
         for one in stores.values()
         if one.entry.pixels in wanted and one.has_whole_index()
     ]
@@ -55,14 +55,10 @@ def _stage_store(
 
 def _can_resume(output: OutputFolder, planned: PlannedStore, info: StagingInfo) -> bool:
     """Whether a staging folder was begun for the same items. One of an older format version is only reused."""
-    before = info.name, info.entry.version, info.entry.inputs, info.entry.listing, info.remake
-    if before != (
-        planned.name,
-        FORMAT_VERSION,
-        planned.entry.inputs,
-        planned.entry.listing,
-        list(planned.remake),
-    ):
+    old, new = info.entry, planned.entry
+    if info.name != planned.name or info.remake != list(planned.remake):
+        return False
+    if (old.version, old.inputs, old.listing) != (FORMAT_VERSION, new.inputs, new.listing):
         return False
     index = info.store_in(output).index
     try:

@@ -35,9 +35,9 @@ def list_splits(settings: SplitSettings, own: Mapping[str, int]) -> list[str]:
 
 
 def build_split_rule(
-    settings: SplitSettings, db: sqlite3.Connection, facts: SourceMetadata, notices: list[str]
+    settings: SplitSettings, db: sqlite3.Connection, metadata: SourceMetadata, notices: list[str]
 ) -> SplitRule:
-    own = facts.own_splits
+    own = metadata.own_splits
     asked = {
         name: size for name, size in (("valid", settings.valid), ("test", settings.test)) if size is not None
     }
@@ -60,7 +60,7 @@ def build_split_rule(
         return lambda split, place, item_id, row: split if place < room[split] else None
     if any(isinstance(size, float) for size in taken.values()):
         divide = _divide_by_fractions(
-            settings, db, stratum_field(settings, facts), taken.get("valid", 0), taken.get("test", 0)
+            settings, db, stratum_field(settings, metadata), taken.get("valid", 0), taken.get("test", 0)
         )
     else:
         valid, test = int(taken.get("valid", 0)), int(taken.get("test", 0))
@@ -138,10 +138,10 @@ def _divide_by_fractions(
     return divide
 
 
-def stratum_field(settings: SplitSettings, facts: SourceMetadata) -> str | None:
+def stratum_field(settings: SplitSettings, metadata: SourceMetadata) -> str | None:
     """A class's name gives the same strata as its label, and stays the same when classes are numbered anew."""
     by_class = (
-        settings.stratify == "label" and not settings.group and facts.types.get("class") == FieldType.CLASS
+        settings.stratify == "label" and not settings.group and metadata.types.get("class") == FieldType.CLASS
     )
     return "class" if by_class else settings.stratify
 

@@ -14,12 +14,14 @@ from packline.dataset.digests import dump_for_manifest, hash_json, pixel_digest,
 from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
-from packline.formats.base import FormatCapabilities, size_names
+from packline.formats.base import size_names
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.resize.reuse import is_same_file
 from packline.pipeline.staging import PlannedStore
 from packline.sources.listing import Listing, SourceMetadata
 from packline.storage.trees.base import suffix_of
+
+Warn = Callable[[str], None]
 
 _SINGLE = "store"
 _ORDER_SAMPLE = 10_000
@@ -28,21 +30,16 @@ _ROWS_PER_READ, _BYTES_PER_READ = 500, 8 << 20
 
 class _StoreContents:
     def __init__(
-        self,
-        listing: Listing,
-        name: str,
-        schema: Schema,
-        recipe: ResolvedRecipe,
-        split: str,
-        warn: Callable[[str], None],
+        self, listing: Listing, schema: Schema, recipe: ResolvedRecipe, split: str, warn: Warn
     ) -> None:
-        self.schema = schema
-        self.classes = sort_by_label(
-            {label: one for group in listing.metadata.classes for label, one in group.items()}
-        )
-        self.recipe, self.split, self.warn = recipe, split, warn
-        self._listing, self._name, self._added = listing, name, added_fields(recipe, split)
+        self.schema, self.recipe, self.split, self.warn = schema, recipe, split, warn
+        self.classes = sort_by_label(listing.metadata.class_names)
         self.array_layout = listing.metadata.array_layout
+        self._listing, self._name, self._added = (
+            listing,
+            store_name(recipe, split),
+            added_fields(recipe, split),
+        )
 
     def _column(self, column: str) -> Iterator[Any]:
         sql = f"SELECT {column} FROM chosen WHERE store = ? AND reason IS NULL ORDER BY rank"
@@ -91,26 +88,20 @@ def added_fields(recipe: Recipe, split: str) -> dict[str, Any]:
     return shapes | ({"copy": 0} if recipe.augment_in(split) else {})
 
 
-def build_schema(facts: SourceMetadata, added: Fields | None = None) -> Schema:
-    arrays = facts.array_layout
+def build_schema(metadata: SourceMetadata, added: Fields | None = None) -> Schema:
+    arrays = metadata.array_layout
     own = {"image": FieldType.PHOTO} if arrays is None else dict.fromkeys(arrays, FieldType.ARRAY)
     infer_types(more := dict[str, str](), added or {})
-    return Schema(own | facts.types | more, facts.skeletons)
+    return Schema(own | metadata.types | more, metadata.skeletons)
 
 
-def plan_store(
-    recipe: ResolvedRecipe, listing: Listing, split: str, items: int, warn: Callable[[str], None]
-) -> PlannedStore:
+def plan_store(recipe: ResolvedRecipe, listing: Listing, split: str, items: int, warn: Warn) -> PlannedStore:
     name, writer = store_name(recipe, split), load_writer(recipe.output.format)
     if not items:
         warn(f"The {split} split is empty: no image falls in it.")
-    schema = _fit_schema_to_format(
-        writer.capabilities,
-        build_schema(listing.metadata, added_fields(recipe, split)),
-        recipe.output.format,
-        warn,
-    )
-    contents = _StoreContents(listing, name, schema, recipe, split, warn)
+    schema = build_schema(listing.metadata, added_fields(recipe, split))
+    schema = _fit_schema_to_format(schema, recipe.output.format, warn)
+    contents = _StoreContents(listing, schema, recipe, split, warn)
     options = {"labels": size_names(recipe)} | writer.choose_options(contents)
     if schema.parts:
         options["parts"] = schema.parts
@@ -151,10 +142,9 @@ def _is_sorted_by_class(listing: Listing, store: str, items: int) -> bool:
     return 1 < len(runs) == len(set(runs)) <= len(labels) // 4
 
 
-def _fit_schema_to_format(
-    capabilities: FormatCapabilities, schema: Schema, name: str, warn: Callable[[str], None]
-) -> Schema:
+def _fit_schema_to_format(schema: Schema, name: str, warn: Warn) -> Schema:
     """The schema without the parts that the format loses."""
+    capabilities = load_writer(name).capabilities
     if capabilities.needs_boxes and not schema.boxes:
         raise UsageError(f"{name} holds boxes, and the source gives none: choose another format.")
     if lost := capabilities.list_lost_fields(schema):

@@ -12,7 +12,6 @@ from packline.core.items import (
     Item,
     ItemWarning,
     ListingEntry,
-    SkippedFile,
     SourceWarning,
     Text,
 )
@@ -79,7 +78,7 @@ class MergedLayout(Layout):
                             id=f"{name}/{one.id}",
                             image_ids=tuple(f"{name}/{id}" for id in one.image_ids),
                         )
-                    case SkippedFile() | ItemWarning():
+                    case ItemWarning():
                         one = replace(one, path=f"{one.path} in {name}")
                     case SourceWarning():
                         one = SourceWarning(f"In {name}: {one.message}")

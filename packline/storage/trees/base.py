@@ -63,9 +63,11 @@ class Tree(Protocol):
 
     def prefetch(self, path: str) -> None:
         """Start fetching a file that will be read soon, where that is possible."""
+        return
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
         """`map`, for work that reads this tree. Where a read is a request, it runs on several threads."""
+        return map(work, inputs)
 
 
 def find(tree: Tree, path: str) -> File:

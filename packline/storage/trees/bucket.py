@@ -14,8 +14,8 @@ from packline.core.own_files import MANIFEST, MANIFEST_START, SIDECAR
 from packline.core.threads import thread_map
 from packline.storage.backend import Denied, Object, get_storage
 from packline.storage.remote_path import RemoteFile, RemotePath
-from packline.storage.scratch import explaining_a_full_disk, temporary_database
-from packline.storage.trees.base import File, R, Skip, T, holds_junk, too_large
+from packline.storage.scratch import temporary_database, translate_full_disk
+from packline.storage.trees.base import File, R, Skip, T, Tree, holds_junk, too_large
 from packline.storage.urls import is_url
 
 # A table may give each image a folder of its own. Past this many, their common parent is listed instead.
@@ -24,7 +24,7 @@ _LONGEST_KEY = 1024
 _ROWS = 1000
 
 
-class _Catalogue:
+class _ListingCache:
     """What listings have shown, kept on disk, so that looking up an object takes no request of its own."""
 
     def __init__(self, root: RemotePath) -> None:
@@ -78,7 +78,7 @@ class _Catalogue:
             )
             weakref.finalize(self, self._database.close)
         rows = ((f"{folder}/{one.name}", one.size, one.etag) for one in listed if not one.name.endswith("/"))
-        with explaining_a_full_disk():
+        with translate_full_disk():
             self._database.executemany("INSERT OR REPLACE INTO objects VALUES (?, ?, ?)", rows)
 
     def _query(self, query: str, *values: str) -> list[Any]:
@@ -86,12 +86,12 @@ class _Catalogue:
             return self._database.execute(query, values).fetchall() if self._database else []
 
 
-def _described(path: str, found: Object) -> File:
+def _describe(path: str, found: Object) -> File:
     return File(path, found.size, f"{found.size}:{found.etag}")
 
 
 @contextmanager
-def _blamed_on(path: str) -> Iterator[None]:
+def _reject_on_error(path: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -100,29 +100,29 @@ def _blamed_on(path: str) -> Iterator[None]:
         raise Rejected(Reason.UNREADABLE, f"no permission to read {path}, or it is archived") from None
 
 
-class BucketTree:
+class BucketTree(Tree):
     """Safe from any thread. Reading lists nothing."""
 
     def __init__(self, root: RemotePath, skip: Skip = frozenset()) -> None:
         self._root = root
         self._skip = skip
         self._storage = get_storage(root.url)
-        self._catalogue = _Catalogue(root)
+        self._listings = _ListingCache(root)
 
     def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | IgnoredFiles]:
         folder = (self._root / under).url
         if not recursive:
             for one in self._storage.level(folder):
                 is_stray = one.name.endswith("/") or holds_junk(one.name)
-                yield IgnoredFiles() if is_stray else _described(under + one.name, one)
+                yield IgnoredFiles() if is_stray else _describe(under + one.name, one)
             return
         outputs, last = self._outputs(folder), None
-        for one in self._catalogue.under(folder):
+        for one in self._listings.under(folder):
             parts = one.name.split("/")
             above = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
             output = next((name for name in above if name in outputs or name.endswith(SIDECAR)), None)
             if output is None:
-                yield IgnoredFiles() if holds_junk(one.name) else _described(under + one.name, one)
+                yield IgnoredFiles() if holds_junk(one.name) else _describe(under + one.name, one)
             elif output != last:
                 last = output
                 yield IgnoredFiles()
@@ -138,32 +138,29 @@ class BucketTree:
             url = self._url(path)
         except Rejected as problem:
             return File(path, problem=problem)
-        if found := self._catalogue.look_up(url):
-            return _described(path, found)
+        if found := self._listings.look_up(url):
+            return _describe(path, found)
         return File(path, problem=Rejected(Reason.MISSING, f"there is no object {path}"))
 
     @contextmanager
     def open(self, path: str) -> Iterator[IO[bytes]]:
-        with _blamed_on(path):
+        with _reject_on_error(path):
             url = self._url(path)
-            with RemoteFile(url, self._catalogue.known(url) or self._storage.stat(url)) as file:
+            with RemoteFile(url, self._listings.known(url) or self._storage.stat(url)) as file:
                 # Now, because zipfile would report a refusal as damage.
                 file.fetch(0)
                 yield file.as_stream()
 
     def read(self, path: str, max_bytes: int) -> bytes:
-        with _blamed_on(path):
+        with _reject_on_error(path):
             data = self._storage.read_within(self._url(path), max_bytes)
         if data is None:
             raise too_large(path, max_bytes)
         return data
 
     def part(self, path: str, offset: int, length: int) -> bytes:
-        with _blamed_on(path):
+        with _reject_on_error(path):
             return self._storage.read(self._url(path), range(offset, offset + length))
-
-    def prefetch(self, path: str) -> None:
-        pass
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
         return thread_map(work, inputs)
@@ -187,11 +184,11 @@ class BucketTree:
             url.removeprefix(start) for url in self._skip if isinstance(url, str) and url.startswith(start)
         }
         for pattern in ("*/.work/lease", "*/.work/claims/*", "*/.work/packline.lock"):
-            found |= {one.name.rpartition("/.work/")[0] for one in self._catalogue.under(folder, pattern)}
+            found |= {one.name.rpartition("/.work/")[0] for one in self._listings.under(folder, pattern)}
         # Only a manifest with an index beside it is worth a request.
-        indexed = {one.name.rpartition("/index/")[0] for one in self._catalogue.under(folder, "*/index/*")}
+        indexed = {one.name.rpartition("/index/")[0] for one in self._listings.under(folder, "*/index/*")}
         for name in indexed - found:
-            if self._catalogue.known(f"{start}{name}/{MANIFEST}") and has_manifest(RemotePath(start + name)):
+            if self._listings.known(f"{start}{name}/{MANIFEST}") and has_manifest(RemotePath(start + name)):
                 found.add(name)
         return found
 

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -11,7 +11,7 @@ from typing import IO
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import IgnoredFiles
 from packline.core.own_files import MANIFEST, MANIFEST_START, SIDECAR
-from packline.storage.trees.base import File, R, Skip, T, is_junk, too_large
+from packline.storage.trees.base import File, Skip, Tree, is_junk, too_large
 
 _ABSENT = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EISDIR})
 
@@ -61,16 +61,16 @@ def _identities(paths: Iterable[Path]) -> frozenset[_Identity]:
     return frozenset(found)
 
 
-def _described(path: str, status: os.stat_result) -> File:
+def _describe(path: str, status: os.stat_result) -> File:
     stamp = f"{status.st_ino:x}:{status.st_ctime_ns:x}"
     return File(path, status.st_size, f"{status.st_size}:{status.st_mtime_ns}", None, stamp)
 
 
-def _decoded(name: bytes) -> str:
+def _decode_name(name: bytes) -> str:
     return name.decode("utf-8", "surrogateescape")
 
 
-class DiskTree:
+class DiskTree(Tree):
     """Names cross to the system as UTF-8 bytes, so that ids don't depend on the locale."""
 
     def __init__(self, root: Path, skip: Skip = frozenset()) -> None:
@@ -89,23 +89,19 @@ class DiskTree:
                     yield found
                     continue
                 name, status = found
+                is_new_folder = stat.S_ISDIR(status.st_mode) and _identity(status) not in above
                 if _identity(status) in skip:
                     yield IgnoredFiles()
                 elif stat.S_ISREG(status.st_mode):
-                    yield _described(name, status)
-                elif (
-                    recursive
-                    and stat.S_ISDIR(status.st_mode)
-                    and _identity(status) not in above
-                    and not self._is_output(name)
-                ):
+                    yield _describe(name, status)
+                elif recursive and is_new_folder and not self._is_output(name):
                     waiting.append((f"{name}/", above | {_identity(status)}))
                 else:
                     yield IgnoredFiles()
 
     def names(self, under: str = "") -> list[str]:
         try:
-            return sorted(map(_decoded, os.listdir(self._full(under))))
+            return sorted(map(_decode_name, os.listdir(self._full(under))))
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             return []
 
@@ -119,7 +115,7 @@ class DiskTree:
             return File(path, problem=_rejection(error, path))
         if not stat.S_ISREG(status.st_mode):
             return File(path, problem=Rejected(Reason.MISSING, f"{path} is not a regular file"))
-        return _described(path, status)
+        return _describe(path, status)
 
     def _descriptor(self, path: str) -> tuple[int, int]:
         """An open regular file, and its size."""
@@ -169,9 +165,6 @@ class DiskTree:
             file.seek(offset)
             return file.read(length)
 
-    def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
-        return map(work, inputs)
-
     def _full(self, path: str) -> bytes:
         name = path.encode("utf-8", "surrogateescape")
         return name if path.startswith("/") else self._root + name
@@ -187,7 +180,7 @@ class DiskTree:
             return
         with entries:
             for entry in entries:
-                name = _decoded(entry.name)
+                name = _decode_name(entry.name)
                 if is_junk(name):
                     yield IgnoredFiles(self._count(entry))
                     continue

@@ -2,7 +2,7 @@
 
 from packline.storage.trees.base import Location, Skip, Tree
 from packline.storage.trees.roots import folder_tree
-from packline.storage.trees.tar import first_of_tar, is_tar, whole_tar
+from packline.storage.trees.tar import is_tar, open_tar, open_tar_start
 from packline.storage.trees.zip import ZipTree, is_zip
 
 
@@ -15,5 +15,5 @@ def open_tree(
 ) -> Tree:
     """Without a folder to work in, a tar gives only its first members, which is enough to tell its layout."""
     if is_tar(path):
-        return whole_tar(path, encoding, work) if work else first_of_tar(path, encoding)
+        return open_tar(path, encoding, work) if work else open_tar_start(path, encoding)
     return ZipTree(path, encoding) if is_zip(path) else folder_tree(path, skip)

@@ -10,7 +10,7 @@ import tarfile
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -18,10 +18,10 @@ from typing import IO, Any
 from packline.core.errors import DataError, Reason, Rejected
 from packline.core.items import IgnoredFiles
 from packline.core.splits import parse_split_name
-from packline.storage.compressed import blocks_of, is_compressed, unpack
-from packline.storage.scratch import packed, temporary_database, unpacked
+from packline.storage.compressed import decompress_blocks, is_compressed, unpack
+from packline.storage.scratch import from_blob, temporary_database, to_blob
 from packline.storage.temp_files import make_once, temp_path_for
-from packline.storage.trees.base import File, Location, R, T, holds_junk, too_large
+from packline.storage.trees.base import File, Location, Tree, holds_junk, too_large
 from packline.storage.trees.roots import folder_tree
 from packline.storage.trees.tar_members import Member, members_of
 
@@ -39,9 +39,9 @@ def is_tar(path: Location) -> bool:
 def _fill(db: sqlite3.Connection, members: Iterable[Member]) -> None:
     for one in members:
         target = (
-            one.link and db.execute("SELECT * FROM members WHERE path = ?", (packed(one.link),)).fetchone()
+            one.link and db.execute("SELECT * FROM members WHERE path = ?", (to_blob(one.link),)).fetchone()
         )
-        db.execute("INSERT INTO members VALUES (?, ?, ?, ?)", (packed(one.path), *(target or one)[1:4]))
+        db.execute("INSERT INTO members VALUES (?, ?, ?, ?)", (to_blob(one.path), *(target or one)[1:4]))
 
 
 def _is_packed(path: Location, file: IO[bytes]) -> bool:
@@ -54,7 +54,7 @@ def _version(path: Location) -> str:
     return f"{file.fingerprint} {file.stamp}"
 
 
-def whole_tar(path: Location, encoding: str | None, work: str) -> "TarTree":
+def open_tar(path: Location, encoding: str | None, work: str) -> "TarTree":
     """The list of members is made once for all of a run's processes, and so is any copy."""
     key, plain = f"{path} {(version := _version(path))}", path
     with path.open("rb") as file:
@@ -76,18 +76,18 @@ def whole_tar(path: Location, encoding: str | None, work: str) -> "TarTree":
     return TarTree(path.name, os.open(plain, os.O_RDONLY), members, version)
 
 
-def first_of_tar(path: Location, encoding: str | None) -> "TarTree":
-    return _first_of_tar(path, encoding, _version(path))
+def open_tar_start(path: Location, encoding: str | None) -> "TarTree":
+    return _open_tar_start(path, encoding, _version(path))
 
 
 @functools.lru_cache(maxsize=1)
-def _first_of_tar(path: Location, encoding: str | None, version: str) -> "TarTree":
+def _open_tar_start(path: Location, encoding: str | None, version: str) -> "TarTree":
     with path.open("rb") as file, tempfile.TemporaryFile() as copy:
         is_packed, members = _is_packed(path, file), temporary_database(_SCHEMA)
         file.seek(0)
         plain = copy if is_packed or not isinstance(path, Path) else file
         if plain is copy:
-            blocks = blocks_of(file) if is_packed else iter(lambda: file.read(1 << 20), b"")
+            blocks = decompress_blocks(file) if is_packed else iter(lambda: file.read(1 << 20), b"")
             copy.writelines(itertools.takewhile(lambda _: copy.tell() < _FIRST_BYTES, blocks))
             copy.seek(0)
         with suppress(tarfile.TarError):
@@ -95,8 +95,8 @@ def _first_of_tar(path: Location, encoding: str | None, version: str) -> "TarTre
         return TarTree(path.name, os.dup(plain.fileno()), members, version)
 
 
-class TarTree:
-    """A single folder around everything else is seen through, unless it names a split."""
+class TarTree(Tree):
+    """If one folder holds everything, paths start inside it, unless it names a split."""
 
     def __init__(self, name: str, descriptor: int, members: sqlite3.Connection, version: str) -> None:
         self._name, self._descriptor, self._members, self._version = name, descriptor, members, version
@@ -112,10 +112,10 @@ class TarTree:
 
     def _level(self, under: str) -> Iterator[str]:
         """Those of folders end in a slash."""
-        start = after = packed(self.top + under)
+        start = after = to_blob(self.top + under)
         while rows := self._rows("path > ? AND path < ? LIMIT 1", after, start + _BEYOND):
             name, slash, _ = rows[0][0][len(start) :].partition(b"/")
-            yield unpacked(name + slash)
+            yield from_blob(name + slash)
             after = start + name + (slash and slash + _BEYOND)
 
     def _file(self, path: str, start: int | None, size: int, time: str) -> File:
@@ -126,10 +126,10 @@ class TarTree:
         return File(path, size, f"{size}:{time}", None, self._version)
 
     def files(self, under: str = "", *, recursive: bool = True) -> Iterator[File | IgnoredFiles]:
-        start = after = packed(self.top + under)
+        start = after = to_blob(self.top + under)
         while rows := self._rows("path > ? AND path < ? LIMIT 1000", after, start + _BEYOND):
             for after, *place in rows:
-                rest = unpacked(after[len(start) :])
+                rest = from_blob(after[len(start) :])
                 is_junk = holds_junk(rest) or ("/" in rest and not recursive)
                 yield IgnoredFiles() if is_junk else self._file(under + rest, *place)  # type: ignore[arg-type]
 
@@ -140,12 +140,12 @@ class TarTree:
         return any(self._level(path))
 
     def file(self, path: str) -> File:
-        for _, *place in self._rows("path = ?", packed(self.top + path)):
+        for _, *place in self._rows("path = ?", to_blob(self.top + path)):
             return self._file(path, *place)  # type: ignore[arg-type]
         return File(path, problem=Rejected(Reason.MISSING, f"{self._name} holds no {path}"))
 
     def _span(self, path: str) -> tuple[int, int]:
-        for _, start, size, _ in self._rows("path = ? AND start NOT NULL", packed(self.top + path)):
+        for _, start, size, _ in self._rows("path = ? AND start NOT NULL", to_blob(self.top + path)):
             return start or 0, size
         raise self.file(path).problem or Rejected(Reason.MISSING, path)
 
@@ -158,12 +158,6 @@ class TarTree:
         if size > max_bytes:
             raise too_large(path, max_bytes)
         return os.pread(self._descriptor, size, start)
-
-    def prefetch(self, path: str) -> None:
-        pass
-
-    def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
-        return map(work, inputs)
 
 
 class _Member(io.RawIOBase):

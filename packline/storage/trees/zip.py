@@ -16,7 +16,7 @@ from packline.core.splits import parse_split_name
 from packline.core.threads import thread_map
 from packline.storage.backend import get_storage
 from packline.storage.remote_path import RemoteFile
-from packline.storage.trees.base import File, Location, R, T, holds_junk, too_large
+from packline.storage.trees.base import File, Location, R, T, Tree, holds_junk, too_large
 
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
@@ -40,7 +40,7 @@ def unsupported(member: zipfile.ZipInfo) -> str | None:
     return None
 
 
-def _decoded(member: zipfile.ZipInfo, encoding: str | None) -> str | None:
+def _decode_name(member: zipfile.ZipInfo, encoding: str | None) -> str | None:
     """None where the name's encoding is unknown."""
     if member.flag_bits & _UTF8_NAME or member.filename.isascii():
         return member.filename
@@ -51,7 +51,9 @@ def _decoded(member: zipfile.ZipInfo, encoding: str | None) -> str | None:
 
 
 def _name_of(member: zipfile.ZipInfo, encoding: str | None) -> str:
-    return (_decoded(member, encoding) or member.filename).replace("\\", "/").lstrip("/").removeprefix("./")
+    return (
+        (_decode_name(member, encoding) or member.filename).replace("\\", "/").lstrip("/").removeprefix("./")
+    )
 
 
 def _members_of(archive: zipfile.ZipFile, encoding: str | None) -> dict[str, zipfile.ZipInfo]:
@@ -88,8 +90,8 @@ def _open_zip(path: Location, encoding: str | None) -> _Opened:
     return _Opened(archive, _members_of(archive, encoding), remote)
 
 
-class ZipTree:
-    """A single folder around everything else is seen through, unless it names a split."""
+class ZipTree(Tree):
+    """If one folder holds everything, paths start inside it, unless it names a split."""
 
     def __init__(self, path: Location, encoding: str | None) -> None:
         self._path, self._encoding = path, encoding
@@ -115,7 +117,7 @@ class ZipTree:
 
     def garbled_names(self) -> Iterator[ItemWarning]:
         for path, member in self._members.items():
-            if _decoded(member, self._encoding) is None and not holds_junk(path):
+            if _decode_name(member, self._encoding) is None and not holds_junk(path):
                 yield ItemWarning(
                     path,
                     f"Names in the zip are not {(self._encoding or 'utf-8').upper()}, so they may be garbled",
@@ -172,9 +174,6 @@ class ZipTree:
                 raise too_large(path, max_bytes)
             # Given a count, zipfile unpacks no more than that, whatever the member really holds.
             return file.read(size + 1)
-
-    def prefetch(self, path: str) -> None:
-        pass
 
     def each(self, work: Callable[[T], R], inputs: Iterable[T]) -> Iterator[R]:
         return map(work, inputs) if isinstance(self._path, Path) else thread_map(work, inputs)

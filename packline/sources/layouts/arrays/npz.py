@@ -6,16 +6,15 @@ import threading
 import tokenize
 import warnings
 import zipfile
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
 
 from packline.core.errors import Reason, Rejected, UsageError
+from packline.formats.tfrecord.layout import Layout
 from packline.storage.trees.base import too_large
 from packline.storage.trees.zip import DAMAGE, unsupported
-
-if TYPE_CHECKING:
-    import numpy as np
-
-Layout = dict[str, dict[str, Any]]
 
 _HEADER_BYTES = 1 << 14
 # The warning filters belong to the whole process.
@@ -40,10 +39,6 @@ def layout_of(file: IO[bytes], max_bytes: int) -> Layout:
 
 
 def _read_entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, Any]:
-    from numpy.lib import (
-        format as npy,  # here, since every pack loads this module to detect its source's layout
-    )
-
     name = member.filename.removesuffix(".npy")
     if fault := unsupported(member):
         raise Rejected(Reason.UNSUPPORTED, f"the field '{name}' {fault}")
@@ -64,7 +59,7 @@ def _read_entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> dict[str, 
     return _describe_array(name, shape, dtype)
 
 
-def _describe_array(name: str, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> dict[str, Any]:
+def _describe_array(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> dict[str, Any]:
     if not shape and dtype.kind in "US":
         return {"dtype": "str"}
     if not shape and dtype.name in ("int64", "float32"):
@@ -72,15 +67,3 @@ def _describe_array(name: str, shape: tuple[int, ...], dtype: "np.dtype[Any]") -
     if dtype.kind in "biufc":
         return {"shape": shape, "dtype": dtype.name}
     raise Rejected(Reason.UNSUPPORTED, f"the field '{name}' holds {dtype}: save it as numbers or one string")
-
-
-def describe_difference(layout: Layout, usual: Layout) -> str:
-    """Name the first field that sets a layout apart from the usual one."""
-
-    def describe(entry: dict[str, Any] | None) -> str:
-        if entry is None:
-            return "absent"
-        return f"{entry['dtype']} of shape {entry['shape']}" if "shape" in entry else f"one {entry['dtype']}"
-
-    name = min(name for name in layout.keys() | usual.keys() if layout.get(name) != usual.get(name))
-    return f"the field '{name}' is {describe(layout.get(name))} here, but {describe(usual.get(name))} in most files"

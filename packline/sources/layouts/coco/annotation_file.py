@@ -16,7 +16,7 @@ from packline.sources.layouts.coco.objects import SCHEMA as OBJECTS_SCHEMA
 from packline.sources.layouts.coco.objects import CocoOptions, Objects, as_number
 from packline.sources.names import id_from_json, id_from_text
 from packline.sources.unused_files import list_unused
-from packline.storage.scratch import packed, unpacked
+from packline.storage.scratch import from_blob, to_blob
 from packline.storage.trees.base import File, find
 
 SCHEMA = f"""
@@ -31,7 +31,7 @@ _AS_TEXT = b"\0"
 
 def _id_key(entry: Any, key: str) -> bytes | None:
     id = id_from_json(entry.get(key)) if isinstance(entry, dict) else None
-    return None if id is None else packed(str(id))
+    return None if id is None else to_blob(str(id))
 
 
 def _image_row(image: Any) -> tuple[bytes | None, bool, bytes | None, float, float]:
@@ -42,7 +42,7 @@ def _image_row(image: Any) -> tuple[bytes | None, bool, bytes | None, float, flo
         edge if type(edge := as_number(image.get(key))) in (int, float) and 0 < edge < 1e9 else 0
         for key in ("width", "height")
     )
-    path = packed(name.replace("\\", "/").removeprefix("./"))
+    path = to_blob(name.replace("\\", "/").removeprefix("./"))
     return _id_key(image, "id"), isinstance(image.get("id"), str), path, width, height
 
 
@@ -72,7 +72,7 @@ class AnnotationFile:
                 raise UsageError(f'{self._file.name} lists no "images": give a COCO annotation file.')
             return next(self._layout.image_folders(self._file), None)
         query = "SELECT name FROM images WHERE name NOT NULL LIMIT 100"
-        names = [unpacked(name) for (name,) in self._database.execute(query)]
+        names = [from_blob(name) for (name,) in self._database.execute(query)]
         if not names:
             raise DataError(f'The images in {self._file.name} have no "file_name": add it to each.')
         named = list(self._layout.image_folders(self._file))
@@ -130,7 +130,7 @@ class AnnotationFile:
         for (key,) in self._database.execute(f"{orphans} ORDER BY image"):
             detail = f"{self._file.name} does not list this image, which has annotations"
             problem = Rejected(Reason.MISSING, detail)
-            yield Item(id=id_from_text(unpacked(key)), split=self._file.split, problem=problem)
+            yield Item(id=id_from_text(from_blob(key)), split=self._file.split, problem=problem)
         # A folder above the source's own may hold anything, so it is not walked.
         if folder.path != "../":
             yield from self._unlisted(folder)
@@ -159,7 +159,7 @@ class AnnotationFile:
         for number, entry in enumerate(self._entries("annotations"), 1):
             key = self._image_key(entry)
             if key is not None and isinstance(entry.get("caption"), str):
-                self._database.execute("INSERT INTO captions VALUES (?, ?)", (key, packed(entry["caption"])))
+                self._database.execute("INSERT INTO captions VALUES (?, ?)", (key, to_blob(entry["caption"])))
             elif self._file.kind == "captions" or (isinstance(entry, dict) and "caption" in entry):
                 yield self._malformed(f"annotation {number}", 'an "image_id" and a "caption" that is text')
 
@@ -186,13 +186,13 @@ class AnnotationFile:
             if key is None or name is None:
                 yield self._malformed(f"image {number}", 'an "id" and a "file_name"')
                 continue
-            captions = [unpacked(caption) for (caption,) in self._database.execute(query, (key,))]
-            file = file_named(unpacked(name))
+            captions = [from_blob(caption) for (caption,) in self._database.execute(query, (key,))]
+            file = file_named(from_blob(name))
             item = file.as_item(
-                id_from_text(unpacked(key.removesuffix(_AS_TEXT))), self._file.split, {"captions": captions}
+                id_from_text(from_blob(key.removesuffix(_AS_TEXT))), self._file.split, {"captions": captions}
             )
             item.location = [folder.archive, file.path]
-            self._database.execute("INSERT OR IGNORE INTO listed VALUES (?)", (packed(file.path),))
+            self._database.execute("INSERT OR IGNORE INTO listed VALUES (?)", (to_blob(file.path),))
             if self._database.execute(sharing, (key, name)).fetchone():
                 detail = (
                     f"another image in {self._file.name} has this id, so its annotations could be either's"
@@ -209,7 +209,7 @@ class AnnotationFile:
     def _unlisted(self, folder: Place) -> Iterator[IgnoredFiles | SkippedFile]:
         def is_used(path: str) -> bool:
             is_listed = self._database.execute(
-                "SELECT 1 FROM listed WHERE path = ?", (packed(path),)
+                "SELECT 1 FROM listed WHERE path = ?", (to_blob(path),)
             ).fetchone()
             return bool(is_listed) or Place(folder.archive, path) in self.files_read
 

@@ -17,7 +17,7 @@ _STEPS = np.zeros(256, np.int8)
 _STEPS[[*b"[{"]], _STEPS[[*b"]}"]] = 1, -1
 
 
-class _Guarded:
+class _LimitedReader:
     """Stands between the text and the parser, whose memory grows with the square of the depth."""
 
     def __init__(self, text: TextIO, name: str) -> None:
@@ -34,19 +34,19 @@ class _Guarded:
         while block := self._text.read(_BLOCK).encode():
             head, comma, self._rest = block.rpartition(b",")
             if comma:
-                return self._checked(b"".join((*pieces, head, comma)))
+                return self._check(b"".join((*pieces, head, comma)))
             pieces.append(block)
             self._rest, length = b"", length + len(block)
             if length > LONGEST_VALUE:
                 raise self._too_long()
-        return self._checked(b"".join(pieces))
+        return self._check(b"".join(pieces))
 
     def _too_long(self) -> DataError:
         return DataError(
             f"{self._name} has a value of over {LONGEST_VALUE:,} bytes, which no annotation needs."
         )
 
-    def _checked(self, data: bytes) -> bytes:
+    def _check(self, data: bytes) -> bytes:
         plain = data.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in data else data
         codes, began_in_string = np.frombuffer(plain, np.uint8), self._in_string
         quotes = np.flatnonzero(codes == ord('"'))
@@ -62,19 +62,19 @@ class _Guarded:
         if self._in_string and self._since_quote > LONGEST_VALUE:
             raise self._too_long()
 
-        def respelled(number: re.Match[bytes]) -> bytes:
+        def respell(number: re.Match[bytes]) -> bytes:
             if np.searchsorted(quotes, number.start()) % 2 != began_in_string:
                 return number[0]
             return b'"%s"' % number[0] if number[0][-1:].isdigit() else b"null"
 
         is_odd = b"NaN" in data or b"Infinity" in data or b"0" * 19 in data.translate(_DIGITS_ALIKE)
-        return _ODD_NUMBER.sub(respelled, data) if is_odd else data
+        return _ODD_NUMBER.sub(respell, data) if is_odd else data
 
 
 def entries_of(text: TextIO, name: str, section: str) -> Iterator[Any]:
     """NaN and the infinities become None, and a whole number of 19 digits or more becomes text."""
     try:
-        yield from ijson.items(_Guarded(text, name), f"{section}.item", use_float=True)
+        yield from ijson.items(_LimitedReader(text, name), f"{section}.item", use_float=True)
     except ijson.JSONError as error:
         said = error.args[0].decode("ascii", "replace") if type(error.args[0]) is bytes else error
         cause = str(said).partition("\n")[0].rstrip(".")

@@ -15,7 +15,7 @@ from packline.sources.layouts.coco.objects import CocoOptions
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.unused_files import describe_unused
-from packline.storage.scratch import scratch
+from packline.storage.scratch import open_scratch
 from packline.storage.trees.base import Location
 
 _SETTING_FOR = {"instances": "instances", KEYPOINTS: "keypoints"}
@@ -55,7 +55,7 @@ class CocoLayout(Layout):
         present = [file for file in files if next(layout.image_folders(file), None)]
         absent, used = [], set()
         for file in files:
-            with scratch(SCHEMA) as database:
+            with open_scratch(SCHEMA) as database:
                 split = AnnotationFile(layout, file, database, dataset, self.options)
                 if (file in present or not present) and (folder := split.find_images()):
                     yield from split.list_items(folder)

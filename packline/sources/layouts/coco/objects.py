@@ -59,12 +59,8 @@ class Objects:
                 self._names[label] = str(category.get("name") or label)
                 if isinstance(points := category.get("keypoints"), list) and points:
                     names = list(map(str, points))
-                    skeleton = {
-                        "names": names,
-                        "flip": infer_flip(names),
-                        "edges": category.get("skeleton") or [],
-                    }
-                    self._skeletons[self._names[label]] = skeleton
+                    skeleton = {"names": names, "flip": infer_flip(names)}
+                    self._skeletons[self._names[label]] = skeleton | {"edges": category.get("skeleton") or []}
         if self._keypoints is None:
             self._keypoints = bool(self._skeletons)
         rows = ((key, number, self._parse(entry)) for number, (key, entry) in enumerate(annotations, 1))
@@ -100,12 +96,8 @@ class Objects:
 
     def without_image(self) -> list[int]:
         """The numbers of the first annotations that name no image."""
-        return [
-            number
-            for (number,) in self._database.execute(
-                "SELECT number FROM objects WHERE image IS NULL LIMIT 1000"
-            )
-        ]
+        sql = "SELECT number FROM objects WHERE image IS NULL LIMIT 1000"
+        return [number for (number,) in self._database.execute(sql)]
 
     def of_image(self, key: bytes) -> list[LabelledObject]:
         """Raises Rejected if one of the image's annotations is bad, since training would take it for background."""

@@ -13,7 +13,7 @@ from packline.core.errors import UsageError
 from packline.core.items import Id
 from packline.core.messages import did_you_mean
 from packline.core.schema import FieldType
-from packline.formats.hub.columns import fields_of
+from packline.formats.hub.columns import from_row
 
 _IMAGE_NAMES = ("image", "img", "images", "jpg", "png", "webp", "pixel_values")
 _MAPS = re.compile(r"mask|annotation|label|seg")
@@ -106,7 +106,7 @@ class Columns:
         plain = json.loads(
             json.dumps({name: row[name] for name in self.others}, default=str), parse_constant=lambda _: None
         )
-        fields = fields_of(plain, self.own.get("columns", {}))
+        fields = from_row(plain, self.own.get("columns", {}))
         if self.own:
             return fields
         if "image" in fields:
@@ -116,11 +116,6 @@ class Columns:
             fields |= {"label": label, "class": self.classes[label]}
         for column in ("captions", "caption", "text"):
             if isinstance(text := fields.get(column), str | list):
-                return fields | {
-                    "captions": [
-                        one
-                        for one in ([text] if isinstance(text, str) else text)
-                        if one and isinstance(one, str)
-                    ]
-                }
+                texts = [text] if isinstance(text, str) else text
+                return fields | {"captions": [one for one in texts if one and isinstance(one, str)]}
         return fields

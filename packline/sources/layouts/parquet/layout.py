@@ -83,12 +83,8 @@ class ParquetLayout(Layout):
         for path in files:
             yield from self._scan_file(dataset, path)
         if is_folder:
-            yield from list_unused(
-                tree,
-                set(files).__contains__,
-                "Images beside the Parquet files are left out",
-                "pack their folder",
-            )
+            why = "Images beside the Parquet files are left out"
+            yield from list_unused(tree, set(files).__contains__, why, "pack their folder")
 
     def _scan_file(self, dataset: DatasetBuilder, path: str) -> Iterator[ListingEntry]:
         from packline.sources.layouts.parquet.columns import Columns

@@ -24,7 +24,7 @@ from packline.core.recipe.source import SourceSettings
 from packline.core.recipe.values import Size
 from packline.dataset.index import Index, IndexRow, checksum
 from packline.dataset.locating import is_store, locate
-from packline.dataset.records import Records, size_number
+from packline.dataset.records import Records, find_size_index
 from packline.dataset.stores import FoundStores, PublishedStores, StoreRef
 from packline.formats.shard_names import skips_numbers
 from packline.formats.sharded import ShardReader
@@ -33,7 +33,7 @@ from packline.sources.builder import DatasetBuilder
 from packline.sources.layouts.store import tf_objects
 from packline.sources.probe import SourceProbe
 from packline.sources.unused_files import list_unused
-from packline.storage.scratch import packed, scratch
+from packline.storage.scratch import open_scratch, to_blob
 from packline.storage.trees.base import Skip
 from packline.storage.trees.roots import folder_tree
 
@@ -63,17 +63,16 @@ class StoreLayout(Layout):
         """An output of packline's gives one store for each split, since two would hold the same items."""
         stores = self.found.stores
         if isinstance(self.found, PublishedStores):
-            stores = list(
-                {
-                    store.split: store for store in sorted(stores, key=lambda one: not one.is_companion)
-                }.values()
-            )
+            companions_first = sorted(stores, key=lambda one: not one.is_companion)
+            stores = list({store.split: store for store in companions_first}.values())
         with_others = {store.split for store in stores if not store.is_companion}
         by_name: dict[str, StoreRef] = {}
         for number, store in enumerate(
             one for one in stores if not (one.is_companion and one.split in with_others)
         ):
-            by_name[f"{store.name}:{number}" if store.name in by_name else store.name] = store.trusted()
+            by_name[f"{store.name}:{number}" if store.name in by_name else store.name] = (
+                store.without_damaged_index()
+            )
         return by_name
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
@@ -92,7 +91,7 @@ class StoreLayout(Layout):
             else:
                 items = self._from_store(name, records, with_fields=layout is None)
                 texts = records.format.texts
-            with scratch("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID") as seen:
+            with open_scratch("CREATE TABLE ids (id BLOB PRIMARY KEY) WITHOUT ROWID") as seen:
                 for item in items:
                     if tf_objects.has_objects(item, records.schema):
                         tf_objects.read_objects(dataset, item)
@@ -118,24 +117,20 @@ class StoreLayout(Layout):
                 folders |= {store.path / name for name in inner}
         if self.path not in folders:
             tree, advice = folder_tree(self.path, skip | folders), "give their folder as the source"
-            rest = list_unused(
-                tree,
-                lambda path: path in files or path.endswith("-lock"),
-                "Images beside the stores are left out",
-                advice,
-            )
+            why = "Images beside the stores are left out"
+            rest = list_unused(tree, lambda path: path in files or path.endswith("-lock"), why, advice)
             yield from (one for one in rest if isinstance(one, SkippedFile))
 
     def _adapt(self, item: Item, records: Records, split: str | None) -> None:
         """Take the objects of the size that is read, and give each augmented copy an id of its own."""
-        size = records.format.sizes[size_number(records.store, self.options.size)]
+        size = records.format.sizes[find_size_index(records.store, self.options.size)]
         item.split, item.fields = split, records.schema.for_size(dict(item.fields), size)
         copy = item.fields.get("copy")
         if type(copy) is int and copy and (not records.entry or records.entry.recipe.get("augment")):
             item.id = f"{item.id}#{copy}"
 
     def _from_index(self, name: str, records: Records, index: Index) -> Iterator[Item]:
-        size = size_number(records.store, self.options.size)
+        size = find_size_index(records.store, self.options.size)
         for row in index.between(0, records.count):
             yield Item(
                 id=json.loads(row.id),
@@ -147,7 +142,7 @@ class StoreLayout(Layout):
             )
 
     def _from_store(self, name: str, records: Records, *, with_fields: bool) -> Iterator[Item]:
-        size = size_number(records.store, self.options.size)
+        size = find_size_index(records.store, self.options.size)
         for position in range(records.count):
             item = Item(id=position, location=[name, position])
             try:
@@ -166,7 +161,7 @@ class StoreLayout(Layout):
             if name not in self._open:
                 self._open[name] = Records(self._stores[name])
             records = self._open[name]
-            size = size_number(records.store, self.options.size)
+            size = find_size_index(records.store, self.options.size)
             image = records.image(position, size)
             found = (
                 _fingerprint(records, records.index.at(position), size)
@@ -182,7 +177,7 @@ class StoreLayout(Layout):
 
 def _make_id_unique(item: Item, records: Records, seen: sqlite3.Connection) -> Iterator[ItemWarning]:
     """Many writers count each shard's samples from 0."""
-    if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", (packed(str(item.id)),)).rowcount:
+    if not seen.execute("INSERT OR IGNORE INTO ids VALUES (?)", (to_blob(str(item.id)),)).rowcount:
         item.id = f"{records.format.keys_at(item.location[1])[0]}/{item.id}"
         yield ItemWarning(
             item.id, "Samples repeat an earlier one's key", "each has its place put before its id"
@@ -190,7 +185,7 @@ def _make_id_unique(item: Item, records: Records, seen: sqlite3.Connection) -> I
 
 
 def _fingerprint(records: Records, row: IndexRow, size: int) -> str:
-    return "".join(own.hex() for _, own in records.format.of_size(row.entries(), size))
+    return "".join(own.hex() for _, own in records.format.select_size(row.entries(), size))
 
 
 def _stored_size(records: Records, row: IndexRow, size: int) -> int:
@@ -203,14 +198,9 @@ def _list_skipped(records: Records) -> Iterator[ListingEntry]:
     with suppress(DataError):  # each damaged record is a reject already
         yield from records.format.list_skipped()
     if isinstance(records.format, ShardReader):
-        lost = list(records.format.lost_shards())
-        if lost:
-            yield ItemWarning(
-                lost[0],
-                "Going by the others' numbers, shards are lost",
-                "restore them if they should be there",
-                len(lost),
-            )
+        if lost := list(records.format.lost_shards()):
+            why = "Going by the others' numbers, shards are lost"
+            yield ItemWarning(lost[0], why, "restore them if they should be there", len(lost))
         elif after := skips_numbers(records.format.container.shards()):
             yield SourceWarning(f"The shards' numbers have a gap before {after}: check that none is lost.")
 

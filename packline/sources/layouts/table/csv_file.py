@@ -35,7 +35,7 @@ def _text(line: Line, file: TextFile) -> str:
     return line.text or ""
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def _trim(cells: list[str]) -> list[str]:
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
@@ -50,7 +50,7 @@ def find_header(file: TextFile, is_key_column: Callable[[str], bool]) -> Header 
         readings = []
         for separator in _SEPARATORS:
             with suppress(csv.Error):
-                names = _trimmed(next(csv.reader([text], delimiter=separator, skipinitialspace=True), []))
+                names = _trim(next(csv.reader([text], delimiter=separator, skipinitialspace=True), []))
                 if any(map(is_key_column, names)):
                     readings.append(Header(line.number, separator, names, f"{separator} " in text))
         if readings:
@@ -108,7 +108,7 @@ def rows(file: TextFile, header: Header) -> Iterator[tuple[int, list[str] | Reje
                 continue
             # Most programs that write TSV give quotes no meaning.
             cells = _text(line, file).rstrip("\n").split("\t")
-        number, filled = feed.taken[0].number, _trimmed(cells)
+        number, filled = feed.taken[0].number, _trim(cells)
         if not filled or filled == header.names:
             continue
         if len(filled) <= width <= len(cells):

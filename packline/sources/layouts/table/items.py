@@ -54,12 +54,9 @@ class RowReader:
         """Yield each item with the number of its line."""
         for number, row in self._table.rows():
             found = row if isinstance(row, Rejected) else self._item(row, number)
-            yield (
-                number,
-                found
-                if isinstance(found, Item)
-                else Item(id=f"{self._name}:{number}", split=self._split, problem=found),
-            )
+            if isinstance(found, Rejected):
+                found = Item(id=f"{self._name}:{number}", split=self._split, problem=found)
+            yield number, found
 
     def _files(self, row: dict[str, Any], number: int) -> dict[str, File] | Rejected:
         if column := self._table.path_column:

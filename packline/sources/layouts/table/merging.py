@@ -11,7 +11,7 @@ from packline.sources.builder import DatasetBuilder
 from packline.sources.layouts.table.boxes import BoxColumns, Rows
 from packline.sources.layouts.table.object_lists import read_object_lists
 from packline.sources.layouts.table.rows import CAPTION_COLUMNS
-from packline.storage.scratch import scratch
+from packline.storage.scratch import open_scratch
 
 _SCHEMA = "CREATE TABLE rows (line INTEGER PRIMARY KEY, image TEXT, item BLOB)"
 _GROUPED = """SELECT first, line, item FROM (SELECT line, min(line) OVER (PARTITION BY image) AS first FROM rows)
@@ -30,7 +30,7 @@ def merge_rows(
     if not boxes and not any(column in columns for column in CAPTION_COLUMNS):
         yield from read_object_lists(dataset, items, columns, name, box_format, classes)
         return
-    with scratch(_SCHEMA) as database:
+    with open_scratch(_SCHEMA) as database:
         for line, item in items:
             # With a row for each box, an id may well be the box's.
             image = json.dumps([item.split, item.location, None if boxes and item.location else item.id])

@@ -28,7 +28,7 @@ from packline.sources.lines import Line, TextFile, bad_line, long_line, read_jso
 from packline.sources.names import id_from_text, split_from
 from packline.sources.probe import SourceProbe
 from packline.sources.unused_files import list_unused
-from packline.storage.scratch import packed, scratch, unpacked
+from packline.storage.scratch import from_blob, open_scratch, to_blob
 from packline.storage.trees.base import Location, is_junk
 from packline.storage.trees.disk import DiskTree
 from packline.storage.trees.roots import folder_tree
@@ -89,8 +89,8 @@ def _parse_line(name: str, line: Line) -> tuple[Any, ...] | None:
         elif len(encoded) % 4 == 1 or encoded.translate(None, _ALPHABETS):
             problem = bad_line(name, line.number, "is cut off or is not base64")
     place = (line.span.start, len(line.span), len(encoded) * 3 // 4, xxh3_128_hexdigest(encoded))
-    fault = (problem.reason.value, packed(problem.detail)) if problem else ("", b"")
-    return packed(id), number_key(id), *place, *fault
+    fault = (problem.reason.value, to_blob(problem.detail)) if problem else ("", b"")
+    return to_blob(id), number_key(id), *place, *fault
 
 
 def _files_ending(path: Location, ending: str) -> list[str]:
@@ -153,7 +153,7 @@ class TsvLayout(Layout):
         texts = {split_from(name.removesuffix(_TEXTS)): name for name in _files_ending(self.root(), _TEXTS)}
         used = {*splits.values(), *texts.values()}
         for split, name in splits.items():
-            with scratch(_SCHEMA + TEXTS_SCHEMA) as database:
+            with open_scratch(_SCHEMA + TEXTS_SCHEMA) as database:
                 yield from self._scan_split(database, split, name, texts.pop(split, None))
         if self.path.is_dir():
             for name in texts.values():
@@ -195,11 +195,11 @@ class TsvLayout(Layout):
             "SELECT * FROM images ORDER BY rowid"
         ):
             yield Item(
-                id=id_from_text(unpacked(key)),
+                id=id_from_text(from_blob(key)),
                 location=[name, offset, length],
                 fingerprint=fingerprint,
                 size=size,
                 split=split,
-                fields=texts.fields_of(key) if texts_name else {},
-                problem=Rejected(Reason(reason), unpacked(detail)) if reason else None,
+                fields=texts.read_fields(key) if texts_name else {},
+                problem=Rejected(Reason(reason), from_blob(detail)) if reason else None,
             )

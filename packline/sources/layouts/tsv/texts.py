@@ -10,7 +10,7 @@ from packline.core.items import Id, Item, ListingEntry, SourceWarning, Text
 from packline.sources.layouts.table.csv_file import plain_name
 from packline.sources.lines import bad_line
 from packline.sources.names import id_from_json
-from packline.storage.scratch import packed, unpacked
+from packline.storage.scratch import from_blob, to_blob
 
 SCHEMA = """
     CREATE TABLE pairs (image BLOB, text_id TEXT, text BLOB);
@@ -51,9 +51,9 @@ class Texts:
             for image_id in text.image_ids:
                 keys = self._images_named(image_id)
                 if len(keys) == 1:
-                    execute("INSERT INTO pairs VALUES (?, ?, ?)", (keys[0], text_id, packed(text.text)))
-                elif execute("INSERT OR IGNORE INTO absent VALUES (?)", (packed(str(image_id)),)).rowcount:
-                    fault = f"could be {' or '.join(map(unpacked, keys))}" if keys else "is not in the TSV"
+                    execute("INSERT INTO pairs VALUES (?, ?, ?)", (keys[0], text_id, to_blob(text.text)))
+                elif execute("INSERT OR IGNORE INTO absent VALUES (?)", (to_blob(str(image_id)),)).rowcount:
+                    fault = f"could be {' or '.join(map(from_blob, keys))}" if keys else "is not in the TSV"
                     detail = f"line {number} of {name} names this image, which {fault}"
                     yield Item(id=image_id, split=self._split, problem=Rejected(Reason.MISSING, detail))
         execute("CREATE INDEX by_image ON pairs (image)")
@@ -62,11 +62,11 @@ class Texts:
                 f"Some texts in {name} share a text_id, first on line {repeated}. All are kept."
             )
 
-    def fields_of(self, image: bytes) -> dict[str, list[Any]]:
+    def read_fields(self, image: bytes) -> dict[str, list[Any]]:
         query = "SELECT text_id, text FROM pairs WHERE image = ? ORDER BY rowid"
         pairs = self._database.execute(query, (image,)).fetchall()
         return {
-            "captions": [unpacked(text) for _, text in pairs],
+            "captions": [from_blob(text) for _, text in pairs],
             "text_ids": [json.loads(text_id) for text_id, _ in pairs],
         }
 
@@ -83,7 +83,7 @@ class Texts:
 
     def _images_named(self, id: Id) -> list[bytes]:
         """The image whose id is written the same, or else those that are the same number."""
-        key = packed(str(id))
+        key = to_blob(str(id))
         if self._database.execute("SELECT 1 FROM images WHERE id = ?", (key,)).fetchone():
             return [key]
         query = "SELECT DISTINCT id FROM images WHERE number = ? ORDER BY id LIMIT 2"

@@ -19,7 +19,7 @@ from packline.sources.folders import is_container
 from packline.sources.layouts.voc.annotation import read_annotation
 from packline.sources.parts.joining import add_parts
 from packline.sources.probe import SourceProbe
-from packline.storage.scratch import packed, scratch, unpacked
+from packline.storage.scratch import from_blob, open_scratch, to_blob
 from packline.storage.trees.base import File, stem_of
 
 _SCHEMA = """
@@ -60,7 +60,7 @@ class VocLayout(Layout):
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
         files = dataset.files
-        with scratch(_SCHEMA) as database:
+        with open_scratch(_SCHEMA) as database:
             names: set[str] = set()
             yield from _load_annotations(dataset, database, names)
             yield from _load_lists(dataset, database)
@@ -108,8 +108,8 @@ def _load_annotations(
     for file, (file_name, *found), problem in dataset.tree.each(read, files.of_kind(".xml")):
         images = _find_images(files, stem_of(file.path)) or _find_images(files, file_name.replace("\\", "/"))
         files.use(file.path)
-        row = packed(file.path), json.dumps(found), problem
-        if len(images) == 1 and database.execute(sql, (packed(images[0].path), *row)).rowcount:
+        row = to_blob(file.path), json.dumps(found), problem
+        if len(images) == 1 and database.execute(sql, (to_blob(images[0].path), *row)).rowcount:
             names.update(name for _, name, _, _ in found[-1])
         else:
             yield SkippedFile(
@@ -136,7 +136,7 @@ def _load_lists(dataset: DatasetBuilder, database: sqlite3.Connection) -> Iterat
                     fault = Rejected(Reason.MISSING, f"line {number} of {path} names no image, or several")
                     yield Item(id=root + name, split=split, problem=fault)
                 continue
-            key = packed(images[0].path)
+            key = to_blob(images[0].path)
             database.execute("INSERT OR IGNORE INTO sets VALUES (?, ?, ?)", (key, split, _TASKS[task_number]))
             kept, task = database.execute("SELECT split, task FROM sets WHERE image = ?", (key,)).fetchone()
             if kept != split and task == _TASKS[task_number] and not is_whole:
@@ -149,7 +149,7 @@ def _load_lists(dataset: DatasetBuilder, database: sqlite3.Connection) -> Iterat
 
 def _split_by_lists(files: FileCatalog, database: sqlite3.Connection) -> Iterator[Item]:
     for file in _list_photos(files):
-        for (split,) in database.execute("SELECT split FROM sets WHERE image = ?", (packed(file.path),)):
+        for (split,) in database.execute("SELECT split FROM sets WHERE image = ?", (to_blob(file.path),)):
             files.use(file.path)
             yield file.as_item(file.path, split, {})
 
@@ -157,7 +157,7 @@ def _split_by_lists(files: FileCatalog, database: sqlite3.Connection) -> Iterato
 def _add_objects(
     dataset: DatasetBuilder, item: Item, database: sqlite3.Connection, labels: dict[str, int]
 ) -> None:
-    row = database.execute("SELECT * FROM annotations WHERE image = ?", (packed(item.location),)).fetchone()
+    row = database.execute("SELECT * FROM annotations WHERE image = ?", (to_blob(item.location),)).fetchone()
     if row is None:
         dataset.warn(
             item.location, "Images have no XML file, and are packed with no objects", "add any that are lost"
@@ -167,7 +167,7 @@ def _add_objects(
     if problem:
         item.problem = item.problem or Rejected(Reason(json.loads(problem)[0]), json.loads(problem)[1])
     objects = [
-        LabelledObject(labels[name], name, box, f"line {line} of {unpacked(path)}", {"difficult": difficult})
+        LabelledObject(labels[name], name, box, f"line {line} of {from_blob(path)}", {"difficult": difficult})
         for line, name, box, difficult in listed
     ]
     dataset.set_objects(item, objects, Frame(width, height, dataset.settings.upright_boxes))

@@ -20,7 +20,7 @@ from packline.sources.layouts.yolo.description import Description, read_descript
 from packline.sources.layouts.yolo.rows import FRAME, count_shapes, looks_like_rows, read_rows
 from packline.sources.probe import SourceProbe
 from packline.sources.unused_files import describe_unused
-from packline.storage.scratch import packed, scratch, unpacked
+from packline.storage.scratch import from_blob, open_scratch, to_blob
 from packline.storage.trees.base import File, Location, stem_of
 
 _YAML = (".yaml", ".yml")
@@ -88,7 +88,7 @@ class YoloLayout(Layout):
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
         files, (description, folder) = dataset.files, self._read_description(dataset)
-        with scratch(_SCHEMA) as labels:
+        with open_scratch(_SCHEMA) as labels:
             shapes = _load_labels(dataset, labels, description)
             shapes = ["masks"] * (self.options.masks or shapes in (["polygons"], ["rotated_boxes"])) + shapes
             types, flip = {name: name for name in shapes}, description.flip
@@ -164,7 +164,8 @@ def _load_labels(dataset: DatasetBuilder, labels: sqlite3.Connection, descriptio
         if (own := count_shapes(text)) and not shapes["polygon"] and looks_like_rows(text):
             shapes += own
         labels.execute(
-            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", (packed(stem_of(file.path)), packed(text), fault)
+            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?)",
+            (to_blob(stem_of(file.path)), to_blob(text), fault),
         )
     if description.points or not shapes:
         return ["keypoints"] * bool(description.points)
@@ -177,14 +178,14 @@ def _add_objects(
     dataset: DatasetBuilder, item: Item, labels: sqlite3.Connection, description: Description
 ) -> bool:
     """Returns whether the image has a label file."""
-    stems = map(packed, (_label_stem(item.location), stem_of(item.location)))
+    stems = map(to_blob, (_label_stem(item.location), stem_of(item.location)))
     rows = (labels.execute("SELECT * FROM labels WHERE path = ?", (stem,)).fetchone() for stem in stems)
     stem, text, fault = next(filter(None, rows), (b"", b"", ""))
-    dataset.files.use(path := f"{unpacked(stem)}.txt")
+    dataset.files.use(path := f"{from_blob(stem)}.txt")
     try:
         if fault:
             raise Rejected(Reason(json.loads(fault)[0]), json.loads(fault)[1])
-        dataset.set_objects(item, read_rows(unpacked(text), path, description), FRAME)
+        dataset.set_objects(item, read_rows(from_blob(text), path, description), FRAME)
     except Rejected as problem:
         item.problem = item.problem or problem
     return bool(stem)

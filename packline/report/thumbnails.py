@@ -17,10 +17,10 @@ from packline.dataset.records import Records
 if TYPE_CHECKING:
     from PIL import Image
 
-Tile = dict[str, Any]
+Thumbnail = dict[str, Any]
 
 MOST_SHEETS = 8
-_MOST_TILES, _MOST_TILES_A_SHEET = 96, 24
+_MOST, _MOST_A_SHEET = 96, 24
 _EDGE = 256
 _MOST_BYTES = 15_000
 _MOST_BOXES = 40
@@ -28,10 +28,10 @@ _COLOURS = 8  # as many as the page's style has
 
 
 def count_thumbnails(sheets: int) -> int:
-    return min(_MOST_TILES_A_SHEET, _MOST_TILES // max(sheets, 1))
+    return min(_MOST_A_SHEET, _MOST // max(sheets, 1))
 
 
-def short(text: object, longest: int = 160) -> str:
+def shorten_text(text: object, longest: int = 160) -> str:
     line = escape_unprintable(" ".join(str(text)[: 2 * longest].split()))
     return line if len(line) <= longest else f"{line[: longest // 2]}…{line[-longest // 2 :]}"
 
@@ -45,22 +45,22 @@ def _as_uri(image: "Image.Image") -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(out.getvalue()).decode()}"
 
 
-def picture(
+def draw_image(
     name: object,
     data: bytes,
     orientation: Orientation = "ignore",
     draw: Callable[["Image.Image", float], None] = lambda image, scale: None,
-) -> Tile:
-    """Make the tile of an encoded image. Raises Rejected."""
+) -> Thumbnail:
+    """Make the thumbnail of an encoded image. Raises Rejected."""
     from packline.imaging.render import preview  # only workers load the codecs
 
     image, (width, height) = preview(data, _EDGE, orientation)
     draw(image := image.convert("RGB"), image.width / width)
-    return {"name": short(name, 60), "src": _as_uri(image), "width": width, "height": height}
+    return {"name": shorten_text(name, 60), "src": _as_uri(image), "width": width, "height": height}
 
 
-def absent(name: object, why: str) -> Tile:
-    return {"name": short(name, 60), "absent": why}
+def make_placeholder(name: object, why: str) -> Thumbnail:
+    return {"name": shorten_text(name, 60), "absent": why}
 
 
 def class_names(fields: Fields) -> list[Any]:
@@ -73,28 +73,30 @@ def class_names(fields: Fields) -> list[Any]:
     return []
 
 
-def of_record(records: Records, position: int) -> Tile:
+def draw_record(records: Records, position: int) -> Thumbnail:
     label = len(records.format.sizes) - 1
     try:
         fields = records.schema.for_size(records.details(position), records.format.sizes[label])
         if records.format.array_layout() is not None:
             return {
-                **absent(fields["id"], "arrays"),
-                "text": short(", ".join(records.format.array_layout() or ())),
+                **make_placeholder(fields["id"], "arrays"),
+                "text": shorten_text(", ".join(records.format.array_layout() or ())),
             }
-        tile = _with_parts(records.schema, fields, records.image(position, label))
+        thumbnail = _draw_with_parts(records.schema, fields, records.image(position, label))
     except (DataError, Rejected):
-        return {**absent(f"record {position}", "cannot be read"), "failed": True}
+        return {**make_placeholder(f"record {position}", "cannot be read"), "failed": True}
     captions, names = fields.get("captions"), class_names(fields)
     if isinstance(captions, list) and captions:
-        tile["text"] = short(captions[0])
+        thumbnail["text"] = shorten_text(captions[0])
     if (boxes := records.schema.boxes_in(fields)) is None:
-        return tile | {"label": short(", ".join(map(str, names[:5])), 60)}
+        return thumbnail | {"label": shorten_text(", ".join(map(str, names[:5])), 60)}
     named = zip(boxes[:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
-    return tile | {"boxes": [outline(tile, box, short(name, 24)) for box, name in named]}
+    return thumbnail | {
+        "boxes": [to_percentages(thumbnail, box, shorten_text(name, 24)) for box, name in named]
+    }
 
 
-def _with_parts(schema: Schema, fields: Fields, value: bytes) -> Tile:
+def _draw_with_parts(schema: Schema, fields: Fields, value: bytes) -> Thumbnail:
     """The photo under its first label map or its objects' masks, and beside the second photo of a pair."""
     from packline.imaging.label_maps import decode_label_map
     from packline.report import overlays
@@ -110,12 +112,12 @@ def _with_parts(schema: Schema, fields: Fields, value: bytes) -> Tile:
             overlays.draw_label_map(image, decode_label_map(parts[label_map], sys.maxsize).values)
         overlays.draw_annotations(image, scale, fields, schema, _MOST_BOXES)
 
-    tile = picture(fields["id"], photo, draw=draw)
-    return tile | {"other": picture(other, parts[other])} if other else tile
+    thumbnail = draw_image(fields["id"], photo, draw=draw)
+    return thumbnail | {"other": draw_image(other, parts[other])} if other else thumbnail
 
 
-def outline(tile: Tile, box: list[float], name: str = "") -> dict[str, Any]:
-    """A box as percentages of the tile's picture."""
-    edges = (tile["width"], tile["height"]) * 2
+def to_percentages(thumbnail: Thumbnail, box: list[float], name: str = "") -> dict[str, Any]:
+    """A box as percentages of the thumbnail."""
+    edges = (thumbnail["width"], thumbnail["height"]) * 2
     shares = [round(100 * value / edge, 2) for value, edge in zip(box, edges, strict=True)]
     return {"at": shares, "name": name, "colour": zlib.crc32(name.encode()) % _COLOURS}

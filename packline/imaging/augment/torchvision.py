@@ -62,7 +62,7 @@ def _as_v2(step: Any) -> Any:
     )
 
 
-class VisionPipeline:
+class TorchvisionPipeline:
     def __init__(self, given: Any, schema: Schema) -> None:
         from torchvision import transforms
 
