@@ -1,11 +1,12 @@
-# COCO captions into train and valid LMDBs, 256 px on the short edge.
+# COCO's captions, boxes and outlines into train and valid LMDBs, 256 px on the short edge.
 #   packline pack coco --source PATH -o OUT
 
 source:
   path: datasets/coco     # holds annotations/ and train2017/, val2017/ or their zips
   kind: coco
   # year: 2017            # needed where the folder holds several years
-  # instances: true       # adds boxes and labels; `masks: true` adds masks as well
+  # instances: false      # captions alone; `masks: false` takes boxes without their outlines
+  # keypoints: true       # takes the people of person_keypoints_*.json in place of all objects
 
 resize:
   mode: short_edge        # shrinks only, and keeps the whole picture

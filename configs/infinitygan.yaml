@@ -19,7 +19,7 @@ image:
   alpha: drop
 
 output:
-  path: packed/landscapes
+  # path: packed/landscapes    # the default: packed/ and the source's name
   format: infinitygan     # or `folder`, for PNG files
   # roots:                # puts a relative `path` under this host's root
   #   my-host: /data/lmdb

@@ -10,7 +10,7 @@ split:
   duplicates: report      # or drop, which keeps one of each group, and none in train that valid has
 
 resize:
-  mode: cover             # the short edge to the size, then the centre square
+  # mode: cover           # the default cuts the centre square; with boxes or masks it is pad
   size: 256               # or several, as in [128, 256], from one decode
 
 image:
@@ -18,7 +18,7 @@ image:
   alpha: white            # what transparent pixels are laid on
 
 output:
-  path: packed/photos
+  # path: packed/photos   # the default: packed/ and the source's name
   format: lmdb
   codec: jpeg             # or png, webp, raw
   quality: 95

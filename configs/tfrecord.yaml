@@ -11,6 +11,6 @@ split:
 # resize: {size: 256}     # for images only
 
 output:
-  path: packed/records
+  # path: packed/records  # the default: packed/ and the source's name
   format: tfrecord
   # shard_records: 64     # in place of shards of about 128 MB

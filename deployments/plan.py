@@ -21,7 +21,7 @@ class PlannedDeployment:
 
 
 def plan_deployments(recipes: Sequence[Path]) -> list[PlannedDeployment]:
-    """One for each shipped recipe and each of `recipes`, and `check`.
+    """One for each shipped recipe and each of `recipes`, `pack` with no recipe, and `check`.
 
     A user's recipe takes the place of the shipped one with its name: it is most likely an edited copy.
     """
@@ -34,7 +34,7 @@ def plan_deployments(recipes: Sequence[Path]) -> list[PlannedDeployment]:
             raise UsageError(
                 f"{other.recipe} and {planned.recipe} would both be served as {planned.name}: rename one."
             )
-    return [*(shipped | own).values(), PlannedDeployment("check", "check")]
+    return [*(shipped | own).values(), PlannedDeployment("pack", "pack"), PlannedDeployment("check", "check")]
 
 
 def _plan_recipe(path: Path) -> PlannedDeployment:

@@ -52,6 +52,10 @@ def summary(report: Report, lines: Iterable[str]) -> str:
     return "\n\n".join([verdict, *map(code, itertools.islice(lines, MOST_ROWS))])
 
 
+def stopped_summary(lines: Iterable[str]) -> str:
+    return "\n\n".join(["**Stopped.**", *map(code, itertools.islice(lines, MOST_ROWS))])
+
+
 def rejects(report: Report) -> str | None:
     if not report.get("rejected"):
         return None

@@ -12,6 +12,7 @@ from prefect.utilities.annotations import opaque
 from packline.core.errors import DataError
 from packline.flows.ordered_submit import submit_in_order
 from packline.flows.shard_writes import ShardWrites
+from packline.pipeline.replan import needs_review
 from packline.pipeline.resize.chunk_file import ChunkLost, remove_chunk
 from packline.pipeline.resize.chunks import Chunk, cut_chunks, has_room
 from packline.pipeline.resize.worker import ResizeReceipt
@@ -23,7 +24,7 @@ from packline.pipeline.staging import StagedStore, StagingDamaged
 from packline.tasks.policy import drop_unsafe_results, make_result_storage
 from packline.tasks.resize import resize
 from packline.tasks.serialize import serialize
-from packline.tasks.stages import deduplicate, verify
+from packline.tasks.stages import deduplicate, review, verify
 
 
 class _StoreBuild:
@@ -104,9 +105,11 @@ def build(run: Run, plan: Plan) -> BuildResult:
     built, stores = BuildResult(plan, {store.name: store for store in plan.staged}), plan.staged
     while True:
         built = _build_with_retry(run, built, stores)
-        if not any(store.drops_duplicates for store in plan.planned):
-            return built
-        built, stores = deduplicate(run, built)
+        stores = []
+        if any(store.drops_duplicates for store in plan.planned):
+            built, stores = deduplicate(run, built)
+        if not stores and needs_review(plan):
+            built, stores = review(run, built)
         if not stores:
             return built
 

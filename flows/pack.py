@@ -17,6 +17,7 @@ from packline.flows.lifecycle import fail_with_reason, open_flow_run, sanitize_p
 from packline.pipeline.destinations import open_destination
 from packline.pipeline.resolve import resolve_pack
 from packline.report.model import Report
+from packline.storage.paths import full_path
 from packline.tasks.stages import discover, publish, scan, split
 
 
@@ -34,15 +35,18 @@ def pack(
     """Pack images into verified training stores.
 
     Args:
-        recipe: A YAML file, or the name of a recipe that ships with packline.
+        recipe: A YAML file, or the name of a recipe that ships with packline. It may be empty.
         source: Where the images are. Overrides the recipe's source.path.
-        output: The folder to write. Overrides the recipe's output.path.
-        overrides: Recipe keys and their values, such as {"resize.size": 128}.
+        output: The folder to write. Overrides the recipe's output.path. The default is packed/ and the source's name.
+        overrides: Recipe keys and their values, such as {"resize.size": 256, "split.valid": 0.1,
+            "output.format": "webdataset", "filter.min_size": 64, "split.duplicates": "drop"}.
         overwrite: Replace stores that were packed with other settings, or that would lose most records.
     """
     settings = resolve_pack(load_request(recipe, source, output, overrides), overwrite)
     get_run_logger().info("Source: %s (%s)", sanitize_text(settings.source.path), settings.source.kind)
     with open_flow_run(open_destination(settings), settings.run, settings.source.path) as run:
+        if recipe and full_path(recipe) != settings.source.path:
+            run.progress.note(f"Recipe: {recipe}")
         settings, listing = discover(run, settings)
         plan = split(run, settings, listing, overwrite)
         built = build(run, plan)  # resize, serialize, verify

@@ -19,6 +19,7 @@ from packline.core.messages import format_count
 from packline.core.progress import WARNING, ProgressListener, current_listener, report_progress_to
 from packline.flows import artifact_text as text
 from packline.flows.advice import reword_for_form
+from packline.flows.pausing import is_paused, wait_while_paused
 from packline.report.model import Report
 from packline.report.summary import summarize
 from packline.server.connection import on_private_server
@@ -47,6 +48,7 @@ class RunReporter(ProgressListener):
         self._total: int | None = None
         self._bar: UUID | None = None
         self._sent: tuple[float, str] | None = None
+        self._is_paused = False
         self._ended = threading.Event()
         # The work never waits for the server to take a progress update.
         self._sender = threading.Thread(
@@ -76,6 +78,7 @@ class RunReporter(ProgressListener):
             self._log.info("Waiting for another run on this output.")
 
     def begin(self, stage: str, total: int | None = None) -> None:
+        self._follow_pause()
         self._outer.begin(stage, total)
         self._stage, self._done, self._total = stage, 0, total
         self._log.info(
@@ -85,10 +88,24 @@ class RunReporter(ProgressListener):
         )
 
     def advance(self, items: int) -> None:
+        self._follow_pause()
         self._outer.advance(items)
         self._done += items
         if self._total and self._stage in _BAR_ENDS:
             self._percent = _BAR_ENDS[self._stage] * min(1, self._done / self._total)
+
+    def _follow_pause(self) -> None:
+        if self._is_paused:
+            self._log.info("Paused. Resume the run to go on.")
+            with self._ignore_failure():
+                wait_while_paused()
+            self._is_paused = False
+
+    def stop(self) -> None:
+        """The run was cancelled or interrupted."""
+        count = f" at {self._done:,} of {self._total:,}" if self._total else ""
+        line = f"It was in the stage {self._stage}{count}. Finished work is kept, and the next run goes on from there."
+        self._publish("summary", "How the run ended", text.stopped_summary([*self._notes, line]))
 
     def note(self, sentence: str) -> None:
         self._outer.note(sentence)
@@ -121,6 +138,9 @@ class RunReporter(ProgressListener):
         return text.sanitize_text(message)
 
     def finish(self, report: Report) -> None:
+        if self._form is not None:
+            with self._ignore_failure():
+                wait_while_paused()
         self._ended.set()
         if report["ok"]:
             self._stage, self._total, self._percent = "done", None, 100
@@ -153,6 +173,9 @@ class RunReporter(ProgressListener):
         while not self._ended.wait(_UPDATE_SECONDS):
             reset_timeout()
             self._send_progress()
+            if self._form is not None:
+                with self._ignore_failure():
+                    self._is_paused = is_paused()
 
     def _send_progress(self, lead: str = "") -> None:
         count = f": {self._done:,} of {self._total:,}" if self._total else ""
@@ -213,6 +236,9 @@ def report_run() -> Iterator[RunReporter]:
     try:
         with report_progress_to(reporter):
             yield reporter
+    except BaseException:
+        reporter.stop()
+        raise
     finally:
         _reporter.reset(token)
         reporter.end()

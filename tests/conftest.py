@@ -7,6 +7,7 @@ import httpx
 import prefect.main  # noqa: F401
 import pytest
 from prefect.settings import temporary_settings
+from pydantic import SecretStr
 
 from packline.server.connection import _private_server
 from packline.server.settings import override_settings
@@ -18,7 +19,7 @@ from tests.support.warm_forks import warm_fork_server
 _LONGEST_FIRST = ("server", "workers", "pipeline", "dataset")
 
 # `make test-quick` takes every test that needs no Prefect server, since those cost little...
-_SERVERS = {"_light_server_url", "recording_server_url"}
+_SERVERS = {"_light_server", "recording_server_url"}
 # ...but for these, which load TensorFlow or torch, or start programs of their own,
 _NEVER_QUICK = ("tests/server/", "tests/clip/", "tests/torch/", "tests/tfrecord/", "tests/test_benchmarks.py")
 # and it adds the packs that cross the most code.
@@ -55,18 +56,23 @@ def _own_prefect_home(tmp_path_factory):
 
 
 @contextmanager
-def _pointed_at(url, monkeypatch):
+def _pointed_at(url, monkeypatch, password=None):
     monkeypatch.setenv("PREFECT_API_URL", url)
-    with override_settings({"api.url": url}):
+    if password:
+        monkeypatch.setenv("PREFECT_API_AUTH_STRING", password)
+    with override_settings({"api.url": url, "api.auth_string": password and SecretStr(password)}):
         yield url
 
 
 @pytest.fixture(scope="session")
-def _light_server_url():
+def _light_server():
     with _private_server() as server:
         # It has no /health for `wait_until_ready` to ask.
-        httpx.get(f"{server.api_url}/admin/version", timeout=120, trust_env=False).raise_for_status()
-        yield server.api_url
+        login = tuple(server.password.split(":"))
+        httpx.get(
+            f"{server.api_url}/admin/version", auth=login, timeout=120, trust_env=False
+        ).raise_for_status()
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -76,10 +82,10 @@ def recording_server_url(tmp_path_factory):
 
 
 @pytest.fixture
-def server(_light_server_url, monkeypatch):
+def server(_light_server, monkeypatch):
     """Points this process and its children at a Prefect server like a run's private one."""
     monkeypatch.setattr("packline.workers.fork_server.ForkServer", warm_fork_server)
-    with _pointed_at(_light_server_url, monkeypatch) as url:
+    with _pointed_at(_light_server.api_url, monkeypatch, _light_server.password) as url:
         yield url
 
 

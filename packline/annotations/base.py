@@ -16,8 +16,8 @@ class View(NamedTuple):
     edges: Edges
     # The size of the picture that the entry was drawn on.
     frame: tuple[float, float]
-    # If the object is mirrored: the number of the keypoint that each one changes places with.
-    flip: Sequence[int] = ()
+    # If the object is mirrored: the number of the keypoint that each one changes places with, or none if unknown.
+    flip: Sequence[int] | None = None
 
 
 class Canvas(Protocol):

@@ -104,6 +104,7 @@ def init(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")] = Path("recipe.yaml"),
+    settings: Settings = None,
     overwrite: bool = False,
 ) -> None:
     """Look at a source, and write a commented recipe for it.
@@ -119,7 +120,7 @@ def init(
     """
     from packline.commands.init import write_recipe
 
-    write_recipe(source, output, overwrite=overwrite)
+    write_recipe(source, output, parse_settings(settings), overwrite=overwrite)
     say(f"Wrote {output}. Look it over, then run: packline pack {shlex.quote(str(output))}")
 
 

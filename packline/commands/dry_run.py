@@ -40,7 +40,7 @@ def dry_run(
             "ok": True,
             "output": settings.output.path,
             "format": settings.output.format,
-            **summarize_source(settings.source, preview.listing, sum(preview.counts.values())),
+            **summarize_source(preview.recipe, preview.listing, sum(preview.counts.values())),
             "splits": {
                 split: {"records": preview.counts[split] * settings.copies_in(split)}
                 for split in sorted(preview.counts, key=display_sort_key)

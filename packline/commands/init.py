@@ -1,17 +1,15 @@
 """`init`: look at a source, and write a commented recipe for it."""
 
-import functools
-import operator
 import os
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from packline.commands.preview import Preview, preview_source
 from packline.core.errors import UsageError
-from packline.core.findings import Finding
 from packline.core.messages import escape_unprintable
 from packline.core.os_errors import translate_os_errors
 from packline.core.recipe.loading import load_recipe
@@ -26,14 +24,19 @@ _LEAST_TO_SPLIT = 20
 
 
 @translate_os_errors()
-def write_recipe(source: str, target: Path, *, overwrite: bool) -> None:
+def write_recipe(source: str, target: Path, settings: Mapping[str, Any], *, overwrite: bool) -> None:
+    """`settings` are keys of the recipe that the source cannot be read without."""
     if target.suffix.lower() not in (".yaml", ".yml") or target.is_dir():
         raise UsageError(f"A recipe is a YAML file: give a name that ends in .yaml, not {target}.")
     if os.path.lexists(target) and not overwrite:
         raise UsageError(f"{target} exists: choose another name with -o, or use --overwrite.")
     # tfrecord takes any source, and with no size it decodes the least.
-    recipe = resolve(load_recipe(None, {"source.path": source, "output.format": "tfrecord"}))
-    options = open_source(recipe.source).suggest_options()
+    recipe = resolve(load_recipe(None, {**settings, "source.path": source, "output.format": "tfrecord"}))
+    if others := [key for key in settings if not key.startswith(("source.", "image."))]:
+        raise UsageError(
+            f"init takes keys of source and image: write {others[0]} into the recipe afterwards."
+        )
+    options = {} if settings else open_source(recipe.source).suggest_options()
     recipe = recipe.model_copy(update={"source": recipe.source.model_copy(update=options)})
     with preview_source(recipe) as preview:
         found = escape_unprintable(describe_reading(describe_source(recipe.source.kind, preview.listing)))
@@ -42,7 +45,9 @@ def write_recipe(source: str, target: Path, *, overwrite: bool) -> None:
             f"# Try it with `packline pack {escape_unprintable(str(target))} --dry-run`.",
             "",
         ]
-        lines += _settings(source, recipe, preview)
+        lines += _settings(
+            source, recipe, preview, {f"source.{key}": one for key, one in options.items()} | dict(settings)
+        )
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text("\n".join(lines) + "\n", "utf-8")
 
@@ -59,13 +64,20 @@ def _line(key: str, value: object, why: str = "", *, on: bool = True) -> str:
     )
 
 
-def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator[str]:
+def _settings(
+    source: str, recipe: ResolvedRecipe, preview: Preview, given: Mapping[str, Any]
+) -> Iterator[str]:
+    def list_given(section: str) -> list[str]:
+        keys = (key for key in given if key.startswith(f"{section}.") and key != "source.kind")
+        return [_line(key.partition(".")[2], given[key]) for key in keys]
+
     arrays = preview.listing.metadata.array_layout is not None
     yield "source:"
     yield _line("path", source)
     yield _line("kind", recipe.source.kind)
-    for name, value in recipe.source.options.items():
-        yield _line(name, value, "a guess from the files: check it")
+    yield from list_given("source")
+    if image := list_given("image"):
+        yield from ["image:", *image]
 
     yield "split:"
     divides = "valid" not in preview.counts and preview.counts.get("train", 0) >= _LEAST_TO_SPLIT
@@ -86,14 +98,7 @@ def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator
         yield _line(
             "size", _USUAL_SIZE, "with none, images keep their size and mostly their bytes", on=shrinks
         )
-        yield _line("mode", "cover", "cuts to a square; pad and short_edge cut nothing", on=shrinks)
-        findings = functools.reduce(operator.or_, (one.findings for one in preview.samples.values()), 0)
-        yield "image:"
-        yield _line("icc", "srgb", "converts pictures that have another colour profile")
-        if findings & Finding.DARK:
-            yield _line(
-                "range", [0, 4095], "some deep images are nearly black without their true range", on=False
-            )
+        yield _line("mode", "cover", "the default, but with boxes or masks it is pad", on=False)
         yield "# augment:                        # for train alone; any albumentations transform"
         yield "#   copies: 2"
         yield "#   transforms: [HorizontalFlip: {p: 0.5}]"
@@ -103,6 +108,5 @@ def _settings(source: str, recipe: ResolvedRecipe, preview: Preview) -> Iterator
     yield _line(
         "format", "tfrecord" if arrays else "lmdb", "" if arrays else "or tfrecord, webdataset and others"
     )
-    yield _line("shuffle", True, "so that a reader that streams gets a mix")
     yield "run:"
     yield _line("max_rejects", "1%", "more bad items than this stop the pack")

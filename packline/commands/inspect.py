@@ -44,7 +44,7 @@ def _describe(marker: CrashMarker, store: StoreRef) -> dict[str, Any]:
     marker.begin_reading(store.path)
     records = Records(store.without_damaged_index())
     form, arrays = records.format, records.format.array_layout()
-    fields = dict.fromkeys(["id", *(["image"] if arrays is None else arrays)])
+    fields = dict.fromkeys(["id", *(["image", *form.parts] if arrays is None else arrays)])
     for position in range(0, records.count, max(1, records.count // _SAMPLE)):
         with suppress(DataError):
             fields |= records.details(position)

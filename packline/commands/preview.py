@@ -15,6 +15,7 @@ from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.index import EXCLUDED
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.discover.list_source import announce_source, list_source
+from packline.pipeline.discover.source_defaults import fit_recipe_to_source
 from packline.pipeline.resize.resizer import Resizer, ResizeRequest
 from packline.pipeline.split.assign import split_listing
 from packline.pipeline.split.classes import number_classes
@@ -37,7 +38,6 @@ class Sample:
     short_edges: list[int] = field(default_factory=list)
     rejected: int = 0
     excluded: Counter[str] = field(default_factory=Counter)
-    findings: int = 0
 
     def scaled(self, values: Sequence[float], items: int) -> float:
         return items * statistics.fmean(values) if values else 0
@@ -45,6 +45,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Preview:
+    recipe: ResolvedRecipe
     listing: Listing
     listing_seconds: float
     counts: dict[str, int]
@@ -63,6 +64,7 @@ def preview_source(recipe: ResolvedRecipe) -> Iterator[Preview]:
         own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
         listing = list_source(recipe.source, Path(scratch, "listing"), own)
         announce_source(current_listener(), recipe.source.kind, listing)
+        recipe = fit_recipe_to_source(worker, recipe, listing, current_listener().note)
         renumbered = number_classes(listing, recipe, {})
         counts, warnings = split_listing(listing, recipe)
         warnings += renumbered
@@ -73,7 +75,7 @@ def preview_source(recipe: ResolvedRecipe) -> Iterator[Preview]:
         listing_seconds = time.monotonic() - started
         check_transforms(worker, recipe)
         samples = {split: _sample(worker, store, counts[split]) for split, store in planned.items()}
-        yield Preview(listing, listing_seconds, counts, samples, warnings)
+        yield Preview(recipe, listing, listing_seconds, counts, samples, warnings)
 
 
 def _sample(worker: Workers, store: PlannedStore, items: int) -> Sample:
@@ -103,7 +105,6 @@ def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequen
         sample.bytes.append(size)
         sample.rejected += result.reason not in (None, EXCLUDED)
         sample.excluded.update([json.loads(result.detail or "")] if result.reason == EXCLUDED else [])
-        sample.findings |= result.origin.flags
         if result.origin.width:
             sample.short_edges.append(min(result.origin.width, result.origin.height))
         if len(sample.seconds) >= _LEAST_ITEMS and sum(sample.seconds) > _MOST_SECONDS:

@@ -20,6 +20,10 @@ class UsageError(PacklineError, ValueError):
     """A wrong call, config or environment. Trying again cannot help."""
 
 
+class UnknownOrientation(UsageError):
+    """A photo has an orientation tag, and nothing tells which way up its annotations were drawn."""
+
+
 class DataError(PacklineError, ValueError):
     """A problem with the data. `report` holds the run's report, where there is one."""
 

@@ -12,3 +12,5 @@ class Finding(enum.IntFlag):
     PROFILE_IGNORED = 16  # it has a colour profile other than sRGB, which was not applied
     PROFILE_UNUSABLE = 32  # its profile is broken, or is for another kind of colour
     BANDS_DROPPED = 64  # it has bands that are neither colour nor alpha
+    PROFILE_APPLIED = 128
+    METADATA_REMOVED = 256  # from a file whose own bytes are stored

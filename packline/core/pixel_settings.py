@@ -12,6 +12,7 @@ Filter = Literal["lanczos", "bicubic", "bilinear", "box", "hamming", "nearest"]
 Codec = Literal["jpeg", "png", "webp", "raw", "keep", "copy"]
 Orientation = Literal["apply", "ignore"]
 Icc = Literal["ignore", "srgb"]
+Metadata = Literal["strip", "keep"]
 Alpha = Literal["white", "black", "drop", "keep"]
 
 
@@ -33,6 +34,9 @@ class PixelSettings:
     quality: int = 95
     max_pixels: int = 500_000_000
     icc: Icc = "ignore"
+    metadata: Metadata = "keep"
+    page: int | None = 0  # of a TIFF. None rejects one that has several
+    extra_bands: Literal["reject", "drop"] = "drop"
     range: tuple[float, float] | None = None  # what becomes 0 and 255 in a deep image
     step: int = 64  # of buckets
 
@@ -44,4 +48,7 @@ class PartSettings:
     types: Mapping[str, str]
     ignore_label: int = 255
     # Whether a label map that fits both the file's pixels and the upright picture was drawn on the latter.
-    upright: bool = False
+    # None means that it is unknown.
+    upright: bool | None = False
+    # Those of a label map's values. None leaves its channels as they are.
+    colors: tuple[tuple[int, int, int], ...] | None = None

@@ -1,7 +1,7 @@
 """What a record's fields mean. Geometry goes by these types, never by a field's name."""
 
 import enum
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 Fields = dict[str, Any]
@@ -59,13 +59,15 @@ class Frame(NamedTuple):
 
     width: float = 0
     height: float = 0
-    upright: bool = False
+    upright: bool | None = False  # as the tool that drew them does it; None where that is unknown
     # Coordinates are shares of the picture's edges, whatever its shape.
     normalized: bool = False
+    # The user has said which way up, so the size has no say.
+    is_certain: bool = False
 
     def as_json(self) -> tuple[Any, ...]:
-        """Stored digests hash this as text, so the fourth value is there only if it is set."""
-        return self if self.normalized else self[:3]
+        """Stored digests hash this as text, so the last values are there only if they are set."""
+        return self[: 5 if self.is_certain else 4 if self.normalized else 3]
 
 
 def is_box(value: Any) -> bool:
@@ -127,7 +129,7 @@ class Schema:
         """Return the order of an object's keypoints in a mirror. It is empty if that is unknown."""
         names = fields.get(self._names.get(FieldType.OBJECT_CLASSES, ""))
         skeleton = self.skeletons.get(names[at] if names else "") or self.skeletons.get("") or {}
-        return tuple(skeleton.get("flip", ()))
+        return read_flip(skeleton)
 
     def for_size(self, fields: Fields, size: str) -> Fields:
         """A stored record's fields, as they fit its image of that size."""
@@ -146,15 +148,43 @@ class Schema:
             if isinstance(one, int | str) and isinstance(its_name, str):
                 yield one, its_name
 
+    @property
+    def class_fields(self) -> list[tuple[str, str]]:
+        """The fields of the label and of the name: for the record's class, and for those of its objects."""
+        label, name, labels, names = (self._names.get(kind, "") for kind in _CLASS_TYPES)
+        return [(label, name), (labels, names)]
+
     def relabel(self, fields: Fields, label_for: Callable[[Any, str], Any]) -> Fields:
         """`label_for` is given each label with its class's name."""
-        label, name, labels, names = (self._names.get(kind, "") for kind in _CLASS_TYPES)
+        (label, name), (labels, names) = self.class_fields
         changed = dict(fields)
         if label in fields and isinstance(fields.get(name), str):
             changed[label] = label_for(fields[label], fields[name])
         if isinstance(fields.get(labels), list) and isinstance(fields.get(names), list):
             changed[labels] = list(map(label_for, fields[labels], fields[names]))
         return changed
+
+
+class ClassList:
+    """Looks up the classes of an output, given each as its label and its name."""
+
+    # The label of a class that a step has just named. It gets its own before anything is published.
+    NEW = -1
+
+    def __init__(self, classes: Iterable[Sequence[Any]]) -> None:
+        self.names = {entry[0]: entry[1] for entry in classes}
+        self._labels = {name: label for label, name in reversed(self.names.items())}
+
+    def find_label(self, label: Any, name: str) -> Any:
+        """Return the label if it fits the name, or else the name's own."""
+        return label if self.names.get(label) == name else self._labels.get(name, self.NEW)
+
+
+def read_flip(skeleton: Mapping[str, Any]) -> tuple[int, ...]:
+    """Return a skeleton's order in a mirror. It is empty if it was inferred from names that show no sides."""
+    order = tuple(skeleton.get("flip", ()))
+    is_guess = "names" in skeleton and not skeleton.get("is_given") and order == tuple(range(len(order)))
+    return () if is_guess else order
 
 
 def sort_by_label(classes: Mapping[Any, str]) -> list[list[Any]]:

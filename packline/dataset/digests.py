@@ -25,6 +25,8 @@ def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
     output = recipe.output
     capabilities = load_writer(recipe.output.format).capabilities
     by_albumentations = capabilities.fixed_resize and resize.size
+    page = 0 if output.codec == "copy" else recipe.image.page  # a copy loses no page
+    image: dict[str, Any] = recipe.image.model_dump() | {"icc": recipe.image.icc or "srgb", "page": page}
     return PixelSettings(
         mode=resize.mode,
         sizes=resize.size,
@@ -33,7 +35,7 @@ def pixel_settings(recipe: ResolvedRecipe) -> PixelSettings:
         step=resize.step,
         codec=output.codec,
         quality=output.quality,
-        **recipe.image.model_dump(),
+        **image,
     )
 
 
@@ -43,7 +45,10 @@ def hash_json(value: Any) -> str:
 
 def part_settings(recipe: Recipe, types: Mapping[str, str]) -> PartSettings:
     source = recipe.source
-    return PartSettings(types=dict(types), ignore_label=source.ignore_label, upright=source.upright_boxes)
+    upright, colors = source.upright_boxes, source.colors or ()
+    if not source.is_current:
+        upright, colors = bool(upright), source.colors  # type: ignore[assignment]
+    return PartSettings(types=dict(types), ignore_label=source.ignore_label, upright=upright, colors=colors)
 
 
 def _non_default(recipe: Recipe, effect: Affects) -> dict[str, Any]:
@@ -69,12 +74,17 @@ def pixel_digest(recipe: ResolvedRecipe, split: str, parts: Mapping[str, str]) -
     pixels, settings = pixel_settings(recipe), _non_default(recipe, Affects.PIXELS)
     settings.pop("size", None)
     settings |= {name: getattr(pixels, name) for name in _ALWAYS_IN_PIXEL_DIGEST}
+    if recipe.image.icc == "srgb":
+        settings["icc"] = "srgb"
+    if recipe.image.page:
+        settings["page"] = recipe.image.page
     if augment := recipe.augment_in(split):
-        settings["augment"] = augment.model_dump(mode="json", exclude={"copies"})
+        settings["augment"] = augment.model_dump(mode="json", exclude={"copies", "independent"})
     if recipe.code:
         settings["steps"] = [[code.module, code.function, code.digest] for code in recipe.code]
     if parts:
-        settings["parts"] = dataclasses.asdict(part_settings(recipe, parts))
+        own = dataclasses.asdict(part_settings(recipe, parts))
+        settings["parts"] = {name: value for name, value in own.items() if value is not None}
     return hash_json([PIXEL_VERSION, settings])
 
 

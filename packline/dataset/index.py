@@ -47,7 +47,9 @@ _CHANGES = f"""WITH old AS MATERIALIZED ({_ITEMS.format("before")}), new AS MATE
     UNION ALL SELECT 'relabelled', id FROM new JOIN old USING (id, content) WHERE new.fields != old.fields
     UNION ALL SELECT CASE WHEN gone.id IS NULL THEN 'added' WHEN gone.fields = came.fields THEN 'renamed'
         ELSE 'relabelled' END, came.id FROM came LEFT JOIN gone USING (content, turn)
-    UNION ALL SELECT 'removed', gone.id FROM gone LEFT JOIN came USING (content, turn) WHERE came.id IS NULL"""
+    UNION ALL SELECT CASE WHEN gone.id IN (SELECT id FROM main.records WHERE reason IN ('{DROPPED}', '{EXCLUDED}'))
+        THEN 'excluded' ELSE 'removed' END, gone.id
+        FROM gone LEFT JOIN came USING (content, turn) WHERE came.id IS NULL"""
 
 # Ids, fields, keys and details are ASCII JSON, which keeps 7 apart from "7" and holds any file name.
 _SCHEMA = """
@@ -207,6 +209,13 @@ class Index:
 
     def count_left_out(self, reason: str) -> int:
         return self._count("position IS NULL AND copy = 0 AND reason = ?", reason)
+
+    def count_objects(self, boxes: str) -> tuple[int, int]:
+        """How many objects the source gave for the records, and how many those have. `boxes` names their field."""
+        sql = """SELECT total(json_array_length(coalesce(listed_fields, fields), ?1)),
+            total(json_array_length(fields, ?1)) FROM records WHERE position NOT NULL"""
+        listed, kept = next(self._query(sql, f'$."{boxes}"'))
+        return int(listed), int(kept)
 
     def count_excluded(self) -> Counter[str]:
         """By the filter or the step."""

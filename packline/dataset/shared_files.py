@@ -1,22 +1,20 @@
 """What a format's readers look for beside the stores, such as YOLO's `data.yaml`. All of it follows from the manifest.
 
-A store is one folder, so that it is published in one step. Where a layout spreads it over several, links lead into it.
+A store is one folder, so that it is published in one step. Where a layout wants it elsewhere, hard links put it there.
 """
 
-import filecmp
 import os
 import re
-import secrets
 from collections.abc import Mapping
-from pathlib import Path
 
 from packline.core.splits import display_sort_key
 from packline.dataset.cards import update_card
 from packline.dataset.destination import Destination
+from packline.dataset.digests import hash_json
+from packline.dataset.hard_links import HardLinks, is_same
 from packline.dataset.manifest import Manifest, StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.ownership import name_taken_error
-from packline.dataset.publishing import DISPLACED
 from packline.formats import load_writer
 from packline.formats.shared import Card, Link, PublishedStore, Shared
 from packline.storage import objects
@@ -32,7 +30,14 @@ def _list_files(
     files: dict[str, Shared] = {}
     for form in () if output.single else dict.fromkeys(entry.format for entry in entries.values()):
         stores = [
-            PublishedStore(entry.split, entry.prefix or name, entry.options, has_links, entry.shards)
+            PublishedStore(
+                entry.split,
+                entry.prefix or name,
+                entry.options,
+                has_links,
+                entry.shards,
+                _hash_records(entry),
+            )
             for name, entry in entries.items()
             if entry.format == form
         ]
@@ -45,6 +50,11 @@ def _list_files(
         for name, content in files.items()
         if ".." not in name.split("/") and (has_links or not isinstance(content, Link) or content.is_file)
     }
+
+
+def _hash_records(entry: StoreEntry) -> str:
+    settings = [entry.recipe.get(section) for section in ("image", "augment")]
+    return hash_json([entry.inputs, entry.records, entry.classes, settings]) if entry.version > 2 else ""
 
 
 def check_shared_names(destination: Destination, planned: Mapping[str, StoreEntry]) -> None:
@@ -70,8 +80,8 @@ def _list_within(output: OutputFolder, folders: set[str]) -> set[str]:
     return {f"{folder}/{path.name}" for folder in folders for path in output.path.glob(f"{folder}/[!.]*")}
 
 
-def write_shared_files(destination: Destination, before: Mapping[str, StoreEntry]) -> None:
-    """`before` has the stores as they were when the run began."""
+def write_shared_files(destination: Destination, before: Mapping[str, StoreEntry]) -> list[str]:
+    """`before` has the stores as they were when the run began. Returns warnings."""
     output = destination.output
     has_links = not destination.is_remote
     stores = destination.output.manifest().stores
@@ -79,20 +89,26 @@ def write_shared_files(destination: Destination, before: Mapping[str, StoreEntry
     old = {name for name, content in earlier.items() if not isinstance(content, Card)}
     if not has_links:
         _write_objects(destination, files, old, _list_folders(stores))
-        return
+        return []
+    links = HardLinks(output)
+    links.claim(old)
     for name in (old | _list_within(output, _list_folders(stores))) - files.keys():
-        _clear(output, name, is_ours=name in old)
+        links.remove(name)
     for name, content in files.items():
-        if not _is_as_written(output, name, content):
-            (path := output.path / name).parent.mkdir(exist_ok=True)
+        path = output.path / name
+        if isinstance(content, Link):
+            is_due = path.is_symlink() or not _is_as_written(output, name, content)
+            if is_due and (output.path / content.target).exists():
+                if content.cache:
+                    (output.path / content.cache).unlink(missing_ok=True)
+                links.link(name, output.path / content.target)
+        elif not _is_as_written(output, name, content):
             if isinstance(content, Card):
-                write_atomically(path, update_card(content, path.read_bytes() if path.exists() else None))
-                continue
-            _clear(output, name, is_ours=True)
-            if isinstance(content, bytes):
-                write_atomically(path, content)
-            else:
-                path.symlink_to(os.path.relpath(output.path / content.target, path.parent))
+                content = update_card(content, path.read_bytes() if path.exists() else None)
+            elif path.is_dir():
+                links.remove(name)
+            write_atomically(path, content)
+    return links.warnings[:10]
 
 
 def _write_objects(
@@ -112,30 +128,13 @@ def _write_objects(
             destination.write_file(name, content)
 
 
-def _clear(output: OutputFolder, name: str, *, is_ours: bool) -> None:
-    """Copying an output can make a folder of a link, and someone may have added to it since."""
-    path = output.path / name
-    if (path.is_dir() or not is_ours) and not path.is_symlink():
-        (output.home / DISPLACED).mkdir(exist_ok=True)
-        path.rename(output.home / DISPLACED / f"{name.replace('/', '-')}-{secrets.token_hex(8)}")
-    path.unlink(missing_ok=True)
-
-
 def _is_as_written(output: OutputFolder, name: str, content: Shared) -> bool:
     path = output.path / name
     if isinstance(content, Card):
         return path.is_file() and update_card(content, text := path.read_bytes()) == text
     if isinstance(content, bytes):
         return path.is_file() and path.read_bytes() == content
-    target = output.path / content.target
-    return path.resolve() == target.resolve() or _is_copy(path, target)
-
-
-def _is_copy(path: Path, target: Path) -> bool:
-    if not (path.is_dir() and target.is_dir()):
-        return path.is_file() and target.is_file() and filecmp.cmp(path, target, shallow=False)
-    names = sorted(os.listdir(target))
-    return names == sorted(os.listdir(path)) and all(_is_copy(path / name, target / name) for name in names)
+    return is_same(path, output.path / content.target)
 
 
 def shared_file_problems(output: OutputFolder, manifest: Manifest) -> list[str]:

@@ -12,15 +12,23 @@ if TYPE_CHECKING:
     from packline.dataset.index import Index
 
 # What each recipe key did before it was added, or before its default changed.
-_EARLIER_SETTINGS: dict[str, dict[str, Any]] = {"source": {"polygons": False}}
+_EARLIER_SETTINGS: dict[str, dict[str, Any]] = {
+    "source": {"polygons": False, "version": 2},
+    "split": {"group_copies": False},
+    "image": {"icc": "ignore", "metadata": "keep", "page": 0, "extra_bands": "drop"},
+    "augment": {"independent": False},
+}
 _SCHEMA_SAMPLE = 1000
 
 
 def upgrade_entry(entry: dict[str, Any]) -> dict[str, Any]:
     """Complete a store's entry in a manifest, so that its output keeps the meaning that it was packed with."""
     recipe = entry["recipe"]
+    if "version" not in recipe["source"] and recipe["output"]["format"] != "parquet":
+        recipe["output"]["shuffle"] = bool(recipe["output"].get("shuffle"))
     for section, settings in _EARLIER_SETTINGS.items():
-        recipe[section] = settings | recipe.get(section, {})
+        if recipe.get(section):
+            recipe[section] = settings | recipe[section]
     # Version 1 took only top folders for splits.
     if "ignore_label" not in recipe["source"] and recipe["source"]["kind"] in ("folder", "arrays"):
         recipe["source"].setdefault("layout", "top")

@@ -79,6 +79,9 @@ class Contents(Protocol):
     def whole_source(self) -> Iterator[dict[str, Any]]:
         """Yield the id and fields of each item of every split."""
 
+    def select_filled(self, names: Sequence[str]) -> list[str]:
+        """Select the fields that any record has more in than zeros and empty lists."""
+
     def source_suffixes(self) -> set[str]: ...
 
     def has_all_parts(self) -> bool: ...

@@ -27,7 +27,7 @@ class CocoWriter(FormatWriter):
         keeps_unsized=True,
         holds_alpha=False,
         needs_boxes=True,
-        only_fields=frozenset({"labels", "classes", "crowd"}),
+        only_fields=frozenset({"labels", "classes", "crowd", "area_share"}),
         annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
     data_files = r".*\.(jpg|png|webp|json)"
@@ -71,7 +71,9 @@ class CocoWriter(FormatWriter):
             images.append(_as_json({"id": image_id, "file_name": record.keys[0], **size}))
             for at, one in enumerate(_describe_objects(record.fields, self.object_schema)):
                 fields = record.fields
-                label = fields["labels"][at] if self.options["own_labels"] else numbers[fields["classes"][at]]
+                label = (
+                    fields["labels"][at] if self.options["own_labels"] else numbers.get(fields["classes"][at])
+                )
                 ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": label}
                 annotations.append(_as_json(ids | one))
         head = _as_json({"info": {}, "licenses": [], "categories": self.options["categories"]})[:-1]
@@ -98,7 +100,7 @@ def _describe_objects(fields: Fields, schema: Schema) -> Iterator[dict[str, Any]
     for at, box in enumerate(fields.get("boxes", ())):
         one = {
             "bbox": box,
-            "area": round(box[2] * box[3], 2),
+            "area": round(box[2] * box[3] * (("area_share" in fields and fields["area_share"][at]) or 1), 2),
             "iscrowd": fields["crowd"][at] if "crowd" in fields else 0,
         }
         if runs := fields.get("masks") and fields["masks"][at]:

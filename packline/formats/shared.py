@@ -9,13 +9,15 @@ class PublishedStore(NamedTuple):
     options: dict[str, Any]
     has_links: bool  # object storage has none
     shards: int
+    digest: str  # changes with the records. It is empty for a store of an earlier format version
 
 
 class Link(NamedTuple):
-    """A link to a path within the output. In object storage a file is copied instead."""
+    """A second name for a file or a folder of the output. On disk it is made of hard links, and in a bucket a copy."""
 
     target: str
     is_file: bool = False
+    cache: str | None = None  # a file in which a trainer keeps what it read there
 
 
 class Card(NamedTuple):

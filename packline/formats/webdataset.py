@@ -102,7 +102,7 @@ class WebDatasetReader(ShardReader):
 
 class WebDatasetWriter(ShardWriter):
     capabilities = FormatCapabilities(
-        keeps_unsized=True, holds_parts=True, output_keys=frozenset({"shard_records"})
+        keeps_unsized=True, holds_parts=True, shuffles_train=True, output_keys=frozenset({"shard_records"})
     )
     data_files = r".*\.tar"
     shard_format = _CODEC

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from packline.core.items import Record
-from packline.core.schema import Fields
+from packline.core.schema import ClassList, Fields, read_flip
 from packline.formats.base import Contents, Format, FormatCapabilities, FormatWriter, Options
 from packline.formats.containers.base import ContainerWriter, Entry
 from packline.formats.containers.files import FileWriter
@@ -15,6 +15,8 @@ from packline.formats.shared import Link, PublishedStore
 from packline.imaging.signatures import suffix_for
 
 _FOLDERS = ("images/", "labels/")
+# Evaluations ignore these objects, and a row could not say so.
+_SKIPPED = ("crowd", "difficult")
 
 
 class YoloReader(ImageFilesReader):
@@ -30,7 +32,7 @@ class YoloWriter(FormatWriter):
         needs_boxes=True,
         needs_valid=True,
         first_label=0,
-        only_fields=frozenset({"labels", "classes"}),
+        only_fields=frozenset({"labels", "classes", "area_share", *_SKIPPED}),
         annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
     data_files = "(images|labels)/.*"
@@ -43,13 +45,19 @@ class YoloWriter(FormatWriter):
     def choose_options(cls, contents: Contents) -> Options:
         schema, names = contents.schema, [name for _, name in contents.classes]
         options = {"names": names, "naming": choose_naming(contents)}
+        if skips := contents.select_filled([name for name in _SKIPPED if name in schema.types]):
+            options["skips"] = skips
+            contents.warn(
+                f"Objects marked {' or '.join(skips)} get no row, as in Ultralytics' own converters. "
+                "packline.open still returns them."
+            )
         if not schema.keypoints:
             return options | {"polygons": bool(schema.masks)}
         if schema.masks:
             contents.warn(
                 "A row of yolo holds keypoints or an outline, so only packline.open gives the outlines."
             )
-        flips = [one["flip"] for one in schema.skeletons.values() if "flip" in one]
+        flips = [list(order) for one in schema.skeletons.values() if (order := read_flip(one))]
         lengths = (len(points) // 3 for fields in contents.fields() for points in fields.get("keypoints", ()))
         count = max([*map(len, flips), *set(lengths), 1])
         is_shared = flips and all(flip == flips[0] for flip in flips) and len(flips[0]) == count
@@ -66,14 +74,16 @@ class YoloWriter(FormatWriter):
         return [(f"images/{stem}{suffix_for(image)}", image), (f"labels/{stem}.txt", rows.encode())]
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.options["names"])}
+    def _classes(self) -> ClassList:
+        return ClassList(enumerate(self.options["names"]))
 
     def _rows(self, fields: Fields, size: tuple[int, ...]) -> Iterator[list[str]]:
         def shares(values: Sequence[float]) -> list[str]:
             return [f"{min(1, max(0, value / size[at % 2])):.6f}" for at, value in enumerate(values)]
 
         for at, (x, y, width, height) in enumerate(fields.get("boxes", ())):
+            if any(name in fields and fields[name][at] for name in self.options.get("skips", ())):
+                continue
             row = shares([x + width / 2, y + height / 2, width, height])
             if self.options.get("polygons"):
                 row = shares(outline := self._outline(fields, at))
@@ -85,7 +95,8 @@ class YoloWriter(FormatWriter):
             for start in range(0, 3 * self.options.get("points", 0), 3):
                 *place, state = points[start : start + 3] or (0, 0, 0)
                 row += [*shares(place), str(int(state))]
-            yield [str(self._numbers[fields["classes"][at]]), *row]
+            label = fields["labels"][at] if "labels" in fields else None
+            yield [str(self._classes.find_label(label, fields["classes"][at])), *row]
 
     def _outline(self, fields: Fields, at: int) -> list[float]:
         from packline.annotations import geometry, objects, rasterize, rle
@@ -105,7 +116,8 @@ class YoloWriter(FormatWriter):
         for store in stores:
             name = cls.store_name(store.split)
             data[name] = f"images/{name}" if store.has_links else f"{store.place}/images"
-            files |= {folder + name: Link(f"{store.place}/{folder[:-1]}") for folder in _FOLDERS}
+            files[f"images/{name}"] = Link(f"{store.place}/images")
+            files[f"labels/{name}"] = Link(f"{store.place}/labels", cache=f"labels/{name}.cache")
         # A split that was packed later may know more classes.
         options = max((store.options for store in stores), key=lambda one: len(one["names"]))
         data["names"] = dict(enumerate(options["names"]))

@@ -30,6 +30,7 @@ class Decoded:
     orientation: int
     plain: bool  # the file is one 8-bit RGB picture that bare Pillow reads
     findings: Finding
+    peak: float = 0  # the highest sample, where the image is dark
 
 
 def decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
@@ -87,11 +88,30 @@ def open_image(data: bytes, kind: str) -> ImageFile.ImageFile:
     return factory(io.BytesIO(data), "")
 
 
+def open_page(data: bytes, kind: str, page: int | None) -> ImageFile.ImageFile:
+    """A TIFF's pages are data, unlike an animation's frames. So with several, `page` has to choose."""
+    image = open_image(data, kind)
+    if kind == "TIFF" and page != 0:
+        from packline.imaging.tiff import seek_page
+
+        seek_page(image, page)
+    return image
+
+
 def _decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
     with translate_decode_errors(data, kind):
-        image = open_image(data, kind)
+        image = open_page(data, kind, settings.page)
+        if (
+            getattr(image, "has_other_bands", False)
+            and settings.extra_bands == "reject"
+            and settings.codec != "copy"
+        ):
+            detail = (
+                "it has bands besides its colours: set image.extra_bands to drop to pack the colours alone"
+            )
+            raise Rejected(Reason.UNSUPPORTED, detail)
         check_pixels(*image.size, settings.max_pixels)
-        layout, depth = layout_of(image), Depth(image, data, lambda: open_image(data, kind))
+        layout, depth = layout_of(image), Depth(image, data, lambda: open_page(data, kind, settings.page))
         image.load()
         animated = kind in ("PNG", "WEBP") and getattr(image, "is_animated", False)
         plain = image.mode == "RGB" and not (animated or depth.is_deep or image.has_transparency_data)
@@ -99,16 +119,17 @@ def _decode(data: bytes, kind: str, settings: PixelSettings) -> Decoded:
         orientation = 1 if kind in ("TIFF", "HEIF") else orientation_in(image.info)
         findings = Finding.BANDS_DROPPED if getattr(image, "has_other_bands", False) else Finding.NONE
         opaque, result = _opaque_pixels(image, layout, depth), cast(Image.Image, image)
+        peak = 0.0
         if depth.is_deep:
             result = depth.to_8_bits(settings.range)
             if settings.range is None and depth.is_dark(result):
-                findings |= Finding.DARK
+                findings, peak = findings | Finding.DARK, depth.find_peak()
         if opaque is not None:
             result.info.pop("transparency", None)
         colours = "CMYK" if result.mode == "CMYK" else "L" if result.mode[0] in "1L" else "RGB"
         profile = plan_conversion(image.info.get("icc_profile"), colours, settings)
         result = _to_rgb(profile.apply(result), opaque)
-        return Decoded(result, orientation, plain and not profile.transform, findings | profile.finding)
+        return Decoded(result, orientation, plain and not profile.transform, findings | profile.finding, peak)
 
 
 @contextmanager

@@ -108,6 +108,12 @@ class Depth:
         levels: Samples = np.rint(scaled, out=scaled).astype(np.uint8)
         return levels
 
+    def find_peak(self) -> float:
+        """Return the highest sample. The highest of its type is passed over, since it often means no data."""
+        samples = self.samples()
+        samples = np.asarray(self._image, np.int32) * 256 + 255 if samples is None else samples
+        return float(samples.max(initial=0, where=samples != (1 if self._image.mode == "F" else 65535)))
+
     def is_dark(self, result: Image.Image) -> bool:
         """Whether all of the picture is in the darkest levels. White is passed over: it often means no data."""
         counts = np.reshape(result.histogram(), (-1, 256))[:3].sum(axis=0)

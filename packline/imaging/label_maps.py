@@ -1,6 +1,7 @@
 """Label maps. Their values are classes, so they are only ever picked, and stored without loss."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from packline.core.errors import Reason, Rejected
-from packline.imaging.decode import GREY_STRETCH, open_image, orientation_in, translate_decode_errors
+from packline.core.errors import Reason, Rejected, UsageError
+from packline.imaging.decode import GREY_STRETCH, open_page, orientation_in, translate_decode_errors
 from packline.imaging.depth import layout_of
 from packline.imaging.exact import apply_orientation
 from packline.imaging.geometry import Placement, Size
@@ -28,6 +29,35 @@ class LabelMap:
     @property
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
+
+    @property
+    def is_colour(self) -> bool:
+        """Grey that was saved as RGB is not."""
+        return self.values.shape[2:] in ((3,), (4,)) and bool(
+            (self.values[..., 1:3] != self.values[..., :1]).any()
+        )
+
+    def to_indexes(self, colors: Sequence[Sequence[int]] | None) -> "LabelMap":
+        """Give each pixel the number of its colour. With no colours, the map has to be grey."""
+        if self.values.ndim == 2:
+            return self
+        if not colors or self.values.shape[2] < 3:
+            if self.is_colour:
+                raise UsageError(
+                    "A label map is in colour: set source.colors to the [R, G, B] of each label."
+                )
+            return LabelMap(self.values[..., 0], None, self.orientation)
+        weights = np.array([1 << 16, 1 << 8, 1])
+        codes, known = self.values[..., :3] @ weights, np.array(colors) @ weights
+        order = np.argsort(known, kind="stable")
+        numbers = order[np.searchsorted(known[order], codes).clip(max=len(known) - 1)]
+        if (unknown := known[numbers] != codes).any():
+            colour = self.values[unknown][0, :3].tolist()
+            raise Rejected(Reason.MALFORMED, f"the colour {colour} is not in source.colors")
+        palette = [level for colour in colors[:256] for level in colour]
+        return LabelMap(
+            numbers.astype(np.uint8 if len(colors) <= 256 else np.uint16), palette, self.orientation
+        )
 
     def orient(self, orientation: int) -> "LabelMap":
         return LabelMap(
@@ -64,10 +94,10 @@ def fill_with_ignore_label(values: Values, where: NDArray[np.bool_], ignore_labe
     return values
 
 
-def decode_label_map(data: bytes, max_pixels: int) -> LabelMap:
+def decode_label_map(data: bytes, max_pixels: int, page: int | None = 0) -> LabelMap:
     kind = identify(data)
     with translate_decode_errors(data, kind):
-        image = open_image(data, kind)
+        image = open_page(data, kind, page)
         check_pixels(*image.size, max_pixels)
         layout, values = layout_of(image), np.array(image)
         palette = image.getpalette() if image.mode == "P" else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from PIL import Image
 
 from packline.core.bundles import join_bundle, split_bundle
-from packline.core.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected, UnknownOrientation
 from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.schema import FieldType
 from packline.imaging import render
@@ -48,15 +48,18 @@ def _size_mismatch(size: Size, original: Size) -> Rejected:
 def _render_label_maps(
     data: bytes, rendered: render.Rendered, settings: PixelSettings, parts: PartSettings
 ) -> Iterator[bytes]:
-    labels, first = decode_label_map(data, settings.max_pixels), rendered.placements[0]
+    labels, first = decode_label_map(data, settings.max_pixels, settings.page), rendered.placements[0]
+    labels = labels if parts.colors is None else labels.to_indexes(parts.colors)
     in_file, tag = orient_size(first.original, first.orientation), rendered.orientation
-    is_upright = parts.upright or labels.orientation != 1
+    is_upright = labels.orientation != 1 or parts.upright
     labels = labels.orient(labels.orientation)
     fitting = [
         turn for turn in ((tag, 1) if is_upright else (1, tag)) if orient_size(in_file, turn) == labels.size
     ]
     if not fitting:
         raise _size_mismatch(labels.size, first.original)
+    if is_upright is None and len(set(fitting)) > 1:
+        raise UnknownOrientation
     if fitting[0] != first.orientation:
         # Back to the file's pixels. All turns but the two quarter turns undo themselves.
         labels = labels.orient({6: 8, 8: 6}.get(fitting[0], fitting[0])).orient(first.orientation)

@@ -60,11 +60,9 @@ def _build_conversion(profile: bytes, mode: str, icc: Icc) -> ProfileConversion:
         return ProfileConversion(Finding.PROFILE_UNUSABLE)
     if mode != "CMYK" and _changes_nothing(transform, mode):
         return ProfileConversion()
-    return (
-        ProfileConversion(transform=transform)
-        if icc == "srgb"
-        else ProfileConversion(Finding.PROFILE_IGNORED)
-    )
+    if icc == "ignore":
+        return ProfileConversion(Finding.PROFILE_IGNORED)
+    return ProfileConversion(Finding.PROFILE_APPLIED, transform)
 
 
 def _changes_nothing(transform: ImageCms.ImageCmsTransform, mode: str) -> bool:

@@ -13,6 +13,7 @@ from packline.imaging.decode import decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, Size, compute_placements
 from packline.imaging.guards import check_pixels, configure_pillow, reject_if_too_large
+from packline.imaging.metadata import strip_metadata
 from packline.imaging.profiles import plan_conversion
 from packline.imaging.signatures import identify
 
@@ -28,6 +29,7 @@ class Rendered:
     placements: tuple[Placement, ...]  # one for each value
     orientation: int  # the file's tag, whether or not it was applied
     thumbnail: bytes
+    peak: float = 0  # the highest sample, where the image is dark
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,7 @@ class _Picture:
     whole: Image.Image
     findings: Finding
     shrink: int = 1
+    peak: float = 0
 
 
 def render(data: bytes, settings: PixelSettings) -> Rendered:
@@ -53,10 +56,12 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
             data = jpeg.with_end_marker(data)
         picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
         placements = picture.placements
-        values, thumbnail = [], None
+        values, thumbnail, findings = [], None, picture.findings
         for placement in placements:
             if _keeps_bytes(picture.plain, placement, settings):
-                values.append(data)
+                strips = settings.codec == "keep" and settings.metadata == "strip"
+                values.append(strip_metadata(data, picture.orientation) if strips else data)
+                findings |= Finding.NONE if values[-1] == data else Finding.METADATA_REMOVED
                 continue
             codec = codec_for(kind, settings)
             check_fits(placement.size, codec)
@@ -69,12 +74,13 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)
         placements = compute_placements(in_file, 1, settings)
-    findings = picture.findings
     if any(placement.enlarged for placement in placements):
         findings |= Finding.ENLARGED
     if any(placement.padded for placement in placements):
         findings |= Finding.PADDED
-    return Rendered(tuple(values), width, height, findings, placements, picture.orientation, thumbnail)
+    return Rendered(
+        tuple(values), width, height, findings, placements, picture.orientation, thumbnail, picture.peak
+    )
 
 
 def preview(data: bytes, edge: int, orientation: Orientation) -> tuple[Image.Image, Size]:
@@ -139,4 +145,4 @@ def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | No
         resize = partial(
             exact.resize, exact.apply_orientation(image, placements[0].orientation), settings=settings
         )
-    return _Picture(placements, plain, orientation, resize, image, findings)
+    return _Picture(placements, plain, orientation, resize, image, findings, peak=decoded.peak)

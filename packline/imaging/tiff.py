@@ -1,7 +1,9 @@
 """TIFF's many kinds: put right those that Pillow misreads, and name those that it cannot read."""
 
 import io
+import itertools
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from PIL import TiffImagePlugin
@@ -11,7 +13,7 @@ from packline.core.errors import Reason, Rejected
 from packline.core.messages import format_count
 
 _RGB, _IN_PLANES = 2, 2
-_UNSPECIFIED = 0
+_UNSPECIFIED, _PREVIEW_OR_MASK = 0, 0b101
 _UNKNOWN_KINDS = ("unknown pixel mode", "Invalid value for samples per pixel", "unknown data organization")
 _NUMBERS = {1: "unsigned", 2: "signed", 3: "floating-point", 5: "complex", 6: "complex"}
 # Every build of Pillow has these, so a file that fails in one of them is damaged.
@@ -61,6 +63,26 @@ def open_tiff(data: bytes) -> TiffFile:
         except OSError:
             _refuse_if_whole(data)
     return image
+
+
+def seek_page(image: Any, page: int | None) -> None:
+    """Go to that page, or with None make sure that there is only one. Previews and masks are no pages."""
+    pages = [0]
+    with suppress(EOFError):
+        for number in itertools.count(1):
+            if len(pages) > (page or 1):
+                break
+            with suppress(SyntaxError):  # a preview of a kind that Pillow lacks
+                image.seek(number)
+            if not image.tag_v2.get(Tag.NewSubfileType, 0) & _PREVIEW_OR_MASK:
+                pages.append(number)
+    if page is None and len(pages) > 1:
+        raise Rejected(
+            Reason.UNSUPPORTED, "it has several pages: set image.page to 0 to pack the first alone"
+        )
+    if (page or 0) >= len(pages):
+        raise Rejected(Reason.UNSUPPORTED, f"it has no page {page}: image.page counts from 0")
+    image.seek(pages[page or 0])
 
 
 def _refuse_if_whole(data: bytes) -> None:

@@ -37,7 +37,7 @@ def publish_stores(run: Run, built: BuildResult) -> PublishResult:
     for name in plan.retired:
         warnings += run.destination.retire(stores[name])
     _describe_current(run, [one for one in plan.planned if one.name not in staged])
-    write_shared_files(run.destination, before)
+    warnings += write_shared_files(run.destination, before)
     remove_stale_staging(run.output, set(plan.names))
     run.destination.remove_unused()
     return PublishResult(built, warnings, changes)

@@ -28,6 +28,7 @@ from packline.pipeline.run import Run
 from packline.pipeline.split.assign import split_listing
 from packline.pipeline.split.classes import number_classes
 from packline.pipeline.split.resume import stage_stores
+from packline.pipeline.split.stable_splits import restore_pins
 from packline.pipeline.split.store_plans import add_digests, plan_store
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
@@ -154,6 +155,7 @@ def _plan_from_recipe(
     try:
         recipe, listing = _list_source(run, store, recipe)
         number_classes(listing, recipe, {store.name: store.entry.classes})
+        restore_pins(listing, recipe.split, run.published())
         items = split_listing(listing, recipe)[0].get(store.split, 0)
     except (UsageError, DataError) as error:
         raise _source_gone_error(store, error) from None

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,8 +61,7 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
     source = resolve_source(recipe.source)
     kinds = [detect_kind(one, source.options) for one in source.paths] if source.more_paths else [source.kind]
     check_options(source, kinds)
-    if capabilities.needs_boxes and "coco" in kinds:
-        source = source.model_copy(update={"instances": True})
+    source = source.model_copy(update=_choose_what_to_read(source, kinds, capabilities))
     path = _resolve_output_path(recipe.output, Path(source.path))
     output = _complete(ResolvedOutput, recipe.output, **codec, path=path, roots={})
     if real_path(output.path) in map(real_path, source.paths) and load_layout(source.kind).fills_folder:
@@ -75,8 +74,22 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
     return _complete(ResolvedRecipe, recipe, **sections, code=find_step_code(recipe))
 
 
+def _choose_what_to_read(
+    source: SourceSettings, kinds: Sequence[str], capabilities: FormatCapabilities
+) -> dict[str, bool]:
+    """Return the options that leave out what the format has no place for."""
+    options = {}
+    if "coco" in kinds and capabilities.needs_boxes:
+        options["instances"] = True
+    elif "coco" in kinds and capabilities.only_fields is not None and "instances" not in source.options:
+        options["instances"] = False
+    if "voc" in kinds and not capabilities.holds_parts and source.is_current:
+        options["label_maps"] = False
+    return options
+
+
 def _complete(model: type[S], given: Section, **changes: Any) -> S:
-    return model.model_construct(**dict(given) | changes)
+    return model.model_construct(set(given.model_fields_set), **dict(given) | changes)
 
 
 def find_step_code(recipe: Recipe) -> tuple[StepCode, ...]:
@@ -108,13 +121,14 @@ def resolve_source(source: SourceSettings) -> ResolvedSource:
     if len(set(paths)) < len(paths) or (more and source.kind not in ("auto", MERGED)):
         raise UsageError("Several sources are each given once, and with source.kind at auto.")
     kind = MERGED if more else detect_kind(path, source.options) if source.kind == "auto" else source.kind
-    return _complete(
-        ResolvedSource, source, path=path, more_paths=tuple(more), kind=kind, classes=_read_classes(source)
+    classes, *by_source = (
+        _read_classes(one, source.encoding) for one in (source.classes, *source.classes_by_source)
     )
+    found = {"kind": kind, "classes": classes, "classes_by_source": tuple(by_source)}
+    return _complete(ResolvedSource, source, path=path, more_paths=tuple(more), **found)
 
 
-def _read_classes(source: SourceSettings) -> tuple[str, ...] | None:
-    names = source.classes
+def _read_classes(names: str | tuple[str, ...] | None, encoding: str | None) -> tuple[str, ...] | None:
     if isinstance(names, str):
         path = Path(full_path(names))
         if not path.is_file():
@@ -125,7 +139,7 @@ def _read_classes(source: SourceSettings) -> tuple[str, ...] | None:
             raise UsageError(
                 f"{path} has over {_LARGEST_CLASS_FILE:,} bytes: source.classes wants a name a line."
             )
-        with open_text(path.open("rb"), str(path), source.encoding) as lines:
+        with open_text(path.open("rb"), str(path), encoding) as lines:
             names = tuple(filter(None, map(str.strip, lines)))
     if names is not None and not names:
         raise UsageError("source.classes names no class: list them, or leave the key out.")

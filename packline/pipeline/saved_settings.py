@@ -32,6 +32,8 @@ def apply_saved_settings(recipe: Recipe, source_paths: Sequence[str], output_pat
         section = sections.get(key.section, getattr(recipe, key.section))
         if earlier and section is not None and not key.is_given(recipe) and key.is_given(earlier[0]):
             sections[key.section] = section.model_copy(update={key.name: key.read(earlier[0])})
+    if recipe.resize.size and not recipe.resize.mode and same_format and same_format[0].resize.size:
+        sections["resize"] = recipe.resize.model_copy(update={"mode": same_format[0].resize.mode})
     for before in same_source[:1] or [one for one in same_format[:1] if _has_moved(one.source)]:
         source = sections.get("source", recipe.source)
         sections["source"] = source.model_copy(update=_saved_options(before.source) | source.options)

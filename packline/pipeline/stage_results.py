@@ -31,6 +31,8 @@ class Plan:
     retired: Sequence[str] = ()
     reject_limit: RejectLimit
     overwrite: bool = False
+    # Whether the splits may share copies of a picture, which is known only once all are decoded.
+    may_leak: bool = False
     # What the report says of the source.
     summary: Report = field(default_factory=dict)
     warnings: Sequence[str] = ()

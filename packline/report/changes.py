@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from packline.dataset.index import Index
     from packline.dataset.stores import IndexedStore
 
-_KINDS = ("added", "removed", "replaced", "relabelled", "renamed")
-_MOST_EXAMPLES = 10
+_KINDS = ("added", "removed", "excluded", "replaced", "relabelled", "renamed")
+_MOST_EXAMPLES, _NAMED = 10, 3
 
 
 def _differences(before: IndexedStore | None, now: Index) -> Iterator[tuple[str, str]]:
@@ -35,8 +35,9 @@ def list_changes(before: Mapping[str, IndexedStore], built: Mapping[str, Index])
 
 def describe_changes(report: Report) -> str | None:
     found = {kind: own for kind, own in report.get("changes", {}).items() if own["total"]}
+    names = {kind: ", ".join(map(str, own["examples"][:_NAMED])) for kind, own in found.items()}
     parts = (
-        f"{own['total']:,} {kind} ({own['examples'][0]}{' and more' * (own['total'] > 1)})"
+        f"{own['total']:,} {kind} ({names[kind]}{' and more' * (own['total'] > _NAMED)})"
         for kind, own in found.items()
     )
     return f"Changes: {', '.join(parts)}." if found else None

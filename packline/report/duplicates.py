@@ -28,5 +28,5 @@ def leak_warnings(found: Duplicates) -> list[str]:
     )
     return [
         f"Splits leak: they share {format_count(leaks, 'picture')}, such as {example}. "
-        "Set split.duplicates to drop to keep one of each."
+        "To keep one of each, add --set split.duplicates=drop --overwrite."
     ]

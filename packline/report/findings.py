@@ -12,17 +12,9 @@ _WARNINGS = {
         "Deep images use so little of their range that they are nearly black",
         "set image.range to the values that should become 0 and 255, such as [0, 4095]",
     ),
-    Finding.PROFILE_IGNORED: (
-        "Images have a colour profile other than sRGB, so their colours are off",
-        "set image.icc to srgb to convert them",
-    ),
     Finding.PROFILE_UNUSABLE: (
         "Images have a colour profile that cannot be used, and are taken for sRGB",
         "check their colours",
-    ),
-    Finding.BANDS_DROPPED: (
-        "Images have bands besides their colours, which are left out",
-        "to keep those, pack the images as arrays",
     ),
 }
 

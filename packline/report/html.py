@@ -60,14 +60,19 @@ def _charts(summaries: Mapping[str, Summary]) -> dict[str, Any]:
         "classes": _bars(of("classes"), by_count),
         "class_count": len(classes),
         "objects": _bars(of("objects"), first.get("objects", ())),
-        # A split with no labels at all, such as a test set, lacks nothing in particular.
-        "lacking": {
-            title: lacks
-            for title, summary in summaries.items()
-            if summary["classes"] and not summary["sampled"]
-            if (lacks := [name for name, _ in classes.most_common() if name not in summary["classes"]])
-        },
+        "lacking": list_lacking_classes(summaries),
         "sampled": any(summary["sampled"] for summary in summaries.values()),
+    }
+
+
+def list_lacking_classes(summaries: Mapping[str, Summary]) -> dict[str, list[str]]:
+    """By split, the commonest first. A split with no labels at all, such as a test set, lacks none in particular."""
+    classes = sum((Counter(one["classes"]) for one in summaries.values()), Counter[str]())
+    return {
+        title: lacks
+        for title, summary in summaries.items()
+        if summary["classes"] and not summary["sampled"]
+        if (lacks := [name for name, _ in classes.most_common() if name not in summary["classes"]])
     }
 
 

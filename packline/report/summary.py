@@ -25,6 +25,8 @@ def summarize(
         strays = f", and ignored {format_count(report['ignored'], 'other file')}" if report["ignored"] else ""
         source = f"{shorten(report['source'])} ({report['kind']})"
         yield f"Found {format_count(report['found'], 'item')} in {source}{strays}."
+    if (resize := report.get("resize")) and resize["size"]:
+        yield f"Resize: {resize['mode']} to {', '.join(map(str, resize['size']))} px."
     if "processed" in report:
         counts = {**report, "rejected": report["rejected_total"]}
         rare = [
@@ -38,6 +40,10 @@ def summarize(
             yield f"  rejected {reject['source']}: {reject['reason']}, {reject['detail'].partition(chr(10))[0]}"
         if report["rejected_total"] > _MOST_LINES:
             yield f"  and more: see {shorten(report.get('rejected_file') or find_own_file(report['output'], REPORT))}"
+        if "objects" in report:
+            yield f"The records have {format_count(report['objects'], 'object')}."
+        if dropped := report.get("objects_dropped"):
+            yield f"Left out {format_count(dropped, 'object')}: cropped away, outside the picture, or of no size."
         if report.get("excluded_by"):
             yield f"Excluded {_by_reason(report['excluded_by'])}."
         yield from filter(None, [describe_changes(report)])

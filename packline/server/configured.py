@@ -43,7 +43,7 @@ def without_credentials(url: str) -> str:
 
 
 def check_answers(url: str) -> None:
-    """Fail within seconds where Prefect's own client would retry for minutes."""
+    """Fail within seconds if nothing is there, where Prefect's own client would retry for minutes."""
     import httpx
     from prefect.client.orchestration import get_client
 
@@ -54,9 +54,8 @@ def check_answers(url: str) -> None:
     try:
         with (
             override_settings({"client.max_retries": 2}),
-            get_client(
-                SilenceTimeout(_ANSWER_SECONDS).httpx_settings(_ANSWER_SECONDS), sync_client=True
-            ) as client,
+            SilenceTimeout(_ANSWER_SECONDS) as silence,
+            get_client(silence.httpx_settings(), sync_client=True) as client,
         ):
             # Unlike the health check, this needs the credentials that a run will need.
             client.read_flows(limit=1)

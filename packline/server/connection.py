@@ -1,6 +1,7 @@
 """Gives a flow a Prefect server to talk to: the user's, or else a private one."""
 
 import contextlib
+import secrets
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from packline.server.timeout import SilenceTimeout, current_timeout
 
 _NO_TELEMETRY = {"cloud.enable_orchestration_telemetry": False, "telemetry.enable_resource_metrics": False}
 # With Prefect's pauses between tries, a run ends at most about 25 seconds after its work.
-_SILENCE_SECONDS, _REQUEST_SECONDS = 10, 20
+_SILENCE_SECONDS = 10
 _private: ContextVar[bool] = ContextVar("private", default=False)
 
 
@@ -73,7 +74,9 @@ def connect(*, meanwhile: Callable[[], None] = lambda: None) -> Iterator[None]:
 
 
 def _private_server() -> contextlib.AbstractContextManager[ServerProcess]:
-    return server_process(private_server.__name__, listen(), private_server.environment())
+    return server_process(
+        private_server.__name__, listen(), private_server.environment(f"run:{secrets.token_hex(16)}")
+    )
 
 
 def _is_from_server(error: Exception) -> bool:
@@ -92,7 +95,7 @@ def _use_configured(url: str) -> Iterator[None]:
         silence = SilenceTimeout(_SILENCE_SECONDS)
         token = current_timeout.set(silence)
         try:
-            with SyncClientContext(silence.httpx_settings(_REQUEST_SECONDS)):
+            with silence, SyncClientContext(silence.httpx_settings()):
                 yield
         except Exception as error:
             if not _is_from_server(error):
@@ -105,10 +108,12 @@ def _use_configured(url: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _use_private(server: ServerProcess) -> Iterator[None]:
+    from pydantic import SecretStr
+
     settings: dict[str, Any] = {
         "api.url": server.api_url,
         "api.key": None,
-        "api.auth_string": None,
+        "api.auth_string": SecretStr(server.password or ""),
         "api.request_timeout": 600.0,  # the first request waits for the server to start
         "client.max_retries": 0,  # once gone, this server never comes back
         "client.csrf_support_enabled": False,

@@ -2,17 +2,21 @@
 
 import asyncio
 import gc
+import os
 import signal
 import socket
 
 from packline.server import prefect_internals
+from packline.server.access import PASSWORD_VARIABLE, OwnerOnlySocket
 from packline.workers.child_processes import die_with_parent
 
 
 def main(descriptor: str) -> None:
     die_with_parent()
     gc.disable()  # imports make many objects and little garbage
-    asyncio.run(_serve(socket.socket(fileno=int(descriptor))))
+    # With a password, Prefect itself lets in whoever has it.
+    kind = socket.socket if os.environ.get(PASSWORD_VARIABLE) else OwnerOnlySocket
+    asyncio.run(_serve(kind(fileno=int(descriptor))))
 
 
 async def _serve(listener: socket.socket) -> None:

@@ -10,15 +10,17 @@ import os
 import socket
 
 from packline.server import prefect_internals
+from packline.server.access import PASSWORD_VARIABLE, require_password
 from packline.workers.child_processes import die_with_parent
 
 
-def environment() -> dict[str, str]:
+def environment(password: str) -> dict[str, str]:
     """The caller's environment, cut off from the user's Prefect settings and database."""
     return {
         **{name: value for name, value in os.environ.items() if not name.upper().startswith("PREFECT_")},
         "PREFECT_HOME": os.devnull,
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": "sqlite+aiosqlite:///:memory:",
+        **({PASSWORD_VARIABLE: password} if password else {}),
         "DO_NOT_TRACK": "1",
     }
 
@@ -32,7 +34,7 @@ def main(descriptor: str) -> None:
 async def _serve(listener: socket.socket) -> None:
     import uvicorn
 
-    app = await prefect_internals.trimmed_app()
+    app = require_password(await prefect_internals.trimmed_app(), os.environ[PASSWORD_VARIABLE])
     gc.freeze()
     gc.enable()
     # The client may be busy or suspended for any length of time, so its connections never expire.

@@ -7,9 +7,10 @@ import socket
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from packline.core.errors import UsageError
+from packline.server.access import PASSWORD_VARIABLE
 from packline.workers.child_processes import Child
 
 LOOPBACK = "127.0.0.1"
@@ -21,6 +22,7 @@ class ServerProcess:
 
     port: int
     child: Child
+    password: str | None = field(default=None, repr=False)
 
     @property
     def api_url(self) -> str:
@@ -66,7 +68,9 @@ def server_process(
 ) -> Iterator[ServerProcess]:
     """Run `module`'s server on `listener`, and in the end give it `grace` seconds to stop."""
     with listener:  # closed here, or a dead server's port would go on taking requests
-        server = ServerProcess(listener.getsockname()[1], Child(module, [listener.fileno()], env))
+        server = ServerProcess(
+            listener.getsockname()[1], Child(module, [listener.fileno()], env), env.get(PASSWORD_VARIABLE)
+        )
     try:
         yield server
     finally:

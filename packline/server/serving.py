@@ -14,6 +14,7 @@ from pathlib import Path
 from packline.core.errors import UsageError
 from packline.deployments.plan import PlannedDeployment, plan_deployments
 from packline.server import full_server, runner
+from packline.server.access import CONNECTIONS, PASSWORD_VARIABLE
 from packline.server.configured import check_answers, configured_url, without_credentials
 from packline.server.quiet import quiet_console, quiet_environment
 from packline.server.server_process import LOOPBACK, ServerProcess, listen, server_process
@@ -42,7 +43,7 @@ def serve(recipes: Sequence[Path], port: int) -> None:
 
         channel, runners_end = socket.socketpair()
         with channel, runners_end:
-            child = _runner(url, runners_end)
+            child = _runner(url, runners_end, server.password if server else None)
             running.callback(child.stop, _RUNNER_GRACE)
             runners_end.close()
             if server:
@@ -89,16 +90,24 @@ def _own_server(listener: socket.socket) -> contextlib.AbstractContextManager[Se
         "PREFECT_API_URL": f"{origin}/api",
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     }
+    if settings.server.api.auth_string:
+        env[PASSWORD_VARIABLE] = settings.server.api.auth_string.get_secret_value()
+    elif not CONNECTIONS.exists():
+        raise UsageError(
+            f"On this system any account could use the server: set {PASSWORD_VARIABLE}, "
+            "and PREFECT_API_AUTH_STRING too, to NAME:PASSWORD."
+        )
     return server_process(full_server.__name__, listener, env, grace=_SERVER_GRACE)
 
 
-def _runner(url: str, channel: socket.socket) -> Child:
+def _runner(url: str, channel: socket.socket, password: str | None) -> Child:
     env = {
         **os.environ,
         "PREFECT_API_URL": url,
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",  # runs log to the server
         "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
         "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+        **({"PREFECT_API_AUTH_STRING": password} if password else {}),
         "PYTHONSAFEPATH": "1",  # a run imports nothing from the working directory
     }
     return Child(runner.__name__, [channel.fileno()], env)

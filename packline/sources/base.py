@@ -42,8 +42,9 @@ class LayoutOptions(BaseModel):
 
 
 class ObjectOptions(LayoutOptions):
-    instances: bool = False
-    masks: bool = False
+    # None reads what is there.
+    instances: bool | None = None
+    masks: bool | None = None
     keypoints: bool | None = None
 
 

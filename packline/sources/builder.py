@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from packline.annotations import list_types, load_type
 from packline.core.errors import DataError, Reason, Rejected, UsageError
@@ -40,9 +40,15 @@ class DatasetBuilder:
         self._pending: list[ListingEntry] = []
         self._object_types: Mapping[str, str] = {}
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
     def collect(self, scan: Callable[["DatasetBuilder"], Iterable[ListingEntry]]) -> Iterator[ListingEntry]:
         """Run a layout's scan. What it has told the builder comes before the next entry that it yields."""
-        with self._stack:
+        with self:
             try:
                 for entry in scan(self):
                     while self._pending:
@@ -109,6 +115,12 @@ class DatasetBuilder:
     def warn_of_source(self, message: str) -> None:
         self._pending.append(SourceWarning(message))
 
+    def refuse_unread_labels(self, problem: str, fix: str) -> None:
+        """Stop, since the records would lack labels that the source plainly has. With leave, only warn."""
+        if self.settings.is_current and not self.settings.ignore_labels:
+            raise UsageError(f"{problem} {fix} To go on without them, add --set source.ignore_labels=true.")
+        self.warn_of_source(f"{problem} {fix}")
+
     # Classes and objects
 
     def declare(self, types: Mapping[str, str], classes: Mapping[Id, str] | None = None) -> None:
@@ -143,10 +155,16 @@ class DatasetBuilder:
                 empty = load_type(kind).empty if kind in list_types() else None
                 values = [one.values.get(name, empty) for one in objects]
                 fields |= {name: values} if kind != FieldType.MASKS or any(values) else {}
-        item.fields, item.frame = {**item.fields, **fields}, frame
+        item.fields, item.frame = {**item.fields, **fields}, self._apply_setting(frame)
         for one in objects:
             if fault := _find_box_fault(one.box, frame):
                 self.warn(one.where, *fault)
+
+    def _apply_setting(self, frame: Frame) -> Frame:
+        given = self.settings.upright_boxes
+        if not self.settings.is_current:
+            return frame._replace(upright=bool(frame.upright or given))
+        return frame if given is None else frame._replace(upright=given, is_certain=True)
 
     def _outline_of(self, one: LabelledObject) -> list[list[float]]:
         from packline.annotations.geometry import corners

@@ -72,7 +72,7 @@ def check_options(source: SourceSettings, kinds: Sequence[str]) -> None:
         if name not in (known := list_options(MERGED)):
             keys = (f"source.{one}" for one in (*SourceSettings.model_fields, *known))
             raise UsageError(did_you_mean("recipe key", f"source.{name}", keys))
-        if source.options[name] not in (known[name], {}):
+        if source.options[name] not in (known[name], {}, False):
             takers = [kind for kind in list_plugins(SOURCES) if kind != MERGED and name in list_options(kind)]
             raise UsageError(
                 f"source.{name} is for {', '.join(takers)}, and {source.path} is a {kinds[0]}: leave it out."

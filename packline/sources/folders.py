@@ -13,9 +13,8 @@ from packline.storage.trees.base import File
 Folder = tuple[str, ...]
 
 DEPTH = 5  # deeper folders mean nothing
-_CONTAINER = re.compile(
-    r"(?i)(jpeg|left)?[_ -]?(images?|imgs?)(8bit)?|photos|pictures|frames|data|rgb|inputs?"
-)
+_IMAGES = "(jpeg|left)?[_ -]?(images?|imgs?)(8bit)?"
+_CONTAINER = re.compile(rf"(?i){_IMAGES}|photos|pictures|frames|data|rgb|inputs?")
 _ANNOTATION = re.compile(
     r"(?i)(masks?|labels?|annotations?|ann|segmentations?|segs?|depths?|targets?|trimaps?|ground[_ -]?truths?|gts?)"
     r"(?-i:$|[^a-z].*)"
@@ -40,6 +39,13 @@ def folder_of(path: str) -> Folder:
 
 def is_container(name: str) -> bool:
     return bool(_CONTAINER.fullmatch(name))
+
+
+def find_false_class(names: Collection[str]) -> str | None:
+    """Find a folder such as `images` or `image_2`. `images_of_cats` is a class only beside `images_of_dogs`."""
+    starts = [name for name in names if re.match(rf"(?i){_IMAGES}[_ -]", name)]
+    plain = (name for name in names if re.fullmatch(rf"(?i){_IMAGES}([_ -]?\d+)?", name))
+    return next(plain, starts[0] if len(starts) == 1 else None)
 
 
 def _siblings(folders: Iterable[Folder], depth: int) -> dict[Folder, set[str]]:
@@ -107,6 +113,9 @@ class FolderStructure:
             yield SkippedFile(
                 path, "Files outside the split folders are left out", "move them into one to pack them"
             )
+
+    def drop_classes(self) -> None:
+        self.places = {folder: Place(one.split, None) for folder, one in self.places.items()}
 
     def classes(self) -> list[str]:
         return sorted({name for _, name in self.places.values() if name is not None})

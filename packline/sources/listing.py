@@ -29,6 +29,8 @@ CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, stamp
     coalesce(dropped_for, detail) AS detail, content, former_id, pin
     FROM places CROSS JOIN items ON items.rowid = item;
 """
+# The split that an item is held in because of its copies, or null.
+PINNED_SPLIT = "json_extract(pin, '$[2]')"
 # Makes the way from an id to its places quick. Few runs need it.
 BY_ITEM = "CREATE INDEX IF NOT EXISTS main.by_item ON places (item)"
 BY_FORMER_ID = "CREATE INDEX IF NOT EXISTS main.by_former_id ON items (former_id) WHERE former_id NOT NULL"
@@ -116,9 +118,12 @@ class Listing:
         return next(self.chosen(store, rank, rank + 1), None)
 
     def pins(self, store: str) -> Iterator[tuple[str, str]]:
-        return self.query("SELECT id, pin FROM chosen WHERE store = ? AND pin NOT NULL AND copy = 0", store)
+        """Every store saves the splits of all copies, so that one lost index loses none of them."""
+        sql = f"""SELECT id, pin FROM chosen WHERE store = ? AND pin NOT NULL AND copy = 0
+            UNION SELECT id, pin FROM items WHERE {PINNED_SPLIT} NOT NULL"""
+        return self.query(sql, store)
 
-    def set_pins(self, pins: Iterable[tuple[str, str]]) -> None:
+    def set_pins(self, pins: Iterable[tuple[str, str | None]]) -> None:
         with self.connect() as db:
             db.executemany("UPDATE items SET pin = ?2 WHERE id = ?1", pins)
 

@@ -19,7 +19,7 @@ from packline.storage.trees.base import File, Location, Tree, is_junk, stem_of
 from packline.storage.trees.opening import is_archive, open_tree
 from packline.storage.trees.tar import is_tar
 
-_NAMES, _FOLDERS, _DEPTH = 2000, 40, 4
+_NAMES, _FOLDERS, _DEPTH, _OTHER_FOLDERS = 2000, 40, 4, 2
 _HEAD_BYTES = 1 << 16
 _DATA_FOLDER = re.compile(
     r"(?i)images?|labels?|annotations?|jpegimages|segmentationclass|voc.*|data|obj_\w+_data"
@@ -55,7 +55,9 @@ class SourceProbe:
                 likely = (
                     name for name in inner if _DATA_FOLDER.fullmatch(name[:-1]) or parse_split_folder(name)
                 )
-                waiting += [folder + name for name in (inner if len(inner) == 1 else likely)]
+                # A few other folders at the top show whether a tool has labelled batches of pictures.
+                chosen = inner if len(inner) == 1 else list(likely) or inner[: _OTHER_FOLDERS * (not folder)]
+                waiting += [folder + name for name in chosen]
 
     def paths(self, *endings: str) -> Iterator[str]:
         for folder, names in list(self.files.items()):

@@ -93,19 +93,30 @@ class WebStorage:
         if span is not None and not span:
             return b""
 
-        def taken(answer: httpx.Response) -> bytes:
+        def taken(answer: httpx.Response) -> tuple[bytes, bool] | None:
+            """Return the bytes, and whether the file goes on after a part that was sent. None asks for no range."""
             expected = (etag or "").rpartition("|")[0]
-            if expected and _validator(answer) not in ("", expected):
+            if expected and _without_encoding(_validator(answer)) not in ("", _without_encoding(expected)):
                 raise changed_error(url)
             if answer.status_code == httpx.codes.REQUESTED_RANGE_NOT_SATISFIABLE:
-                return b""
-            if span is None or answer.status_code == httpx.codes.PARTIAL_CONTENT:
-                return answer.read()
+                return (b"", False) if expected else None
+            if answer.status_code == httpx.codes.PARTIAL_CONTENT:
+                sent = re.search(r"-(\d+)/(\d+)", answer.headers.get("content-range", ""))
+                goes_on = bool(sent and int(sent[1]) + 1 < int(sent[2]))
+                # The range would count compressed bytes.
+                return None if _is_compressed(answer) else (answer.read(), goes_on)
+            if span is None:
+                return answer.read(), False
             if span.start > _MOST_SKIPPED_BYTES:
                 raise UsageError(f"The server of {url} cannot send a part of a file: download the file.")
-            return _cut(answer.iter_bytes(), span.start, span.stop)
+            return _cut(answer.iter_bytes(), span.start, span.stop), False
 
-        return _request("GET", url, taken, span)
+        pieces = []
+        while True:
+            data, goes_on = _request("GET", url, taken, span) or _request("GET", url, taken) or (b"", False)
+            pieces.append(data)
+            if not (goes_on and data and span and (span := span[len(data) :])):
+                return b"".join(pieces)
 
     def write(self, *_: object, **__: object) -> NoReturn:
         raise UsageError("A web address can only be read: write to a folder, or to s3://.")
@@ -165,6 +176,11 @@ def _first(answer: httpx.Response, headers: Iterable[str]) -> str:
 
 def _validator(answer: httpx.Response) -> str:
     return _first(answer, ("etag", "last-modified"))
+
+
+def _without_encoding(validator: str) -> str:
+    """Servers mark the tag of a compressed answer, as in `W/"a1"` and `"a1-gzip"`."""
+    return re.sub(r'^W/|-(gzip|br|zstd|deflate)(?="$)', "", validator)
 
 
 def _is_versioned(answer: httpx.Response, size: int) -> bool:

@@ -2,8 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
@@ -16,7 +18,7 @@ from packline.core.errors import UsageError
 from packline.dataset.reader import Reader, Transform
 from packline.imaging.fast import reuse_freed_memory
 from packline.torch.batches import allocate_images, collate_records, to_tensors
-from packline.torch.order import BatchPlan, choose_window, shuffle_records
+from packline.torch.order import BatchPlan, Positions, choose_window, shuffle_records
 from packline.torch.prefetching import Prefetcher
 from packline.torch.seeding import preserve_random_state, seed_record
 from packline.workers.cores import usable_cores
@@ -41,6 +43,22 @@ def loader(
     world_size: int | None = None,
 ) -> "Loader":
     """Load one split in batches, for one rank. The ranks come from `torch.distributed` unless they are given."""
+    find_rank = partial(_find_rank, rank, world_size)
+    if None not in (rank, world_size):
+        find_rank()
+    return Loader(
+        Reader(path, split, size, transform, cache),
+        batch_size=require_at_least(1, "batch_size", batch_size),
+        seed=require_at_least(0, "seed", seed),
+        workers=min(4, usable_cores()) if workers is None else require_at_least(0, "workers", workers),
+        shuffle=bool(shuffle),
+        drop_last=drop_last,
+        find_rank=find_rank,
+    )
+
+
+def _find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """It is asked for each pass, since a trainer may start its process group after the loader was made."""
     is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
     if (rank is None) != (world_size is None) and not is_distributed:
         raise UsageError("Give both rank and world_size, or neither.")
@@ -50,16 +68,7 @@ def loader(
         rank = torch.distributed.get_rank() if is_distributed else 0
     if require_at_least(0, "rank", rank) >= require_at_least(1, "world_size", world_size):
         raise UsageError(f"rank counts from 0, so it must be under {world_size}.")
-    return Loader(
-        Reader(path, split, size, transform, cache),
-        batch_size=require_at_least(1, "batch_size", batch_size),
-        seed=require_at_least(0, "seed", seed),
-        workers=min(4, usable_cores()) if workers is None else require_at_least(0, "workers", workers),
-        shuffle=bool(shuffle),
-        drop_last=drop_last,
-        rank=rank,
-        ranks=world_size,
-    )
+    return rank, world_size
 
 
 class _BatchDataset:
@@ -118,8 +127,16 @@ def _identity(batch: Any) -> Any:
     return batch
 
 
+@dataclass
+class _Position:
+    epoch: int = 0
+    start: int = 0  # the number of records before the pass begins
+    done: int = 0  # and after the last batch that was handed out
+    is_used: bool = False  # the next pass is the next epoch
+
+
 class Loader:
-    """Each pass is an epoch. One that is run to its end is followed by the next."""
+    """Each pass is an epoch, and the next pass is the next one. Taking only a first batch is a peek."""
 
     def __init__(
         self,
@@ -130,20 +147,14 @@ class Loader:
         workers: int,
         shuffle: bool,
         drop_last: bool,
-        rank: int,
-        ranks: int,
+        find_rank: Callable[[], tuple[int, int]],
     ) -> None:
-        self.dataset, self.epoch = dataset, 0
-        self._batch_size, self._drop_last, self._rank, self._ranks = batch_size, drop_last, rank, ranks
+        self.dataset, self._at = dataset, _Position()
+        self._batch_size, self._drop_last, self._find_rank = batch_size, drop_last, find_rank
         self._shards, self._buckets = dataset.shard_lengths(), dataset.bucket_ids()
         window = choose_window(len(self._shards)) if dataset.stream else 0
         self._order = {"seed": seed, "shuffle": shuffle, "window": window}
-        # A position in the middle of an epoch holds only while these stay the same.
-        self._fixed = {
-            "store": dataset.inputs_digest,
-            "global_batch": None if self._buckets is None else batch_size * ranks,
-        }
-        self._done = self._resume_at = 0
+        self._passes = 0  # how many have begun and not ended
         self._tasks = _TaskSampler()
         self._loader = DataLoader(
             _BatchDataset(dataset),
@@ -157,56 +168,89 @@ class Loader:
             generator=torch.Generator(),  # or it would draw from the training loop's
         )
 
+    @property
+    def epoch(self) -> int:
+        return self._at.epoch
+
     def set_epoch(self, epoch: int) -> None:
         """Choose the next epoch. If a state was loaded for this same epoch, its position is kept."""
-        if require_at_least(0, "epoch", epoch) != self.epoch:
-            self.epoch, self._done, self._resume_at = int(epoch), 0, 0
+        if require_at_least(0, "epoch", epoch) != self.epoch or self._at.done > self._at.start:
+            is_peek = epoch == self.epoch and not self._at.is_used
+            start = self._at.start if is_peek else 0
+            self._at = _Position(int(epoch), start, start)
+        self._at.is_used = False
+
+    def _describe_data(self) -> dict[str, Any]:
+        """A position in the middle of an epoch holds only while these stay the same."""
+        global_batch = None if self._buckets is None else self._batch_size * self._find_rank()[1]
+        return {"store": self.dataset.inputs_digest, "global_batch": global_batch}
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position as plain data. It is the same on every rank."""
-        return {"epoch": self.epoch, "records": self._done, **self._order, **self._fixed}
+        return {"epoch": self.epoch, "records": self._at.done, **self._order, **self._describe_data()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on after the last batch that the saved loader handed out."""
         if missing := self.state_dict().keys() - state.keys():
             raise UsageError(f"That is not the state of a packline loader: it lacks {min(missing)}.")
-        if state["records"] and any(state[key] != value for key, value in self._fixed.items()):
+        if state["records"] and any(state[key] != value for key, value in self._describe_data().items()):
             raise UsageError(
                 "That state is from the middle of an epoch over other records, or with buckets of another global "
                 "batch size: begin the epoch again with set_epoch."
             )
         self._order = {key: state[key] for key in self._order} | ({} if self._shards else {"window": 0})
-        self.epoch, self._done, self._resume_at = state["epoch"], state["records"], state["records"]
+        has_ended = not self._plan(np.arange(len(self.dataset))).has_batches_after(state["records"])
+        self._at = _Position(state["epoch"], state["records"], state["records"], has_ended)
 
-    def _plan(self) -> BatchPlan:
-        count, (seed, shuffles, window) = len(self.dataset), self._order.values()
-        order = (
-            shuffle_records(count, seed, self.epoch, self._shards, window) if shuffles else np.arange(count)
-        )
-        return BatchPlan(order, self._buckets, self._batch_size, self._ranks, self._drop_last)
+    def _plan(self, order: Positions) -> BatchPlan:
+        return BatchPlan(order, self._buckets, self._batch_size, self._find_rank()[1], self._drop_last)
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
-        order = np.arange(len(self.dataset))
-        return len(BatchPlan(order, self._buckets, self._batch_size, self._ranks, self._drop_last))
+        return len(self._plan(np.arange(len(self.dataset))))
 
     def __iter__(self) -> Iterator[Any]:
-        batches, epoch, start = self._plan(), self.epoch, self._resume_at
-        self._done, self._resume_at = start, 0
-        in_flight: deque[int] = deque()
+        before, is_nested = self._at, self._passes > 0
+        start = 0 if before.is_used else before.start
+        at = self._at = _Position(before.epoch + before.is_used, start, start)
+        count, (seed, shuffles, window) = len(self.dataset), self._order.values()
+        plan = self._plan(
+            shuffle_records(count, seed, at.epoch, self._shards, window) if shuffles else np.arange(count)
+        )
+        self._passes += 1
+        try:
+            yield from self._run_pass(plan, at)
+            if self._at is at:
+                self._at = _Position(at.epoch + 1)
+        finally:
+            self._passes -= 1
+            if is_nested and not at.is_used and self._at is at:
+                self._at = before
 
-        def tasks() -> Iterator[_Task]:
-            for positions, end in batches.for_rank(self._rank, start):
-                if prefetcher:
-                    prefetcher.advance(self._done, end)
-                in_flight.append(end)
-                yield self._order["seed"], epoch, positions.tolist()
+    def _run_pass(self, plan: BatchPlan, at: _Position) -> Iterator[Any]:
+        """If another pass takes the workers over, this one starts them again where it was."""
+        (rank, _), streamed, is_first = self._find_rank(), self.dataset.stream, True
+        while plan.has_batches_after(at.done):
+            in_flight: deque[int] = deque()
+            with (
+                closing(Prefetcher(streamed, plan.order, at.done))
+                if streamed
+                else nullcontext() as prefetcher
+            ):
+                tasks = self._tasks.tasks_of_epoch = self._list_tasks(plan, rank, at, prefetcher, in_flight)
+                for batch in self._loader:
+                    at.done = in_flight.popleft()
+                    at.is_used, is_first = not (is_first and plan.has_batches_after(at.done)), False
+                    yield to_tensors(_copy_shared_images(batch))
+                    if self._tasks.tasks_of_epoch is not tasks:
+                        self._at = at
+                        break
 
-        streamed = self.dataset.stream
-        with closing(Prefetcher(streamed, batches.order, start)) if streamed else nullcontext() as prefetcher:
-            self._tasks.tasks_of_epoch = tasks()
-            for batch in self._loader:
-                self._done = in_flight.popleft()
-                yield to_tensors(_copy_shared_images(batch))
-        if self.epoch == epoch:
-            self.set_epoch(epoch + 1)
+    def _list_tasks(
+        self, plan: BatchPlan, rank: int, at: _Position, prefetcher: Prefetcher | None, in_flight: deque[int]
+    ) -> Iterator[_Task]:
+        for positions, end in plan.for_rank(rank, at.done):
+            if prefetcher:
+                prefetcher.advance(at.done, end)
+            in_flight.append(end)
+            yield self._order["seed"], at.epoch, positions.tolist()

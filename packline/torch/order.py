@@ -40,6 +40,10 @@ class BatchPlan:
         self._global_size, self._drop_last = batch_size * ranks, drop_last
         self.order = order if buckets is None else _group_by_bucket(order, buckets, self._global_size)
 
+    def has_batches_after(self, done: int) -> bool:
+        next_run = self._split_by_bucket(done, done + self._global_size)[0]
+        return len(next_run) >= (self._global_size if self._drop_last else 1)
+
     def _group_ends(self, start: int) -> list[int]:
         """Cut the order from `start` on into groups, and return their ends. Most groups are one global batch."""
         ends: list[int] = []
@@ -78,7 +82,8 @@ class BatchPlan:
         counts, wanted = [1] * len(runs), self._ranks * self._count_steps(runs)
         if wanted < len(runs):
             raise UsageError(
-                f"Too few records are left to give each of {self._ranks} ranks a batch: use drop_last."
+                f"Too few records are left to give each of {self._ranks} ranks a batch: "
+                + ("use fewer ranks." if len(self.order) < self._global_size else "use drop_last.")
             )
         longest = [(-float(len(run)), at) for at, run in enumerate(runs)]
         heapq.heapify(longest)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from packline.core.errors import Reason, Rejected
-from tests.support.commands import succeeds
+from tests.support.commands import refused, succeeds
 from tests.support.pictures import photo, pixels_of, saved
 from tests.support.sources import write
 
@@ -81,7 +81,7 @@ def test_a_whole_jpeg_needs_no_end_marker(progressive, exact):
         pixels_of(data[:-200], exact=exact)
 
 
-def test_the_report_says_what_may_be_wrong_each_time_until_it_is_set(server, tmp_path):
+def test_a_nearly_black_deep_image_stops_the_pack_until_its_range_is_set(server, tmp_path):
     plain = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     Image.new("RGBA", (8, 8), (9, 9, 9, 9)).save(clear := io.BytesIO(), "PNG")
     files = {
@@ -91,10 +91,7 @@ def test_the_report_says_what_may_be_wrong_each_time_until_it_is_set(server, tmp
         "clear.png": clear.getvalue(),
     }
     command = ("pack", write(tmp_path / "in", files), "-o", tmp_path / "out", "--workers", 1)
-    for _ in range(2):
-        report = succeeds(*command)
-        said = " ".join(report["warnings"])
-        assert "(1, the first is dark.png): set image.range" in said and report["blended"] == 1
-        assert "(1, the first is odd.png): set image.icc" in said
-    report = succeeds(*command, "--set", "image.icc=srgb", "--set", "image.range=[0,4095]", "--overwrite")
+    assert "--set image.range=[0,4095]" in refused(*command) and not (tmp_path / "out/train").exists()
+    report = succeeds(*command, "--set", "image.range=[0,4095]")
+    assert report["blended"] == 1
     assert "set image." not in " ".join(report["warnings"])

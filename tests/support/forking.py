@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
+from pydantic import SecretStr
+
 from packline.cli import main
 from packline.server import private_server
 from packline.server.server_process import listen, server_process
@@ -22,9 +24,10 @@ _PRELOADED = ["prefect.main", "packline.flows.pack", "packline.flows.repair", "p
 @contextlib.contextmanager
 def shared_server() -> Iterator[None]:
     """One light Prefect server for all the runs of a campaign."""
-    with server_process(private_server.__name__, listen(), private_server.environment()) as server:
+    with server_process(private_server.__name__, listen(), private_server.environment("run:tests")) as server:
         os.environ.update(
             PREFECT_API_URL=server.api_url,
+            PREFECT_API_AUTH_STRING=str(server.password),
             PREFECT_CLIENT_CSRF_SUPPORT_ENABLED="false",
             PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED="false",
             DO_NOT_TRACK="1",
@@ -56,7 +59,10 @@ def _enter(environment: dict[str, str], function: Callable[..., object], *argume
 
     os.environ.clear()
     os.environ.update(environment)
-    with override_settings({"api.url": os.environ.get("PREFECT_API_URL")}):
+    password = os.environ.get("PREFECT_API_AUTH_STRING")
+    with override_settings(
+        {"api.url": os.environ.get("PREFECT_API_URL"), "api.auth_string": password and SecretStr(password)}
+    ):
         function(*arguments)
 
 

@@ -1,5 +1,6 @@
 """A real `packline serve`, and its API."""
 
+import os
 import ssl
 import subprocess
 import sys
@@ -20,8 +21,15 @@ class Api:
         self.url = url
 
     def call(self, method, path, body=None):
+        login = tuple(os.environ.get("PREFECT_API_AUTH_STRING", "").split(":"))
         response = httpx.request(
-            method, self.url + path, json=body, trust_env=False, timeout=60, verify=_NO_TLS
+            method,
+            self.url + path,
+            json=body,
+            auth=login if len(login) == 2 else None,
+            trust_env=False,
+            timeout=60,
+            verify=_NO_TLS,
         ).raise_for_status()
         return response.json() if response.content else None
 

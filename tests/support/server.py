@@ -17,7 +17,7 @@ def running_server(home: Path):
     It has no UI and no scheduler. Task runs reach it as events, a moment after they happen.
     """
     home.mkdir(parents=True, exist_ok=True)
-    env = private_server.environment() | {
+    env = private_server.environment("") | {
         "PREFECT_HOME": str(home.resolve()),
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{home.resolve()}/prefect.db",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",

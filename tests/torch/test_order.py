@@ -39,5 +39,5 @@ def test_the_order_never_changes_between_versions():
 
 
 def test_fewer_records_than_ranks():
-    with pytest.raises(UsageError, match="drop_last"):
+    with pytest.raises(UsageError, match="fewer ranks"):
         steps(BatchPlan(np.arange(2), None, 4, 3, False), 3)

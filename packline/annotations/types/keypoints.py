@@ -7,6 +7,7 @@ import numpy as np
 
 from packline.annotations.base import AnnotationType, Canvas, View
 from packline.annotations.geometry import Array
+from packline.core.errors import UsageError
 
 
 class Keypoints(AnnotationType):
@@ -24,7 +25,12 @@ class Keypoints(AnnotationType):
             (x, y, 2 if 0 < state < 1 else int(state)) if is_inside and state > 0 else (0.0, 0.0, 0)
             for (x, y), state, is_inside in zip(points.tolist(), entry[2::3], inside, strict=True)
         ]
-        order = view.flip if len(view.flip) == len(rows) else range(len(rows))
+        order = view.flip if view.flip and len(view.flip) == len(rows) else range(len(rows))
+        if view.flip is not None and order is not view.flip and len(rows) > 1 and any(entry[2::3]):
+            raise UsageError(
+                "Keypoints are mirrored, and nothing says which are left and right. Pack with source.flip_idx set to "
+                f"the point that each of the {len(rows)} becomes, such as {list(range(len(rows)))} if none has a side."
+            )
         return [value for at in order for value in rows[at]]
 
     def collate(self, entries: Sequence[Any]) -> Any:

@@ -19,6 +19,8 @@ class Affects(enum.Flag):
     PIXELS = 4 | STORE
     # An existing output keeps the value that it was packed with, unless the recipe gives one.
     SAVED = 8
+    # A change makes again just the records that it alters. See `pipeline/resize/outdated.py`.
+    SOME_RECORDS = 16
 
 
 class Section(BaseModel):

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat, JsonValue, field_validator, model_validator
 
-from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Mode, Orientation, parse_size
+from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Metadata, Mode, Orientation, parse_size
 from packline.core.recipe.keys import Affects, Section
 from packline.core.recipe.source import ResolvedSource, SourceSettings
 from packline.core.recipe.transforms import is_setting, normalize_transform
@@ -38,6 +38,7 @@ class SplitSettings(Section):
     stratify: Annotated[str | None, Affects.STORE] = None
     group: Annotated[str | None, Affects.STORE] = None
     duplicates: Annotated[Literal["report", "drop"], Affects.STORE | Affects.SELECTION] = "report"
+    group_copies: bool = True
     limit: Positive | None = None
     only: Annotated[tuple[str, ...], BeforeValidator(parse_list)] = ()
 
@@ -103,7 +104,12 @@ class ImageSettings(Section):
     orientation: Orientation = "apply"
     alpha: Alpha = "white"
     max_pixels: Annotated[Positive, Affects.SELECTION] = 500_000_000
-    icc: Icc = "ignore"
+    # None converts, as `srgb` does. Stored digests tell the two apart.
+    icc: Annotated[Icc | None, Affects.SOME_RECORDS] = None
+    metadata: Annotated[Metadata, Affects.SOME_RECORDS] = "strip"
+    # Without these, a TIFF that has more than one picture's colours is rejected.
+    page: Annotated[Count | None, Affects.SAVED] = None
+    extra_bands: Annotated[Literal["reject", "drop"], Affects.SAVED] = "reject"
     range: Annotated[tuple[FiniteFloat, FiniteFloat] | None, BeforeValidator(parse_list)] = None
 
     @field_validator("range")
@@ -123,6 +129,8 @@ class AugmentSettings(Section):
     ]
     copies: Annotated[Positive, Field(le=1000)] = 1
     seed: int = 0
+    # Without this, every transform draws the same random numbers.
+    independent: Annotated[bool, Affects.SOME_RECORDS] = True
 
     @model_validator(mode="before")
     @classmethod
@@ -150,7 +158,7 @@ class OutputSettings(Section):
     prefix: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
     index: Literal["order", "filename"] = "order"
     shard_records: Positive | None = None
-    shuffle: bool | None = None
+    shuffle: Annotated[bool | None, Affects.STORE | Affects.SAVED] = None
 
 
 class RunSettings(Section):

@@ -1,11 +1,13 @@
 """The `source` section of a recipe."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from packline.core.recipe.keys import Affects, Section
 from packline.core.recipe.values import Count, Positive
+
+_Level = Annotated[Count, Field(le=255)]
 
 
 class SourceSettings(Section):
@@ -18,15 +20,25 @@ class SourceSettings(Section):
     path: str | None = None
     # Where `path` is given as a list: all but the first.
     more_paths: tuple[str, ...] = ()
+    # Where that list has mappings: each source's own `classes`.
+    classes_by_source: tuple[str | tuple[str, ...] | None, ...] = ()
     kind: Annotated[str, Affects.SAVED] = "auto"
     max_bytes: Positive = 1 << 30
     # Outlines stay vertices. Without this they are stored as masks.
     polygons: Annotated[bool, Affects.SAVED] = True
-    upright_boxes: bool = False
+    # The format version by whose rules the source is read. An output of version 2 keeps its splits and fields.
+    version: Annotated[Literal[2, 3], Affects.SAVED] = 3
+    # Go on without the labels that packline finds and cannot read.
+    ignore_labels: bool = False
+    # Whether annotations were drawn on the upright picture. None goes by the tool that wrote them.
+    upright_boxes: bool | None = None
+    flip_idx: tuple[Count, ...] | None = None
     # The classes' names in the order of their labels, or a text file with a name a line.
     classes: str | tuple[str, ...] | None = None
     encoding: str | None = None
-    ignore_label: Annotated[Count, Field(le=65535)] = 255
+    ignore_label: Annotated[Count, Field(le=65535), Affects.SAVED] = 255
+    # Of label maps in colour: the colour of label 0, of label 1, and so on.
+    colors: tuple[tuple[_Level, _Level, _Level], ...] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -35,12 +47,31 @@ class SourceSettings(Section):
         if isinstance(given, dict) and given.get("kind") == "auto":
             given = {key: value for key, value in given.items() if key != "kind"}
         if isinstance(given, dict) and isinstance(paths := given.get("path"), list | tuple) and paths:
-            return given | {"path": paths[0], "more_paths": paths[1:]}
+            each = [one if isinstance(one, dict) else {"path": one} for one in paths]
+            if not all({"path"} <= one.keys() <= {"path", "classes"} for one in each):
+                raise ValueError("should list paths, or entries such as {path: coco8, classes: coco.names}")
+            if len(each) == 1:
+                return given | each[0]
+            classes = [one.get("classes") for one in each]
+            given = given | {"path": each[0]["path"], "more_paths": [one["path"] for one in each[1:]]}
+            return given | {"classes_by_source": classes} if any(classes) else given
         return given
 
     @property
     def options(self) -> dict[str, Any]:
         return self.model_extra or {}
+
+    @property
+    def is_current(self) -> bool:
+        """An output of an earlier version goes on with the fields and splits that it has."""
+        return self.version > 2
+
+    @field_validator("flip_idx")
+    @classmethod
+    def _each_point_once(cls, order: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if order is not None and sorted(order) != list(range(len(order) or 1)):
+            raise ValueError("should have each keypoint's number once, counting from 0")
+        return order
 
     @field_validator("encoding")
     @classmethod
@@ -55,6 +86,7 @@ class SourceSettings(Section):
 class ResolvedSource(SourceSettings):
     path: str
     classes: tuple[str, ...] | None = None
+    classes_by_source: tuple[tuple[str, ...] | None, ...] = ()
     # Where this run may unpack what cannot be read in place.
     work: str | None = Field(default=None, exclude=True)
 

@@ -23,5 +23,5 @@ def normalize_transform(entry: Any) -> dict[str, dict[str, Any]]:
 
 
 def is_setting(entry: Any) -> bool:
-    """A recipe's list may hold `copies` and `seed` among its transforms."""
-    return isinstance(entry, dict) and bool(entry) and entry.keys() <= {"copies", "seed"}
+    """A recipe's list may hold the other keys of `augment` among its transforms."""
+    return isinstance(entry, dict) and bool(entry) and entry.keys() <= {"copies", "seed", "independent"}

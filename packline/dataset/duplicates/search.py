@@ -2,14 +2,20 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from packline.dataset.duplicates.similarity import Thumbnails, are_alike, compute_hashes
+from packline.dataset.duplicates.similarity import (
+    TEMPLATES,
+    Thumbnails,
+    are_alike,
+    compute_hashes,
+    turn_alike,
+)
 from packline.imaging.thumbnails import EDGE
 
 Numbers = NDArray[np.int64]
@@ -57,6 +63,30 @@ def group(pictures: Iterable[Picture], scratch: Path) -> Groups:
             apart = (leaders[ones] != leaders[others]) & _have_same_aspect(sizes[ones], sizes[others])
             _join(leaders, *_keep_alike(thumbnails, ones[apart], others[apart]))
     return Groups(same_file, leaders)
+
+
+def group_turned(pictures: Callable[[], Iterable[Picture]], scratch: Path) -> Numbers:
+    """For each picture, the number of the first that is the same, or is its mirror image or quarter turn."""
+    leaders = group(pictures(), scratch).same_picture
+    for template in range(TEMPLATES):
+        join_groups(leaders, group(_turn(pictures(), template), scratch).same_picture)
+    return leaders
+
+
+def join_groups(leaders: Numbers, others: Numbers | list[int]) -> None:
+    """Put each picture in one group with the other one that is given for it."""
+    _join(leaders, np.arange(len(leaders)), np.asarray(others, np.int64))
+
+
+def _turn(pictures: Iterable[Picture], template: int) -> Iterator[Picture]:
+    rest = iter(pictures)
+    while batch := list(itertools.islice(rest, _BATCH)):
+        data = b"".join(one[3] or bytes(_THUMBNAIL_BYTES) for one in batch)
+        turned, swapped = turn_alike(np.frombuffer(data, np.uint8).reshape(-1, EDGE, EDGE, 3), template)
+        for (content, width, height, _), small, is_swapped in zip(
+            batch, turned, swapped.tolist(), strict=True
+        ):
+            yield content, height if is_swapped else width, width if is_swapped else height, small.tobytes()
 
 
 def _find_close_pairs(codes: NDArray[np.uint64]) -> Iterator[tuple[Numbers, Numbers]]:

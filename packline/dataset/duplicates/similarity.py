@@ -16,6 +16,28 @@ _MAX_COLOUR_LEVELS = 4.0
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # RandomState, because its numbers never change.
 _PLANES = np.random.RandomState(0).standard_normal((2 * EDGE * (EDGE - 1), 64)).astype(np.float32)
+# Where two turns of a picture fit one template equally well, they seldom do so for the other.
+TEMPLATES = 2
+_TEMPLATES = np.random.RandomState(1).standard_normal((TEMPLATES, EDGE * EDGE)).astype(np.float32)
+_CELLS = np.arange(EDGE * EDGE).reshape(EDGE, EDGE)
+# Where each cell comes from in the eight mirror images and quarter turns. The last four swap width and height.
+_TURNS = np.array(
+    [
+        cells[::down, ::across].ravel()
+        for cells in (_CELLS, _CELLS.T)
+        for down in (1, -1)
+        for across in (1, -1)
+    ]
+)
+
+
+def turn_alike(thumbnails: Thumbnails, template: int) -> tuple[Thumbnails, NDArray[np.bool_]]:
+    """Turn each to where it is most like a template, so that all turns of one picture come out the same."""
+    cells = thumbnails.reshape(len(thumbnails), -1, 3)
+    best = ((cells @ _LUMA) @ _TEMPLATES[template][np.argsort(_TURNS)].T).argmax(axis=1)
+    return cells[np.arange(len(cells))[:, None], _TURNS[best]].reshape(thumbnails.shape), best >= len(
+        _TURNS
+    ) // 2
 
 
 def _compute_gradients(thumbnails: Thumbnails) -> NDArray[np.float32]:

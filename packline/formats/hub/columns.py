@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from packline.annotations import load_type
+from packline.core.errors import UsageError
 from packline.core.schema import FieldType
 from packline.formats.base import STEP_FIELDS, Contents, Options
 from packline.formats.shared import Card, PublishedStore
@@ -41,6 +42,8 @@ def _fill_unknown(kind: Kind, unknown: str) -> Kind:
 
 def choose_columns(contents: Contents) -> Options:
     """Going by the whole source, since every split must have the same columns."""
+    if contents.split == "all" and contents.recipe.source.is_current:
+        raise UsageError("Hugging Face cannot load a split named all: rename it in the source.")
     types, kinds = contents.schema.types, dict[str, Kind]()
     declared = {name: load_type(kind).column for name, kind in contents.schema.shapes.items()}
     declared |= {name: ["string"] for name, kind in types.items() if kind == FieldType.OBJECT_CLASSES}
@@ -111,4 +114,7 @@ def make_card(stores: Sequence[PublishedStore], patterns: Sequence[str], **keys:
         {"split": hub_split(store.split), "path": one} for store, one in zip(stores, patterns, strict=True)
     ]
     text = "\n# Dataset card\n\nPacked and verified with packline. Say here what the data is, and give its licence.\n"
+    # `load_dataset` knows a local dataset by its configuration alone, and would give the rows that it has cached.
+    if digests := [store.digest[:8] for store in stores if store.digest]:
+        keys["description"] = f"Version {'-'.join(digests)}"
     return Card({"configs": [{"config_name": "default", "data_files": files, **keys}]}, text)

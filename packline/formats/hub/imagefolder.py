@@ -1,5 +1,6 @@
 """Pictures as files under their own names, by split and class, with a `metadata.jsonl`."""
 
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,7 +26,9 @@ from packline.formats.hub.columns import Kind, choose_columns, make_card, to_row
 from packline.formats.shared import PublishedStore, Shared
 from packline.imaging.signatures import FORMAT_OF_SUFFIX, IMAGE_SUFFIXES, detect_image_format, suffix_for
 
-_METADATA = "metadata.jsonl"
+_METADATA, _TYPED_METADATA = "metadata.jsonl", "metadata.parquet"
+# Hugging Face takes such text in JSON for a time, and spells it anew.
+_DATE = re.compile(r'"\d{4}-\d\d-\d\d([T ]\d\d[\d:.Z+-]*)?"')
 _ENDINGS = tuple(f".{spelled}" for suffix in IMAGE_SUFFIXES for spelled in (suffix, suffix.upper()))
 # What no file system takes, and what would hide a file or lead out of its folder.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]|^[. ]|^_(?=_)|[. ]$')
@@ -58,11 +61,15 @@ class ImageFolderReader(FormatReader):
     parts_have_keys = True
 
     def open_container(self) -> Container:
-        return FileContainer(self.path, (*_ENDINGS, _METADATA), self.options["folders"])
+        return FileContainer(self.path, (*_ENDINGS, *self.metadata_keys()), self.options["folders"])
 
     @cached_property
     def _rows(self) -> list[dict[str, Any]]:
-        return list(map(json.loads, self.fetch(_METADATA).splitlines()))
+        if "metadata" not in self.options:
+            return list(map(json.loads, self.fetch(_METADATA).splitlines()))
+        import pyarrow.parquet as pq
+
+        return list(pq.read_table(io.BytesIO(self.fetch(_TYPED_METADATA))).to_pylist())
 
     def count(self) -> int:
         return len(self._rows)
@@ -77,12 +84,12 @@ class ImageFolderReader(FormatReader):
         return {name: value for name, value in self._rows[position].items() if not name.endswith("file_name")}
 
     def metadata_keys(self) -> Iterable[str]:
-        return [_METADATA]
+        return [self.options.get("metadata", _METADATA)]
 
 
 class ImageFolderWriter(FormatWriter):
     capabilities = FormatCapabilities(keeps_unsized=True, holds_parts=True)
-    data_files = rf"(?i).*(\.({'|'.join(IMAGE_SUFFIXES)})|{_METADATA})"
+    data_files = rf"(?i).*(\.({'|'.join(IMAGE_SUFFIXES)})|{_METADATA}|{_TYPED_METADATA})"
 
     @classmethod
     def choose_options(cls, contents: Contents) -> Options:
@@ -101,10 +108,13 @@ class ImageFolderWriter(FormatWriter):
             return len(set(hashes)) == len(hashes)
 
         columns = choose_columns(contents)
+        if any(_DATE.search(json.dumps(record)) for record in contents.whole_source()):
+            columns["metadata"] = _TYPED_METADATA
         filled = {
             name for fields in contents.fields() for name, value in fields.items() if value not in (None, [])
         }
-        if empty := [name for name in columns["columns"] if name not in {*filled, "id", STEP_FIELDS}]:
+        empty = [name for name in columns["columns"] if name not in {*filled, "id", "copy", STEP_FIELDS}]
+        if empty and "metadata" not in columns:
             contents.warn(
                 f"No record of {contents.split} has {', '.join(empty[:5])}. If another split does, "
                 "Hugging Face will not load them together: parquet has no such limit."
@@ -130,14 +140,26 @@ class ImageFolderWriter(FormatWriter):
     def listing_entries(self, records: Iterator[StoredRecord]) -> Iterable[Entry]:
         files = ["file_name", *(f"{part}_file_name" for part in self.options.get("parts", ()))]
 
-        def line(record: StoredRecord) -> str:
-            row = to_row(record.id, record.fields, self.options["columns"])
-            cells = dict(zip(files, record.keys, strict=True)) | {
-                _column_name(name): one for name, one in row.items()
-            }
-            return json.dumps(cells, ensure_ascii=False) + "\n"
+        columns = self.options["columns"]
 
-        return [(_METADATA, "".join(map(line, records)).encode())]
+        def make_row(record: StoredRecord) -> dict[str, Any]:
+            # A column with no value in one split would get another type there.
+            fields = {"copy": 0} | record.fields if columns.get("copy") == "int64" else record.fields
+            cells = {_column_name(name): one for name, one in to_row(record.id, fields, columns).items()}
+            return dict(zip(files, record.keys, strict=True)) | cells
+
+        if "metadata" not in self.options:
+            lines = (json.dumps(make_row(record), ensure_ascii=False) + "\n" for record in records)
+            return [(_METADATA, "".join(lines).encode())]
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        from packline.formats.hub.parquet_shards import arrow_type
+
+        kinds = dict.fromkeys(files, "string") | {_column_name(name): kind for name, kind in columns.items()}
+        schema = pa.schema([(name, arrow_type(kind)) for name, kind in kinds.items()])
+        pq.write_table(pa.Table.from_pylist(list(map(make_row, records)), schema), data := io.BytesIO())
+        return [(_TYPED_METADATA, data.getvalue())]
 
     @classmethod
     def shared_files(cls, stores: Sequence[PublishedStore]) -> Mapping[str, Shared]:

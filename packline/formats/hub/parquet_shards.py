@@ -27,9 +27,9 @@ ROW = ".row"
 DAMAGE = (pa.ArrowException, OSError, UnicodeError)
 
 
-def _arrow_type(kind: Kind) -> Any:
+def arrow_type(kind: Kind) -> Any:
     if isinstance(kind, list):
-        return pa.list_(_arrow_type(kind[0]))
+        return pa.list_(arrow_type(kind[0]))
     return _RUNS if kind == "runs" else pa.type_for_alias("string" if kind == "json" else kind)
 
 
@@ -54,7 +54,7 @@ class ParquetShardFormat(ShardFormat):
         own = {key: options[key] for key in ("columns", "classes", "types", "skeletons")}
         return pa.schema(
             [(name, _PICTURE) for name in self.pictures]
-            + [(name, _arrow_type(kind)) for name, kind in options["columns"].items()],
+            + [(name, arrow_type(kind)) for name, kind in options["columns"].items()],
             {"huggingface": json.dumps({"info": {"features": features}}), "packline": json.dumps(own)},
         )
 

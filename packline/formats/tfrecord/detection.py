@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from packline.core.items import Record, Text
-from packline.core.schema import Fields
+from packline.core.schema import ClassList, Fields
 from packline.formats.base import Contents, Format, Options
 from packline.formats.containers.base import Entry
 from packline.formats.shared import Link, PublishedStore
@@ -41,7 +41,7 @@ class DetectionWriter(TfRecordWriter):
         holds_parts=False,
         needs_boxes=True,
         first_label=1,
-        only_fields=frozenset({*_LISTS, "labels"}),
+        only_fields=frozenset({*_LISTS, "labels", "area_share"}),
         annotation_types=frozenset({"boxes", "masks", "keypoints", "polygons", "rotated_boxes"}),
     )
 
@@ -64,8 +64,8 @@ class DetectionWriter(TfRecordWriter):
         }
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.options["names"], 1)}
+    def _classes(self) -> ClassList:
+        return ClassList(enumerate(self.options["names"], 1))
 
     def entries(self, position: int, record: Record) -> list[Entry]:
         from packline.imaging.stored import shape_of
@@ -80,7 +80,7 @@ class DetectionWriter(TfRecordWriter):
             "bbox/xmax": [min(1, (x + across) / width) for x, _, across, _ in boxes],
             "bbox/ymax": [min(1, (y + down) / height) for _, y, _, down in boxes],
             "class/text": names,
-            "class/label": [self._numbers[name] for name in names],
+            "class/label": list(map(self._classes.find_label, fields.get("labels", names), names)),
             "is_crowd": fields.get("crowd", ()),
             "difficult": fields.get("difficult", ()),
             "mask": self._encode_masks(dict(fields), (width, height)),

@@ -83,7 +83,11 @@ class TfRecordReader(ShardReader):
 
 class TfRecordWriter(ShardWriter):
     capabilities = FormatCapabilities(
-        keeps_unsized=True, holds_arrays=True, holds_parts=True, output_keys=frozenset({"shard_records"})
+        keeps_unsized=True,
+        holds_arrays=True,
+        holds_parts=True,
+        shuffles_train=True,
+        output_keys=frozenset({"shard_records"}),
     )
     data_files = r".*\.tfr|layout\.pkl"
     shard_format = _CODEC

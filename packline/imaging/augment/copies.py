@@ -15,7 +15,7 @@ from packline.core.bundles import join_bundle, split_bundle
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.recipe.model import AugmentSettings
-from packline.core.schema import Fields, FieldType, Schema
+from packline.core.schema import ClassList, Fields, FieldType, Schema
 from packline.core.steps import StepCode
 from packline.imaging import render
 from packline.imaging.annotations import merge_sizes, transform_annotations
@@ -32,12 +32,13 @@ class Augmenter:
         self,
         augment: AugmentSettings | None,
         code: Sequence[StepCode],
+        classes: ClassList,
         schema: Schema,
         settings: PixelSettings,
         parts: PartSettings,
     ) -> None:
         self._augment, self._schema, self._settings, self._parts = augment, schema, settings, parts
-        self._steps = Steps(code, schema) if code else None
+        self._steps = Steps(code, classes, schema) if code else None
         if augment:
             import cv2
 
@@ -117,13 +118,16 @@ class Augmenter:
         if not self._augment:
             return dict(record)
         self._pipeline.seed(
-            xxhash.xxh3_64_intdigest(json.dumps([self._augment.seed, item_id, copy]).encode())
+            xxhash.xxh3_64_intdigest(json.dumps([self._augment.seed, item_id, copy]).encode()),
+            independent=self._augment.independent,
         )
         try:
             # A transform may write into what it is given.
             return self._pipeline(
                 {name: one.copy() if isinstance(one, np.ndarray) else one for name, one in record.items()}
             )
+        except UsageError:
+            raise
         except Exception as error:  # albumentations and OpenCV raise many kinds
             raise Rejected(
                 Reason.UNSUPPORTED, f"augment failed on it: {' '.join(str(error).split())[:200]}"

@@ -1,5 +1,6 @@
 """Hand a record's objects to an augmenter as boxes, points and masks, and take them back."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ from packline.core.schema import Fields, FieldType, Schema
 
 # A field, and the number of an entry in it.
 Key = tuple[str, int]
+# Takes some rows of the points, and their object's box before and after. Returns where those points went.
+Locate = Callable[[slice, list[float], list[float]], Array]
 
 
 class ObjectTargets:
@@ -58,14 +61,16 @@ class ObjectTargets:
         self,
         numbers: Sequence[int],
         boxes: Array,
-        points: Array,
+        locate: Locate,
         mask_at: Callable[[Key], Array],
         size: tuple[int, int],
     ) -> Fields:
         """Return the fields that change. `numbers` says which object each of the moved boxes belongs to."""
         view, record = View(size, (0, 0, *size), size), self._record
+        # A reflected border repeats objects.
+        repeated = {at for at, count in Counter(numbers).items() if count > 1}
         objects = (
-            self._move(at, box, points, mask_at, view)
+            self._move(at, box, locate, mask_at, view, repeated)
             for at, box in zip(numbers, boxes.astype(np.float64).round(2).tolist(), strict=True)
         )
         fields = rebuild_objects(record, self._schema, objects, view)
@@ -75,7 +80,9 @@ class ObjectTargets:
             fields[name] = np.array(masks, np.uint8).reshape(-1, *blank.shape)
         for name in list_regions(record, self._schema):
             moved = (
-                load_type(FieldType.REGIONS).from_points(box, points[self._rows[name, at]], view)
+                load_type(FieldType.REGIONS).from_points(
+                    box, locate(self._rows[name, at], box, [0, 0, *size]), view
+                )
                 for at, box in enumerate(record[name])
                 if box
             )
@@ -83,18 +90,35 @@ class ObjectTargets:
         return fields
 
     def _move(
-        self, at: int, box: list[float], points: Array, mask_at: Callable[[Key], Array], view: View
+        self,
+        at: int,
+        box: list[float],
+        locate: Locate,
+        mask_at: Callable[[Key], Array],
+        view: View,
+        repeated: set[int],
     ) -> MovedObject:
         if (rows := self._rows.get((str(self._schema.boxes), at))) is None:
             return MovedObject(at, box, True, {})
-        if signed_area(points[rows]) < 0:
+        before = self.boxes[at].tolist()
+        if signed_area(moved := locate(rows, before, box)) < 0:
             view = view._replace(flip=self._schema.flip_of(self._record, at))
-        distances = np.abs(points[rows][:, None] - np.reshape(corners(*box), (4, 2))).max(axis=2).min(axis=1)
+        distances = np.abs(moved[:, None] - np.reshape(corners(*box), (4, 2))).max(axis=2).min(axis=1)
         entries = {}
         for name, kind in self._shapes.items():
             if (name, at) in self._rows:
-                entries[name] = kind.from_points(self._entry(name, at), points[self._rows[name, at]], view)
+                entries[name] = kind.from_points(
+                    self._entry(name, at), locate(self._rows[name, at], before, box), view
+                )
             elif kind.is_raster and is_given(entry := self._entry(name, at)):
-                mask = mask_at((name, at))
+                mask = _keep_within(mask_at((name, at)), box) if at in repeated else mask_at((name, at))
                 entries[name] = mask if isinstance(entry, np.ndarray) else encode_rle(mask)
         return MovedObject(at, box, bool(distances.max() <= 3 * TOLERANCE), entries)
+
+
+def _keep_within(mask: Array, box: list[float]) -> Array:
+    x, y, width, height = box
+    inside = slice(int(y), round(y + height)), slice(int(x), round(x + width))
+    kept = np.zeros_like(mask)
+    kept[inside] = mask[inside]
+    return kept

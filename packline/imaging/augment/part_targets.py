@@ -9,7 +9,6 @@ from packline.core.errors import UsageError
 from packline.core.schema import Fields, FieldType, Schema
 from packline.imaging.label_maps import fill_with_ignore_label
 
-_NEAREST = 0  # OpenCV's number
 # A mask of ones goes along, and shows where a transform has added a border.
 _COVERAGE = "coverage"
 
@@ -25,15 +24,10 @@ class PartTargets:
         self._types, self._ignore_label = schema.parts, ignore_label
         self._has_maps = FieldType.LABEL_MAP in schema.parts.values()
 
-    def options(self) -> dict[str, Any]:
-        """Return the arguments for a Compose."""
-        if not self._types:
-            return {}
-        kinds = {
-            f"part_{name}": "mask" if kind == FieldType.LABEL_MAP else "image"
-            for name, kind in self._types.items()
-        }
-        return {"additional_targets": {**kinds, _COVERAGE: "mask"}, "mask_interpolation": _NEAREST}
+    def list_targets(self) -> dict[str, str]:
+        """Return the additional targets for a Compose."""
+        is_map = {name: kind == FieldType.LABEL_MAP for name, kind in self._types.items()}
+        return {f"part_{name}": "mask" if is_map[name] else "image" for name in is_map} | {_COVERAGE: "mask"}
 
     def to_targets(self, record: Fields) -> dict[str, Any]:
         """All must have one size, so a photo of another has its pixels repeated."""

@@ -2,21 +2,32 @@
 
 import copy
 import os
+import random
 import secrets
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from packline.annotations.geometry import Array
+from packline.annotations.objects import make_masks
 from packline.core.recipe.transforms import is_setting
-from packline.core.schema import Fields, Schema
-from packline.imaging.augment.object_targets import Key, ObjectTargets
+from packline.core.schema import Fields, FieldType, Schema
+from packline.imaging.augment.coordinate_maps import (
+    COORDINATE_MAPS,
+    locate_points,
+    make_coordinate_maps,
+    read_coordinate_maps,
+)
+from packline.imaging.augment.object_targets import Key, Locate, ObjectTargets
 from packline.imaging.augment.part_targets import PartTargets, height_and_width
 from packline.imaging.augment.transforms import build_transforms, library
 
+_NEAREST, _REPEATING_BORDERS = 0, (2, 3, 4)  # OpenCV's numbers
+_NEED_A_MASK = ("CropNonEmptyMaskIfExists", "MaskDropout")
 _BOX_FILTERS = ("min_area", "min_visibility", "min_width", "min_height")
 
 
@@ -46,7 +57,10 @@ class Pipeline:
         steps = [
             copy.deepcopy(step) if isinstance(step, built) else build_transforms([step])[0] for step in steps
         ]
-        options = {"p": chance, **self._parts.options()}
+        self._loses_points = any(map(_loses_points, _list_steps(steps)))
+        self._needs_mask = any(type(step).__name__ in _NEED_A_MASK for step in _list_steps(steps))
+        targets = self._parts.list_targets() | dict.fromkeys(COORDINATE_MAPS, "mask")
+        options = {"p": chance, "additional_targets": targets, "mask_interpolation": _NEAREST}
         points = module.KeypointParams("xy", ["points"], remove_invisible=False)
         with warnings.catch_warnings(action="ignore"):  # that no transform here moves boxes
             self._plain = module.Compose(copy.deepcopy(steps), **options)
@@ -64,15 +78,23 @@ class Pipeline:
         self._own_seed = seed if isinstance(seed, int) else 0
         self.seed(seed if isinstance(seed, int) else secrets.randbits(64))
 
-    def seed(self, seed: int) -> None:
+    def seed(self, seed: int, *, independent: bool = True) -> None:
         self._seeded_in = os.getpid()
+        # The library's own seeding gives every transform the same numbers, so here they draw from one stream.
+        shared, own = (np.random.default_rng(seed), random.Random(seed)), random.Random(f"compose {seed}")
         for compose in (self._plain, self._with_boxes, self._with_points):
-            compose.set_random_seed(seed)
+            if independent:
+                compose.set_random_state(*shared)
+                compose.py_random = own
+            else:
+                compose.set_random_seed(seed)
 
     def __call__(self, record: Fields) -> Fields:
         if self._seeded_in != os.getpid():
             self.seed((_worker_seed() + self._own_seed) % 2**64)
         given = self._parts.to_targets(record)
+        if self._needs_mask:
+            given["mask"] = _find_foreground(record, self._schema)
         if self._schema.boxes_in(record) is None:
             return record | self._parts.from_targets(record, self._plain(**given))
         objects = ObjectTargets(record, self._schema)
@@ -80,15 +102,8 @@ class Pipeline:
         layers, places = _stack_masks(objects.masks())
         if layers:
             given["masks"] = np.stack(layers)
-        points = np.full_like(objects.points, np.nan)
+        made, locate = self._apply(given, objects)
         place_of = dict(zip(objects.mask_keys, places, strict=True))
-        if len(points):
-            # albumentations counts from the first pixel's centre, and a record from its corner.
-            made = self._with_points(**given, keypoints=objects.points - 0.5, points=list(range(len(points))))
-            rows = np.array(made["points"], int)
-            points[rows[::-1]] = np.reshape(made["keypoints"], (-1, 2))[::-1] + 0.5
-        else:
-            made = self._with_boxes(**given)
 
         def mask_at(key: Key) -> Array:
             layer, value = place_of[key]
@@ -96,11 +111,48 @@ class Pipeline:
 
         numbers, (height, width) = list(map(int, made["objects"])), height_and_width(made["image"])
         moved = objects.from_targets(
-            numbers, np.reshape(made["bboxes"], (-1, 4)), points, mask_at, (width, height)
+            numbers, np.reshape(made["bboxes"], (-1, 4)), locate, mask_at, (width, height)
         )
         if layers and not isinstance(made["masks"], np.ndarray):  # a last transform has made tensors
             moved[str(self._schema.masks)] = made["masks"].new_tensor(moved[str(self._schema.masks)])
         return record | moved | self._parts.from_targets(record, made)
+
+    def _apply(self, given: dict[str, Any], objects: ObjectTargets) -> tuple[dict[str, Any], Locate]:
+        points = np.full_like(objects.points, np.nan)
+        if not len(points):
+            made = self._with_boxes(**given)
+        elif self._loses_points:
+            made = self._with_boxes(**given, **make_coordinate_maps(given["image"].shape[:2]))
+            return made, partial(locate_points, read_coordinate_maps(made), objects.points)
+        else:
+            # albumentations counts from the first pixel's centre, and a record from its corner.
+            made = self._with_points(**given, keypoints=objects.points - 0.5, points=list(range(len(points))))
+            points[np.array(made["points"], int)] = np.reshape(made["keypoints"], (-1, 2)) + 0.5
+        return made, lambda rows, before, after: points[rows]
+
+
+def _list_steps(steps: Iterable[Any]) -> Iterator[Any]:
+    for step in steps:
+        yield step
+        yield from _list_steps(getattr(step, "transforms", ()))
+
+
+def _loses_points(step: Any) -> bool:
+    """A distortion rounds or drops keypoints, and a border that repeats the picture mixes up those of the copies."""
+    names = {kind.__name__ for kind in type(step).__mro__}
+    return "BaseDistortion" in names or getattr(step, "border_mode", 0) in _REPEATING_BORDERS
+
+
+def _find_foreground(record: Fields, schema: Schema) -> Array:
+    """Make the `mask` that some transforms choose their place by."""
+    for name, kind in schema.parts.items():
+        if kind == FieldType.LABEL_MAP and name in record:
+            return np.array(record[name])
+    height, width = record["image"].shape[:2]
+    masks = record.get(schema.masks or "")
+    if not isinstance(masks, np.ndarray):
+        masks = make_masks(record, schema, (width, height)) if schema.boxes_in(record) else ()
+    return reduce(np.maximum, masks, np.zeros((height, width), np.uint8))
 
 
 def _stack_masks(masks: Iterable[Array]) -> tuple[list[Array], list[tuple[int, int]]]:

@@ -10,10 +10,12 @@ from PIL import Image
 
 from packline.core.errors import UsageError
 from packline.core.schema import Fields, FieldType, Schema
-from packline.imaging.augment.object_targets import ObjectTargets
+from packline.imaging.augment.object_targets import Key, ObjectTargets
 from packline.imaging.augment.part_targets import height_and_width
 
 _WANT_PILLOW = ("ToTensor", "PILToTensor")
+# Points that leave the picture become invisible anyway, and types are needed until the objects are rebuilt.
+_DONE_HERE = ("SanitizeKeyPoints", "ClampKeyPoints", "ToPureTensor")
 _HOLD_ANYTHING = ("Compose", "Lambda")
 
 
@@ -42,9 +44,17 @@ def is_torchvision(transform: Any) -> bool:
 
 def _as_v2(step: Any) -> Any:
     """A transform of torchvision's v1 takes only an image. Its namesake in v2 takes the annotations too."""
+    import torch
+    from torchvision import tv_tensors
     from torchvision.transforms import v2
 
     name, inner = type(step).__name__, [_as_v2(one) for one in _inner(step)]
+    if name in _DONE_HERE:
+        return torch.nn.Identity()
+    if name in _WANT_PILLOW:
+        # These make plain tensors, of which later steps would take only the first for a picture.
+        to_float = v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True)
+        return v2.Compose([v2.ToImage(), *[to_float] * (name == "ToTensor")])
     if _comes_from(step, "torchvision.transforms.v2"):
         step = copy.copy(step)
         if inner:
@@ -72,6 +82,7 @@ class TorchvisionPipeline:
             raise UsageError("transform mixes torchvision and albumentations: use one of them.")
         self._schema, self._has_targets = schema, bool(schema.boxes or schema.parts)
         self._wants_pillow = any(type(step).__name__ in _WANT_PILLOW for step in _steps(given))
+        self._ends_pure = any(type(step).__name__ == "ToPureTensor" for step in _steps(given))
         whole = transforms.Compose(list(given)) if isinstance(given, list | tuple) else given
         self._transform = _as_v2(whole) if self._has_targets else whole
 
@@ -87,8 +98,17 @@ class TorchvisionPipeline:
             return record | {"image": self._transform(self._photo(record["image"]))}
         pictures = self._wrap_pictures(record)
         if self._schema.boxes_in(record) is None:
-            return record | dict(self._transform(pictures))
-        return record | self._transform_with_objects(pictures, ObjectTargets(record, self._schema))
+            made = dict(self._transform(pictures))
+        else:
+            made = self._transform_with_objects(pictures, ObjectTargets(record, self._schema))
+        return record | (self._to_pure(made) if self._ends_pure else made)
+
+    def _to_pure(self, made: Fields) -> Fields:
+        import torch
+
+        return {
+            name: one.as_subclass(torch.Tensor) if torch.is_tensor(one) else one for name, one in made.items()
+        }
 
     def _wrap_pictures(self, record: Fields) -> Fields:
         from torchvision import tv_tensors
@@ -127,8 +147,12 @@ class TorchvisionPipeline:
         numbers, (height, width) = made["labels"].tolist(), made["boxes"].canvas_size
         boxes = convert_bounding_box_format(made["boxes"], new_format="XYWH").numpy()
         points = made["points"].numpy().astype(np.float64) + 0.5 if "points" in made else objects.points
+
+        def mask_at(key: Key) -> Any:
+            return made[key[0]][numbers.index(key[1])].numpy()
+
         moved = objects.from_targets(
-            numbers, boxes, points, lambda key: made[key[0]][numbers.index(key[1])].numpy(), (width, height)
+            numbers, boxes, lambda rows, before, after: points[rows], mask_at, (width, height)
         )
         rows = torch.tensor(moved[str(self._schema.boxes)], dtype=torch.float32).reshape(-1, 4)
         wrapped = tv_tensors.BoundingBoxes(rows, format="XYWH", canvas_size=(height, width))

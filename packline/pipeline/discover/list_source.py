@@ -8,6 +8,7 @@ from packline.core.recipe.model import ResolvedRecipe
 from packline.core.recipe.source import ResolvedSource
 from packline.core.schema import sort_by_label
 from packline.core.splits import display_sort_key
+from packline.pipeline.discover.source_defaults import fit_recipe_to_source
 from packline.pipeline.run import Run
 from packline.pipeline.split.store_plans import build_schema
 from packline.report.model import Report
@@ -15,12 +16,16 @@ from packline.report.reading import MOST_CLASSES, SourceSummary, describe_readin
 from packline.sources import open_source
 from packline.sources.listing import Listing
 from packline.sources.listing_writer import write_listing
+from packline.sources.skeletons import apply_flip
 from packline.storage.trees.base import Skip
 
 
 def list_source(source: ResolvedSource, path: Path, own: Skip = frozenset()) -> Listing:
     """`own` is packline's output, which may lie within the source."""
-    return write_listing(path, open_source(source).list_items(own), source.max_bytes)
+    listing = write_listing(path, open_source(source).list_items(own), source.max_bytes)
+    if source.flip_idx:
+        listing.metadata.skeletons = apply_flip(listing.metadata.skeletons, source.flip_idx)
+    return listing
 
 
 def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
@@ -35,13 +40,13 @@ def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
 
 
 def discover(run: Run, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:
-    """List the source. The recipe comes back with a folder in which the source may unpack things."""
+    """List the source. The recipe comes back with a folder to unpack things in, and the defaults for this source."""
     run.progress.begin("discover")
     recipe = recipe.working_in(run.output.listings)
     run.scans.begin_early(run.published().values())
     listing = list_for_run(run, recipe.source, "source")
     announce_source(run.progress, recipe.source.kind, listing)
-    return recipe, listing
+    return fit_recipe_to_source(run.workers, recipe, listing, run.progress.note), listing
 
 
 def describe_source(kind: str, listing: Listing) -> SourceSummary:
@@ -58,8 +63,9 @@ def describe_source(kind: str, listing: Listing) -> SourceSummary:
     }
 
 
-def summarize_source(source: ResolvedSource, listing: Listing, found: int) -> Report:
-    """Return what a report says of the source."""
+def summarize_source(recipe: ResolvedRecipe, listing: Listing, found: int) -> Report:
+    """Return what a report says of the source, and of how it is resized."""
+    source = recipe.source
     reading, ignored = describe_source(source.kind, listing), listing.metadata.ignored
     return {
         "source": source.path,
@@ -67,6 +73,7 @@ def summarize_source(source: ResolvedSource, listing: Listing, found: int) -> Re
         "reading": reading,
         "found": found,
         "ignored": ignored,
+        "resize": {"mode": recipe.resize.mode, "size": list(recipe.resize.size)},
     }
 
 

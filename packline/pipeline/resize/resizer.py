@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from packline.core.errors import Excluded, Reason, Rejected
+from packline.core.errors import Excluded, Reason, Rejected, UnknownOrientation, UsageError
+from packline.core.findings import Finding
 from packline.core.pixel_settings import PartSettings, PixelSettings, parse_size
 from packline.core.recipe.model import ResolvedRecipe
-from packline.core.schema import Fields, Schema
+from packline.core.schema import ClassList, Fields, Schema
 from packline.dataset.digests import part_settings, pixel_settings
 from packline.dataset.index import DROPPED, EXCLUDED, SourceInfo, content_hash
 from packline.dataset.manifest import StoreEntry
@@ -19,6 +20,7 @@ from packline.formats import load_writer
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.resize import filters
 from packline.pipeline.resize.chunk_file import ItemResult
+from packline.pipeline.resize.deep_images import make_range_error
 from packline.pipeline.resize.early_start import find_early_result
 from packline.pipeline.resize.item_reader import ItemReader
 from packline.pipeline.resize.reuse import ReusableRecords
@@ -43,8 +45,8 @@ class ResizeRequest:
 
     @classmethod
     def of(cls, store: PlannedStore) -> "ResizeRequest":
-        # The classes may be many, and no worker needs them.
-        entry = replace(store.entry, classes=[])
+        # The classes may be many, and only steps need them.
+        entry = store.entry if store.recipe.code else replace(store.entry, classes=[])
         return cls(recipe=store.recipe, entry=entry, arrays=store.listing.metadata.array_layout is not None)
 
 
@@ -73,7 +75,7 @@ class Resizer:
         self.writer = load_writer(request.entry.format)(Path(), request.entry.options)
         self._reusable = ReusableRecords(request.reusable_stores, recipe, request.entry)
         self.reader = ItemReader(marker, recipe.source, request.entry.token)
-        self._known = _SourceState()
+        self._known, self._classes = _SourceState(), ClassList(request.entry.classes)
         # The rank of the last decoded item's first copy, and what makes its copies.
         self._last: tuple[int, Callable[[int], EncodedItem]] | None = None
 
@@ -101,6 +103,11 @@ class Resizer:
             # By its hash, a bad file that was only touched is known to be bad still.
             known.origin = SourceInfo(known.origin.content_hash)
             reason, detail = error.reason.value, json.dumps(error.detail)
+        except UnknownOrientation:
+            raise UsageError(
+                f"{json.loads(item.id)} has an EXIF orientation, and its annotations could be for either way up. "
+                "If your labelling tool showed it upright, add --set source.upright_boxes=true; if not, false."
+            ) from None
         except Excluded as left_out:
             reason, detail = EXCLUDED, json.dumps(left_out.by)
         if reason:
@@ -142,7 +149,11 @@ class Resizer:
         if not self._is_altered:
             return EncodedItem(images, self._transform_fields(item.fields))
         fields = json.loads(item.fields)
-        if self._request.recipe.code or self._schema.boxes in fields:
+        if self._request.recipe.code:  # a class that a step named may have got its label since
+            return EncodedItem(
+                images, json.dumps(self._schema.relabel(json.loads(row.fields), self._classes.find_label))
+            )
+        if self._schema.boxes in fields:
             return EncodedItem(images, row.fields)
         return EncodedItem(images, json.dumps(self._add_bucket(fields) | {"copy": item.copy}))
 
@@ -198,7 +209,9 @@ class Resizer:
         self._marker.end()
         from packline.imaging.augment.copies import Augmenter
 
-        return Augmenter(self._augment, self._request.recipe.code, self._schema, self._settings, self._parts)
+        return Augmenter(
+            self._augment, self._request.recipe.code, self._classes, self._schema, self._settings, self._parts
+        )
 
     def decode(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
         """Returns what makes each of the item's copies, so that they need not all be in memory."""
@@ -214,11 +227,17 @@ class Resizer:
             rendered = find_early_result(file_hash, self._settings) or render(
                 data, self._settings, self._parts
             )
-            self._record_source(rendered)
+            self._record_source(item, rendered)
             made = EncodedItem(rendered.values, self._transform_fields(item.fields))
         return lambda copy: made
 
-    def _record_source(self, made: "Rendered") -> None:
+    def _record_source(self, item: PlannedItem, made: "Rendered") -> None:
+        if (
+            made.findings & Finding.DARK
+            and self._settings.codec != "copy"
+            and self._request.recipe.source.is_current
+        ):
+            raise make_range_error(json.loads(item.id), made.peak)
         found = made.width, made.height, int(made.findings), made.orientation, made.thumbnail
         self._known.origin = SourceInfo(self._known.origin.content_hash, *found)
         self._apply_filters(made.values[-1])
@@ -226,7 +245,7 @@ class Resizer:
     def _decode_for_copies(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
         augmenter = self._augmenter
         self._marker.begin(item.rank)
-        self._record_source(rendered := augmenter.decode(data))
+        self._record_source(item, rendered := augmenter.decode(data))
         make_copy = augmenter.copies(data, rendered, item.id, self._add_bucket(json.loads(item.fields)))
 
         def encoded(copy: int) -> EncodedItem:

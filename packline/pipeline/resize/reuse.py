@@ -14,6 +14,7 @@ from packline.dataset.manifest import StoreEntry
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.rejects import is_retryable
+from packline.pipeline.resize.outdated import OutdatedRecords
 from packline.sources.listing import PlannedItem
 
 
@@ -32,6 +33,7 @@ class ReusableRecords:
         self._stores, self._max_pixels = stores, recipe.image.max_pixels
         self._has_steps, self._has_boxes = bool(recipe.code), bool(Schema(entry.schema).boxes)
         self._augmented = bool(recipe.augment_in(entry.split) or recipe.code)
+        self._outdated = [OutdatedRecords(store.entry, entry) for store in stores]
         self._opened: dict[int, Records | None] = {}
 
     @cached_property
@@ -48,7 +50,8 @@ class ReusableRecords:
         for item_id, (number, index) in itertools.product(ids, self._indexes.items()):
             with suppress(DataError, TypeError, ValueError):
                 for row in index.rows_of(item_id, item.copy):
-                    if is_same_file(row, item) and self._fits(row, item):
+                    is_outdated = not (row.reason or item.reason) and self._outdated[number].has_row(row)
+                    if is_same_file(row, item) and self._fits(row, item) and not is_outdated:
                         yield number, row
 
     def _fits(self, row: IndexRow, item: PlannedItem) -> bool:
@@ -83,7 +86,7 @@ class ReusableRecords:
                     self._opened[number] = None
                     self._opened[number] = Records(self._stores[number])
                 if records := self._opened[number]:
-                    return row, [
-                        records.checked_image(row, size) for size in range(len(records.format.sizes))
-                    ]
+                    values = [records.checked_image(row, size) for size in range(len(records.format.sizes))]
+                    if not self._outdated[number].has_values(row, values):
+                        return row, values
         return None

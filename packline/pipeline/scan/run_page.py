@@ -15,7 +15,7 @@ from packline.pipeline.deduplicate import hash_indexes
 from packline.pipeline.run import Run
 from packline.pipeline.stage_results import BuildResult
 from packline.report import state
-from packline.report.html import Summary, render_page
+from packline.report.html import Summary, list_lacking_classes, render_page
 from packline.report.model import Report
 from packline.report.rejects import count_reasons
 from packline.report.summaries import Sources, summarize_duplicates, summarize_store
@@ -41,6 +41,10 @@ class PageWriter:
         summaries = {title: summary for title, store in shown if (summary := self.summary_of(store))}
         copies = self._copies(duplicates) if duplicates else None
         report["warnings"] += dict.fromkeys(self._warnings)
+        report["warnings"] += [
+            f"{title} has no record of {len(names):,} of the classes, such as {', '.join(names[:5])}."
+            for title, names in list_lacking_classes(summaries).items()
+        ]
         reasons = count_reasons(store.open_index() for store in stores if store.has_whole_index())
         earlier = None if report["splits"] else self._earlier_state()
         page = render_page(report, summaries, copies, reasons, self._run.progress.seconds_by_stage(), earlier)

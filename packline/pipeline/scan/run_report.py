@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +10,9 @@ from packline.core.errors import DataError
 from packline.core.findings import Finding
 from packline.core.messages import format_count
 from packline.core.own_files import REPORT
+from packline.core.schema import Schema
 from packline.dataset.duplicates.groups import Duplicates
-from packline.dataset.index import DROPPED, EXCLUDED
+from packline.dataset.index import DROPPED, EXCLUDED, Index
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_page import PageWriter
@@ -69,7 +70,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
     all_flags = sum(flags.values(), Counter[int]())
 
     packed = all_flags.total()
-    processed = sum(min(built.decoded[name], counts.total()) for name, counts in flags.items())
+    processed = min(built.decoded.total(), packed)
     dropped, excluded = (
         sum(index.count_left_out(why) for index in indexes.values()) for why in (DROPPED, EXCLUDED)
     )
@@ -78,6 +79,14 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
     )
     rejected["rejected_total"] = rejects = read_total(rejected, "rejected")
     warnings = [*plan.warnings, *finding_warnings(list(indexes.values()), all_flags), *checked["warnings"]]
+    warnings += [
+        f"The {store.split} split is empty: each of its items is excluded, dropped or rejected."
+        for store in stores
+        if checked["splits"]
+        and not store.entry.records
+        and store.name in indexes
+        and indexes[store.name].count_rows()
+    ]
     if rejects and checked["splits"] and plan.reject_limit.warning:
         warnings.append(plan.reject_limit.warning)
     report = {
@@ -97,6 +106,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "enlarged": count_finding(Finding.ENLARGED, all_flags),
         "padded": count_finding(Finding.PADDED, all_flags),
         "blended": count_finding(Finding.BLENDED, all_flags),
+        **_count_objects(stores, indexes),
         "splits": checked["splits"],
         **rejected,
         "problems": list(map(run.destination.replace_local_path, [*plan.problems, *checked["problems"]])),
@@ -104,6 +114,16 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "seconds": run.progress.seconds(),
     }
     return add_verdict(report)
+
+
+def _count_objects(stores: Sequence[IndexedStore], indexes: Mapping[str, Index]) -> Report:
+    counts = [
+        indexes[store.name].count_objects(boxes)
+        for store in stores
+        if (boxes := Schema(store.entry.schema).boxes) and store.name in indexes
+    ]
+    listed, kept = (sum(one[at] for one in counts) for at in (0, 1))
+    return {"objects": kept, "objects_dropped": max(0, listed - kept)} if counts else {}
 
 
 def save_report(run: Run, report: Report) -> None:

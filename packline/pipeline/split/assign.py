@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,13 +10,13 @@ import xxhash
 
 from packline.core.errors import DataError, UsageError
 from packline.core.messages import did_you_mean
-from packline.core.recipe.model import Recipe, ResolvedRecipe
+from packline.core.recipe.model import Recipe, ResolvedRecipe, SplitSettings
 from packline.dataset.digests import is_shuffled
 from packline.formats import load_writer
 from packline.pipeline.resize.filters import check_filter
-from packline.pipeline.split.rules import SplitKey, build_split_rule, list_splits
+from packline.pipeline.split.rules import SplitKey, build_split_rule, list_divided_splits, list_splits
 from packline.pipeline.split.store_plans import store_name
-from packline.sources.listing import Listing, insert_chosen
+from packline.sources.listing import PINNED_SPLIT, Listing, insert_chosen
 
 
 def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, int], list[str]]:
@@ -53,7 +53,10 @@ def choose(
     """Fill the listing's `chosen` table, and return how many items each split got."""
     settings, by_name = recipe.split, recipe.output.index == "filename"
     with listing.connect() as db:
-        rule = build_split_rule(settings, db, listing.metadata, warnings)
+        rule = build_split_rule(
+            settings, db, listing.metadata, warnings, checks_groups=recipe.source.is_current
+        )
+        divided = list_divided_splits(settings, listing.metadata.own_splits)
         splits = list_splits(settings, listing.metadata.own_splits)
         for name in settings.only:
             if name not in splits:
@@ -65,10 +68,12 @@ def choose(
         def chosen(items: Iterator[Any]) -> Iterator[tuple[Any, ...]]:
             seen, limit = dict.fromkeys(listing.metadata.own_splits, 0), settings.limit
             for item, own_split, item_id, pin in items:
-                split = rule(
-                    own_split, seen[own_split], SplitKey(*json.loads(pin)).id if pin else item_id, item
-                )
-                seen[own_split] += 1
+                key = SplitKey(*json.loads(pin)) if pin else None
+                if key and key.split in divided and own_split == "train":
+                    split: str | None = key.split
+                else:
+                    split = rule(own_split, seen[own_split], key.id if key else item_id, item)
+                    seen[own_split] += 1
                 if split in counts and (count := counts[split]) != limit:
                     if by_name:
                         _check_number(item_id, count)
@@ -83,7 +88,22 @@ def choose(
         for split in counts:
             if is_shuffled(recipe, split):
                 _shuffle(db, stores[split], settings.seed)
+    warnings += _warn_of_shares(
+        listing, settings, {split: counts[split] for split in divided[1:] if split in counts}
+    )
     return counts
+
+
+def _warn_of_shares(listing: Listing, settings: SplitSettings, counts: Mapping[str, int]) -> Iterator[str]:
+    for split, count in () if settings.limit else counts.items():
+        size = getattr(settings, split)
+        wanted = size if isinstance(size, int) else round(size * listing.metadata.own_splits["train"])
+        is_far = count != size if isinstance(size, int) else abs(count - wanted) > max(2, wanted / 3)
+        if is_far and (pinned := listing.value(f"SELECT count(*) FROM items WHERE {PINNED_SPLIT} NOT NULL")):
+            yield (
+                f"{split} has {count:,} items where its share is {wanted:,}, since {pinned:,} copies stay together. "
+                "The report shows them."
+            )
 
 
 def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:

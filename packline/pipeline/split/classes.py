@@ -31,7 +31,7 @@ def number_classes(
     own = [sort_by_label(group) for group in metadata.classes]
     classes: dict[Id, str] = dict(enumerate(fixed)) if fixed else _join([*other_stores.values(), *own])
     if first is not None:
-        classes = dict(enumerate(dict.fromkeys(name for _, name in sort_by_label(classes)), first))
+        classes = dict(enumerate((name for _, name in sort_by_label(classes)), first))
     for clash in (
         find_class_conflicts({"this pack": classes.items(), **other_stores})
         if fixed or first is not None
@@ -48,6 +48,20 @@ def number_classes(
         f"The splits number their classes differently, so {changed[0]} gets the label "
         f"{_labels_by_name(classes)[changed[0]]}, which holds in all of them. Set source.classes to fix the labels."
     ]
+
+
+def add_classes(listing: Listing, recipe: ResolvedRecipe, names: Iterable[str]) -> None:
+    """Give each name that is new the next label."""
+    classes, first = listing.metadata.class_names, load_writer(recipe.output.format).capabilities.first_label
+    last = max((label for label in classes if isinstance(label, int)), default=(first or 0) - 1)
+    new = [name for name in dict.fromkeys(names) if name not in _labels_by_name(classes)]
+    listing.metadata.classes = [classes | dict(enumerate(new, last + 1))]
+
+
+def keep_step_classes(listing: Listing, recipe: ResolvedRecipe, stores: Iterable[IndexedStore]) -> None:
+    """A class that a step has named is in no listing."""
+    if recipe.code:
+        add_classes(listing, recipe, (name for store in stores for _, name in store.entry.classes))
 
 
 def _labels_by_name(classes: Mapping[Id, str]) -> dict[str, Id]:
@@ -88,7 +102,12 @@ def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], change
     if lacking:
         raise UsageError(
             f"The source has the class '{escape_unprintable(lacking[0])}', "
-            "and source.classes does not: add it at the end."
+            "and source.classes does not: add it at the end"
+            + (
+                ", or name one source's numbers with {path: PATH, classes: NAMES} in source.path."
+                if lacking[0].isdecimal()
+                else "."
+            )
         )
 
 

@@ -14,12 +14,13 @@ from packline.imaging.augment.transforms import build_transforms
 from packline.pipeline.deduplicate import drop_known_duplicates
 from packline.pipeline.discover.list_source import summarize_source
 from packline.pipeline.rejects import list_retryable_rejects
+from packline.pipeline.resize.outdated import OutdatedRecords, has_outdated_records
 from packline.pipeline.resize.resizer import ResizeRequest
 from packline.pipeline.resize.worker import retry_rejects
 from packline.pipeline.run import Run
 from packline.pipeline.split import guards
 from packline.pipeline.split.assign import split_listing
-from packline.pipeline.split.classes import number_classes, warn_of_renumbering
+from packline.pipeline.split.classes import keep_step_classes, number_classes, warn_of_renumbering
 from packline.pipeline.split.identify import identify_files
 from packline.pipeline.split.resume import stage_stores
 from packline.pipeline.split.rules import list_splits
@@ -42,15 +43,16 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
     ]
     other_classes = {name: stores[name].entry.classes for name in stores if name not in (*names, *replaced)}
     renumbered = number_classes(listing, recipe, other_classes)
-    restore_pins(listing, recipe.split, stores)
-    planned, warnings = _plan_stores(listing, recipe, splits)
+    keep_step_classes(listing, recipe, (stores[name] for name in names & stores.keys() if not overwrite))
+    restore_pins(listing, recipe.split, stores, overwrite=overwrite)
+    planned, warnings = plan_stores(listing, recipe, splits)
     check_transforms(run.workers, recipe)
 
     current = _find_up_to_date(run, planned, stores)
     if len(current) < len(planned):
         if identify_files(run, recipe.source, listing, stores.values()):
             pin_moved_files(listing, recipe.split, stores)
-            planned, warnings = _plan_stores(listing, recipe, splits)
+            planned, warnings = plan_stores(listing, recipe, splits)
             current = _find_up_to_date(run, planned, stores)
         current |= {
             one.name
@@ -80,7 +82,9 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
         retired=replaced if overwrite else [],
         reject_limit=_build_reject_limit(recipe, found),
         overwrite=overwrite,
-        summary=summarize_source(recipe.source, listing, found),
+        may_leak=bool(staged)
+        or any(not stores[name].entry.recipe["split"]["group_copies"] for name in current),
+        summary=summarize_source(recipe, listing, found),
         warnings=list(dict.fromkeys(warnings)),
     )
 
@@ -128,7 +132,7 @@ def _list_run_splits(listing: Listing, recipe: Recipe, stores: Mapping[str, Inde
     return sorted({*chosen, *earlier}, key=held_out_sort_key)
 
 
-def _plan_stores(
+def plan_stores(
     listing: Listing, recipe: ResolvedRecipe, splits: Sequence[str]
 ) -> tuple[list[PlannedStore], list[str]]:
     """Split the items and plan a store for each split. Also returns warnings."""
@@ -151,6 +155,10 @@ def _find_up_to_date(
 def _is_complete(run: Run, planned: PlannedStore, store: IndexedStore) -> bool:
     """Whether a store of the right items has every key, and no rejected item that would decode now."""
     if not run.scans.has_every_key(store):
+        return False
+    if OutdatedRecords(store.entry, planned.entry) and run.workers.run(
+        has_outdated_records, run.destination.fetch(store), planned.entry
+    ):
         return False
     rejects = [
         (item, row.reason)

@@ -8,6 +8,7 @@ from packline.dataset.manifest import FORMAT_VERSION
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import IndexedStore
 from packline.pipeline.rejects import list_retryable_rejects
+from packline.pipeline.resize.outdated import OutdatedRecords
 from packline.pipeline.run import Run
 from packline.pipeline.split import guards
 from packline.pipeline.staging import PlannedStore, StagedStore, StagingInfo, list_unfinished
@@ -56,7 +57,7 @@ def _stage_store(
 def _can_resume(output: OutputFolder, planned: PlannedStore, info: StagingInfo) -> bool:
     """Whether a staging folder was begun for the same items. One of an older format version is only reused."""
     old, new = info.entry, planned.entry
-    if info.name != planned.name or info.remake != list(planned.remake):
+    if info.name != planned.name or info.remake != list(planned.remake) or OutdatedRecords(old, new):
         return False
     if (old.version, old.inputs, old.listing) != (FORMAT_VERSION, new.inputs, new.listing):
         return False

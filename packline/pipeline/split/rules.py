@@ -11,7 +11,7 @@ from packline.core.errors import UsageError
 from packline.core.messages import format_count
 from packline.core.recipe.model import SplitSettings
 from packline.core.schema import FieldType
-from packline.sources.listing import SourceMetadata
+from packline.sources.listing import PINNED_SPLIT, SourceMetadata
 
 # Takes an item's split in the source, its place there, its id and its row. Returns its split, or None.
 SplitRule = Callable[[str, int, str, int], str | None]
@@ -20,11 +20,14 @@ _HASHES = 2**64
 
 
 class SplitKey(NamedTuple):
-    """The values that decided a file's split before it was renamed or moved."""
+    """What a file is split by, where that is not its own id and fields. The index stores it."""
 
+    # Its id before it was renamed or moved.
     id: str
     # The field of `split.stratify`, if there was one.
     stratum: dict[str, Any]
+    # The split that it shares with its copies.
+    split: str | None = None
 
 
 def list_splits(settings: SplitSettings, own: Mapping[str, int]) -> list[str]:
@@ -34,8 +37,19 @@ def list_splits(settings: SplitSettings, own: Mapping[str, int]) -> list[str]:
     return [name for name in (*own, *taken) if sizes.get(name) != 0]
 
 
+def list_divided_splits(settings: SplitSettings, own: Mapping[str, int]) -> list[str]:
+    """The splits that packline makes of the source's train split. It is empty if that stays whole."""
+    taken = [name for name in list_splits(settings, own) if name not in own]
+    return ["train", *taken] if taken else []
+
+
 def build_split_rule(
-    settings: SplitSettings, db: sqlite3.Connection, metadata: SourceMetadata, notices: list[str]
+    settings: SplitSettings,
+    db: sqlite3.Connection,
+    metadata: SourceMetadata,
+    notices: list[str],
+    *,
+    checks_groups: bool,
 ) -> SplitRule:
     own = metadata.own_splits
     asked = {
@@ -56,6 +70,8 @@ def build_split_rule(
         _check_enough(cap, own.get(name, 0), name)
     room = own | caps
 
+    if settings.group and len(own) > 1 and checks_groups:
+        _check_groups_apart(db, settings.group)
     if not taken:
         return lambda split, place, item_id, row: split if place < room[split] else None
     if any(isinstance(size, float) for size in taken.values()):
@@ -67,7 +83,11 @@ def build_split_rule(
         least = 1 if settings.train is None else settings.train
         _check_enough(least + valid + test, own["train"], " and ".join(["train", *taken]))
         train = own["train"] - valid - test if settings.train is None else settings.train
-        divide = _divide_by_counts(train, valid, test)
+        sizes = (("train", train), ("valid", valid), ("test", test))
+        pinned = dict(
+            db.execute(f"SELECT {PINNED_SPLIT}, count(*) FROM items WHERE split = 'train' GROUP BY 1")
+        )
+        divide = _divide_by_counts(*(max(0, size - pinned.get(name, 0)) for name, size in sizes))
 
     def rule(split: str, place: int, item_id: str, row: int) -> str | None:
         if split == "train":
@@ -172,6 +192,22 @@ def _read_unit_and_stratum(
         )
 
     return value_of("group", group) if group else first.id, value_of("stratify", stratum) if stratum else ""
+
+
+def _check_groups_apart(db: sqlite3.Connection, field: str) -> None:
+    """The source's own splits are kept, so a group that is in two of them would leak."""
+    db.create_function(
+        "group_of",
+        2,
+        lambda *item: None if (value := read_split_fields(*item).get(field)) in (None, "") else str(value),
+    )
+    sql = """SELECT group_of(id, fields) AS name FROM items WHERE reason IS NULL
+        GROUP BY name HAVING name NOT NULL AND count(DISTINCT split) > 1"""
+    if shared := [name for (name,) in db.execute(sql)]:
+        raise UsageError(
+            f"The source's own splits share {format_count(len(shared), 'value')} of {field}, such as "
+            f"{', '.join(shared[:10])}. Put each in one split there, or leave out split.group to pack them as they are."
+        )
 
 
 def _check_enough(wanted: int, present: int, purpose: str) -> None:

@@ -1,5 +1,6 @@
 """Keep a renamed or moved file in its split, by storing the id and the class that first decided the split."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -19,10 +20,18 @@ def _takes_pins(settings: SplitSettings) -> bool:
     return float in (type(settings.valid), type(settings.test)) and not settings.group
 
 
-def restore_pins(listing: Listing, settings: SplitSettings, stores: Mapping[str, IndexedStore]) -> None:
+def restore_pins(
+    listing: Listing, settings: SplitSettings, stores: Mapping[str, IndexedStore], *, overwrite: bool = False
+) -> None:
+    def restore(item_id: str, pin: str) -> tuple[str, str | None]:
+        key = SplitKey(*json.loads(pin))
+        key = key if _takes_pins(settings) else SplitKey(item_id, {}, key.split)
+        key = key if settings.group_copies and not overwrite else key._replace(split=None)
+        return item_id, None if key == SplitKey(item_id, {}) else json.dumps(key)
+
     for store in stores.values():
-        if _takes_pins(settings) and store.has_whole_index():
-            listing.set_pins(store.open_index().pins())
+        if (settings.valid or settings.test) and store.has_whole_index():
+            listing.set_pins(itertools.starmap(restore, store.open_index().pins()))
 
 
 def pin_moved_files(listing: Listing, settings: SplitSettings, stores: Mapping[str, IndexedStore]) -> None:

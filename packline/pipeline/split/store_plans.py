@@ -1,8 +1,7 @@
 """Work out one store's entry from the items that were chosen for it."""
 
-import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import xxhash
@@ -15,7 +14,6 @@ from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
 from packline.formats.base import size_names
-from packline.formats.sharded import ShardWriter
 from packline.pipeline.resize.reuse import is_same_file
 from packline.pipeline.staging import PlannedStore
 from packline.sources.listing import Listing, SourceMetadata
@@ -24,7 +22,6 @@ from packline.storage.trees.base import suffix_of
 Warn = Callable[[str], None]
 
 _SINGLE = "store"
-_ORDER_SAMPLE = 10_000
 _ROWS_PER_READ, _BYTES_PER_READ = 500, 8 << 20
 
 
@@ -59,6 +56,15 @@ class _StoreContents:
         for item_id, text in self._listing.query("SELECT id, fields FROM items WHERE reason IS NULL"):
             (fields := json.loads(text)).pop(FRAME, None)
             yield {"id": json.loads(item_id), **fields, **added}
+
+    def select_filled(self, names: Sequence[str]) -> list[str]:
+        empty = set(names)
+        for fields in self.whole_source() if names else ():
+            values = ((name, fields[name]) for name in empty & fields.keys())
+            empty -= {name for name, value in values if not isinstance(value, list) or any(value)}
+            if not empty:
+                break
+        return [name for name in names if name not in empty]
 
     def source_suffixes(self) -> set[str]:
         """The suffixes of the image files, for items whose location is a file name."""
@@ -102,13 +108,14 @@ def plan_store(recipe: ResolvedRecipe, listing: Listing, split: str, items: int,
     schema = build_schema(listing.metadata, added_fields(recipe, split))
     schema = _fit_schema_to_format(schema, recipe.output.format, warn)
     contents = _StoreContents(listing, schema, recipe, split, warn)
+    if lost := contents.select_filled(writer.capabilities.list_lost_fields(schema)):
+        warn(
+            f"{recipe.output.format} has no place for {', '.join(lost[:10])}, so other programs will not see them. "
+            "packline.open still returns them."
+        )
     options = {"labels": size_names(recipe)} | writer.choose_options(contents)
     if schema.parts:
         options["parts"] = schema.parts
-    if issubclass(writer, ShardWriter) and split == "train" and _is_sorted_by_class(listing, name, items):
-        warn(
-            "The shards of train are sorted by class, so a streaming reader sees one class at a time: use --shuffle."
-        )
     entry = StoreEntry(
         version=FORMAT_VERSION,
         split=split,
@@ -130,28 +137,11 @@ def plan_store(recipe: ResolvedRecipe, listing: Listing, split: str, items: int,
     return add_digests(planned)
 
 
-def _is_sorted_by_class(listing: Listing, store: str, items: int) -> bool:
-    """Going by a sample, in which each class is one run."""
-    if "label" not in listing.metadata.types:
-        return False
-    sql = "SELECT fields FROM chosen WHERE store = ? AND rank % ? = 0 AND reason IS NULL ORDER BY rank"
-    labels = [
-        str(json.loads(one).get("label")) for (one,) in listing.query(sql, store, 1 + items // _ORDER_SAMPLE)
-    ]
-    runs = [label for label, _ in itertools.groupby(labels)]
-    return 1 < len(runs) == len(set(runs)) <= len(labels) // 4
-
-
 def _fit_schema_to_format(schema: Schema, name: str, warn: Warn) -> Schema:
     """The schema without the parts that the format loses."""
     capabilities = load_writer(name).capabilities
     if capabilities.needs_boxes and not schema.boxes:
         raise UsageError(f"{name} holds boxes, and the source gives none: choose another format.")
-    if lost := capabilities.list_lost_fields(schema):
-        warn(
-            f"{name} has no place for {', '.join(lost[:10])}, so other programs will not see them. "
-            "packline.open still returns them."
-        )
     if capabilities.holds_parts or not schema.parts:
         return schema
     warn(f"{name} holds one picture a record, so {', '.join(schema.parts)} is left out: lmdb keeps it.")

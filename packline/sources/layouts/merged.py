@@ -16,7 +16,7 @@ from packline.core.items import (
     Text,
 )
 from packline.core.recipe.source import ResolvedSource, SourceSettings
-from packline.core.schema import FieldType
+from packline.core.schema import FieldType, Skeletons
 from packline.sources import open_source
 from packline.sources.base import Layout
 from packline.sources.builder import DatasetBuilder
@@ -53,16 +53,22 @@ class MergedLayout(Layout):
 
     def _source(self, number: int, kind: str) -> Layout:
         if number not in self._opened:
-            own = {"path": self.settings.paths[number], "more_paths": (), "kind": kind}
+            own: dict[str, Any] = {"path": self.settings.paths[number], "more_paths": (), "kind": kind}
+            if by_source := self.settings.classes_by_source:
+                own["classes"] = by_source[number]
+            elif self.settings.is_current:  # it orders the names of all, so it cannot name the numbers of one
+                own["classes"] = None
             self._opened.setdefault(number, open_source(self.settings.model_copy(update=own)))
         return self._opened[number]
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
         paths = self.settings.paths
         types: list[dict[str, str | None]] = []
+        skeletons: Skeletons = {}
         for number, (path, name) in enumerate(zip(paths, _name_sources(paths), strict=True)):
             kind, count = detect_kind(path, self.settings.options), 0
             types.append(own := dict[str, str | None]())
+            classes, own_skeletons = set[str](), dict[str, Any]()
             for one in self._source(number, kind).list_items(dataset.skip):
                 match one:
                     case Item():
@@ -72,6 +78,9 @@ class MergedLayout(Layout):
                         one = replace(one, id=f"{name}/{one.id}", location=place)
                     case FieldDeclaration():
                         own.update(one.types)
+                        classes.update(one.classes.values())
+                        own_skeletons |= one.skeletons
+                        one = replace(one, skeletons={}) if self.settings.is_current else one
                     case Text():
                         one = replace(
                             one,
@@ -89,11 +98,26 @@ class MergedLayout(Layout):
                 raise UsageError(
                     f"There are no images in {path}: check the path, and that its disk is mounted."
                 )
+            if self.settings.is_current:
+                _add_skeletons(skeletons, own_skeletons, classes, name)
+        yield FieldDeclaration({}, {}, skeletons)
         yield from _compare_types(dict(zip(_name_sources(paths), types, strict=True)))
 
     def read(self, location: Any, fingerprint: str) -> bytes:
         number, kind, own = location
         return self._source(number, kind).read(own, fingerprint)
+
+
+def _add_skeletons(known: Skeletons, own: Skeletons, classes: set[str], source: str) -> None:
+    """A skeleton for all of one source's classes is not for those of another."""
+    for name in sorted(classes):
+        if (skeleton := own.get(name) or own.get("")) and known.setdefault(name, skeleton)[
+            "flip"
+        ] != skeleton["flip"]:
+            raise UsageError(
+                f"The keypoints of {name} are in another order in {source} than in an earlier source: "
+                "rename the class in one of them, or pack them apart."
+            )
 
 
 def _compare_types(types: dict[str, dict[str, str | None]]) -> Iterator[SourceWarning]:

@@ -1,6 +1,6 @@
 """Give each image the files of its other parts. The catalog has each part's files under the part's name."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
 
 from packline.core.errors import Reason, Rejected
@@ -45,12 +45,15 @@ class PartMatcher:
                     splits.add(item.split)
         return [name for name, splits in self._splits_with.items() if splits]
 
-    def join(self, listed: Iterable[ListingEntry], types: Mapping[str, str]) -> Iterator[ListingEntry]:
+    def join(
+        self, listed: Iterable[ListingEntry], types: Mapping[str, str], optional: Container[str] = ()
+    ) -> Iterator[ListingEntry]:
         """An image that lacks a part is rejected, unless its whole split lacks it, as a test split may."""
         yield FieldDeclaration(types)
         for item in listed:
             if isinstance(item, Item):
-                add_parts(item, {name: file for name in types if (file := self._take(name, item))})
+                wanted = (name for name in types if name not in optional or self._find(name, item))
+                add_parts(item, {name: file for name in wanted if (file := self._take(name, item))})
             yield item
         for name in types:
             why = f"Files of the part {name} have no image, and are left out"

@@ -17,6 +17,8 @@ class Part(Section):
     path: str
     # By default a part named mask is a label map, and any other a photo.
     type: Literal["photo", "label_map"] | None = None
+    # Otherwise an image that lacks it is rejected, unless its whole split does.
+    optional: bool = False
 
     @model_validator(mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from packline.core.errors import UsageError
@@ -56,7 +56,13 @@ class Pattern:
         return only_file([file for file in near if regex.fullmatch(file.path)], path)
 
 
-def scan_by_patterns(dataset: DatasetBuilder, options: PartOptions) -> Iterator[ListingEntry]:
+def make_part_key(names: Iterable[str], values: Mapping[str, str]) -> str:
+    return json.dumps([_split(values) if one == "split" else values[one] for one in names])
+
+
+def scan_by_patterns(
+    dataset: DatasetBuilder, options: PartOptions, *, images_only: bool = False
+) -> Iterator[ListingEntry]:
     patterns, types = {name: Pattern(part.path) for name, part in options.parts.items()}, options.part_types()
     image, files = patterns["image"], dataset.files
     # Files belong together where the names that both patterns have stand for the same.
@@ -72,7 +78,7 @@ def scan_by_patterns(dataset: DatasetBuilder, options: PartOptions) -> Iterator[
         return next((name for name in in_order if patterns[name].match(path) is not None), None)
 
     def key(name: str, values: Mapping[str, str]) -> str:
-        return json.dumps([_split(values) if one == "split" else values[one] for one in shared[name]])
+        return make_part_key(shared[name], values)
 
     def images() -> Iterator[tuple[File, dict[str, str]]]:
         return (
@@ -95,7 +101,8 @@ def scan_by_patterns(dataset: DatasetBuilder, options: PartOptions) -> Iterator[
             f"The pattern of {name}, {patterns[name].text}, fits no file that makes a record: check it."
         )
     items = (_make_item(file, values, labels) for file, values in images() if files.use(file.path))
-    yield from matcher.join(items, types)
+    optional = {name for name, part in options.parts.items() if part.optional}
+    yield from items if images_only else matcher.join(items, types, optional)
     yield from files.list_unused(
         "Images that fit no pattern are left out", "add a part to source.parts for them"
     )

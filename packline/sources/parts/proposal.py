@@ -1,71 +1,132 @@
-"""Propose `source.parts` for a folder whose file names pair up in a way that no known layout has."""
+"""Propose `source.parts` for a folder whose pictures pair up in a way that no known layout has."""
 
+import posixpath
 import re
-import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from packline.core.splits import parse_plain_split
 from packline.sources.catalog import FileCatalog
-from packline.sources.folders import find_part_folders, folder_of
+from packline.sources.folders import find_part_folders
+from packline.sources.parts.file_groups import MAP_WORDS, NAMINGS, PART_WORDS, FileGroup, FileGroups
+from packline.sources.parts.map_search import LOSSLESS, find_label_maps
+from packline.sources.parts.patterns import Pattern, make_part_key
+from packline.storage.trees.base import Tree
 
-_MAPS = "mask|seg|label|gt|instance|trimap|ann"
-_WORDS = f"{_MAPS}|depth|matte|target|lr|lq|hr"
-# An id, what is the same after it in all files of a part, and the ending.
-_NAME = re.compile(rf"(?i)(.+?)((?:[_.-](?:{_WORDS}|(?:left)?ima?g|rgb|sat)[\w-]*|(?<=\d)x\d)?)(\.\w+)")
-_PART_SUFFIX = re.compile(rf"(?i)[_.-]({_WORDS})|x\d")
-_LOSSLESS = (".png", ".tif", ".tiff")
-_SAMPLE = 2000
+_PART_SUFFIX = re.compile(rf"(?i)[_.-](?!hr)({PART_WORDS})|x\d")
+_MOST_SPLITS = 5
 
-
-def _folder_pattern(folders: Iterable[Sequence[str]]) -> str:
-    folders = list(folders)
-    if len(set(map(len, folders))) > 1:
-        return "**/"
-    levels = (set(names) for names in zip(*folders, strict=True))
-    return "".join(
-        "{split}/" if all(map(parse_plain_split, names)) else f"{min(names)}/" if len(names) == 1 else "*/"
-        for names in levels
-    )
+# The groups of one part, each with that of its photos.
+_Partners = Mapping[FileGroup, FileGroup]
 
 
-def propose_parts(files: FileCatalog) -> dict[str, Any] | None:
+class Proposal(NamedTuple):
+    example: tuple[str, str]  # the paths of a part and of its photo
+    parts: dict[str, Any] | None  # None if no patterns were found that read the folder right
+
+
+def propose_parts(files: FileCatalog, tree: Tree) -> Proposal | None:
     roots = find_part_folders(files.folders)
-    if not roots and not any(
-        _PART_SUFFIX.search(file.path.rpartition("/")[2]) for file in files.images_ending(*_LOSSLESS)
-    ):
+    if not roots and not any(files.images_ending(*LOSSLESS)):
         return None
-    # By kind of file, each id's folder. Sampling by the id keeps the parts of a record together.
-    kinds: dict[tuple[str, str, str], dict[str, list[str]]] = defaultdict(dict)
-    every = 1 + sum(1 for _ in files.of_kind()) // _SAMPLE
-    for file in files.of_kind():
-        *folder, name = file.path.split("/")
-        if (named := _NAME.fullmatch(name)) and not zlib.crc32(named[1].encode(errors="replace")) % every:
-            own = folder_of(file.path)
-            root = next((own[at] for at in range(len(own)) if own[: at + 1] in roots), "")
-            kinds[root, named[2], named[3]][named[1]] = folder
-    photos = [kind for kind in kinds if not kind[0] and not _PART_SUFFIX.match(kind[1].replace("_hr", ""))]
-    if not photos:
-        return None
-    image = max(photos, key=lambda kind: len(kinds[kind]))
-    others = [
-        kind
-        for kind, ids in kinds.items()
-        if kind not in photos and 2 * len(ids.keys() & kinds[image].keys()) > len(ids)
-    ]
+    for naming in NAMINGS:
+        groups, kinds = FileGroups(files, naming), defaultdict[str, list[FileGroup]](list)
+        for group in groups.ids:
+            root = next((name for at, name in enumerate(group.folder, 1) if group.folder[:at] in roots), "")
+            if root or (_PART_SUFFIX.match(group.suffix) and group.ending.lower() in LOSSLESS):
+                kinds[f"{root} {group.suffix}"].append(group)
+        if not kinds:
+            kinds |= {f"mask{number}": own for number, own in enumerate(find_label_maps(tree, groups), 1)}
+        parts = {group for own in kinds.values() for group in own}
+        partners = {
+            words: found
+            for words, own in kinds.items()
+            if (found := {one: photos[0] for one in own if (photos := groups.find_partners(one, parts))})
+        }
+        if partners:
+            first = next(iter(next(iter(partners.values())).items()))
+            depths = {len(photos.folder) for own in partners.values() for photos in own.values()}
+            photos = [group for group in groups.ids if group not in parts and len(group.folder) in depths]
+            return Proposal(groups.list_pairs(*first)[0], _write_parts(groups, photos, partners))
+    return None
 
-    def pattern(kind: tuple[str, str, str]) -> str:
-        return f"{_folder_pattern(kinds[kind].values())}{{id}}{kind[1]}{kind[2]}"
 
-    parts: dict[str, Any] = {"image": pattern(image)}
-    for kind in sorted(others, key=lambda kind: (not re.search("(?i)label|mask|class", "".join(kind)), kind)):
-        words = f"{kind[0]} {kind[1]}"
-        name = re.findall("[a-z][a-z0-9]*", words.lower())[-1][:30]
-        if not re.search(f"(?i){_MAPS}|depth", words):
-            parts["lq" if re.search(r"(?i)l[rq]|x\d", words) and "lq" not in parts else name] = pattern(kind)
+def _write_parts(
+    groups: FileGroups, photos: Sequence[FileGroup], partners: Mapping[str, _Partners]
+) -> dict[str, Any] | None:
+    parts: dict[str, Any] = {"image": _write_pattern(photos, {})}
+    image = Pattern(parts["image"])
+    captured = {one: image.match(one.path_of(groups.ids[one][0])) or {} for one in photos}
+    for words in sorted(partners, key=lambda words: (not re.search("(?i)label|mask|class", words), words)):
+        own = partners[words]
+        part: dict[str, Any] = {"path": _write_pattern(list(own), {one: captured[own[one]] for one in own})}
+        if not _is_right(groups, photos, own, image, Pattern(part["path"])):
+            return None
+        splits = {captured[one].get("split") for one in own.values()}
+        if any(captured[one].get("split") in splits for one in set(photos) - set(own.values())):
+            part["optional"] = True
+        name = (re.findall("[a-z][a-z0-9]*", words.lower()) or ["part"])[-1][:25]
+        if not re.search(f"(?i){MAP_WORDS}|depth|ground", words) or "color" in name:
+            name = "lq" if re.search(r"(?i)l[rq]|x\d", words) and "lq" not in parts else name
         elif "mask" not in parts and "depth" not in name:
-            parts["mask"] = pattern(kind)
+            name = "mask"
         else:
-            parts[f"{name}_map"] = {"path": pattern(kind), "type": "label_map"}
-    return parts if others else None
+            name, part["type"] = f"{name}_map", "label_map"
+        parts[name] = part if len(part) > 1 else part["path"]
+    return parts
+
+
+def _write_pattern(groups: Sequence[FileGroup], captured: Mapping[FileGroup, Mapping[str, str]]) -> str:
+    """For a part, `captured` has what the image's pattern captures from each group's photos."""
+    prefix, suffix, ending = (
+        values[0] if len(set(values)) == 1 else "*"
+        for values in zip(*(one[1:] for one in groups), strict=True)
+    )
+    name = f"{prefix.strip('*')}{{id}}{suffix.strip('*')}{'.*' if ending == '*' else ending}"
+    if len({len(one.folder) for one in groups}) > 1:
+        return f"**/{name}"
+    levels: list[str] = []
+    for names in zip(*(one.folder for one in groups), strict=True):
+        same = (
+            f"{{{key}}}"
+            for key in captured.get(groups[0], ())
+            if key != "id" and names == tuple(captured[one].get(key) for one in groups)
+        )
+        count = sum(level.startswith("{folder") for level in levels)
+        varying = "*" if captured else f"{{folder{count + 1 if count else ''}}}"
+        levels.append(
+            next(same, None) or _write_split(set(names)) or (varying if len(set(names)) > 1 else names[0])
+        )
+    return "/".join([*levels, name])
+
+
+def _write_split(names: set[str]) -> str | None:
+    """`train_img` and `val_img` give `{split}_img`."""
+    if len(names) > _MOST_SPLITS:
+        return None
+    start = re.sub(r"[^_ -]*$", "", posixpath.commonprefix(list(names)))
+    end = re.sub(r"^[^_ -]*", "", posixpath.commonprefix([name[::-1] for name in names])[::-1])
+    for before, after in (("", ""), ("", end), (start, "")):
+        if any(parse_plain_split(name.removeprefix(before).removesuffix(after)) for name in names):
+            return f"{before}{{split}}{after}"
+    return None
+
+
+def _is_right(
+    groups: FileGroups, photos: Sequence[FileGroup], partners: _Partners, image: Pattern, part: Pattern
+) -> bool:
+    """Whether the patterns take each photo as a record of its own, and give each part to its photo alone."""
+    shared = [name for name in part.names if name in image.names]
+    by_key, ids = defaultdict[str, list[str]](list), set()
+    paths = [group.path_of(one) for group in photos for one in groups.ids[group]]
+    for path in paths:
+        if (values := image.match(path)) is None or part.match(path) is not None:
+            return False
+        by_key[make_part_key(shared, values)].append(path)
+        ids.add(make_part_key(image.names, values))
+    return len(ids) == len(paths) and all(
+        (values := part.match(path)) is not None and by_key[make_part_key(shared, values)] == [photo]
+        for pair in partners.items()
+        for path, photo in groups.list_pairs(*pair)
+    )

@@ -29,6 +29,7 @@ _NAME = re.compile(r"(?i).*\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz)")
 _FIRST_MEMBERS, _FIRST_BYTES = 20_000, 64 << 20
 _SCHEMA = """CREATE TABLE members (path BLOB PRIMARY KEY ON CONFLICT REPLACE, start INTEGER, size INTEGER, time TEXT)
     WITHOUT ROWID;"""
+_LONGEST_LINK_CHAIN = 8
 _BEYOND = b"\xff"
 
 
@@ -37,11 +38,16 @@ def is_tar(path: Location) -> bool:
 
 
 def _fill(db: sqlite3.Connection, members: Iterable[Member]) -> None:
-    for one in members:
-        target = (
-            one.link and db.execute("SELECT * FROM members WHERE path = ?", (to_blob(one.link),)).fetchone()
-        )
+    def insert(one: Member) -> bool:
+        """Returns whether it is a link whose target has not come yet."""
+        sql = "SELECT * FROM members WHERE path = ? AND start NOT NULL"
+        target = one.link and db.execute(sql, (to_blob(one.link),)).fetchone()
         db.execute("INSERT INTO members VALUES (?, ?, ?, ?)", (to_blob(one.path), *(target or one)[1:4]))
+        return bool(one.link and not target)
+
+    waiting = list(filter(insert, members))
+    for _ in range(_LONGEST_LINK_CHAIN):
+        waiting = list(filter(insert, waiting))
 
 
 def _is_packed(path: Location, file: IO[bytes]) -> bool:

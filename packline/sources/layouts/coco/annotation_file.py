@@ -1,5 +1,6 @@
 """One COCO annotation file, joined on disk with its images."""
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -27,6 +28,7 @@ SCHEMA = f"""
 """
 # Tells the id "7" from 7, in a file that has images with both. In any other they are the same.
 _AS_TEXT = b"\0"
+_TOOLS = re.compile(rb'Label Studio|[Rr]oboflow|"occluded"|"flickr_url": ?"",\s*"coco_url": ?""')
 
 
 def _id_key(entry: Any, key: str) -> bytes | None:
@@ -100,14 +102,24 @@ class AnnotationFile:
         # A folder with no captions has nothing but its objects, and nor has a file of keypoints.
         is_export = kind != "captions" and not self._layout.is_single_file
         has_points = settings.keypoints or (kind == KEYPOINTS and settings.keypoints is None)
-        reads_objects = (
-            settings.instances or settings.masks or has_points or (is_export and self._has_boxes())
-        )
+        reads_all = settings.instances is None and self._settings.is_current
+        if kind == "captions":
+            is_there = (
+                reads_all
+                and not self._layout.is_single_file
+                and bool(self._layout.find_sibling(self._file, "instances"))
+            )
+        else:
+            is_there = (is_export or reads_all) and self._has_boxes()
+        reads_objects = settings.instances or settings.masks or has_points or is_there
+        if kind != "captions" and not self._has_boxes():
+            self._check_unread()
         if kind in ("captions", None):
             yield from self._load_captions()
         if reads_objects:
             yield from self._load_objects(
-                keypoints=has_points or (None if is_export and settings.keypoints is None else False)
+                keypoints=has_points
+                or (None if (is_export or reads_all) and settings.keypoints is None else False)
             )
         elif kind != "captions" and self._has_boxes():
             yield ItemWarning(
@@ -151,6 +163,14 @@ class AnnotationFile:
     def _has_boxes(self) -> bool:
         return any(isinstance(entry, dict) and "bbox" in entry for entry in self._entries("annotations"))
 
+    def _check_unread(self) -> None:
+        first = next(self._entries("annotations"), None)
+        if isinstance(first, dict) and "caption" not in first:
+            self._dataset.refuse_unread_labels(
+                f'The annotations in {self._file.name} have neither a "bbox" nor a "caption", so nothing reads them.',
+                "Export them as COCO instances.",
+            )
+
     def _image_key(self, entry: Any) -> bytes | None:
         key = _id_key(entry, "image_id")
         return key + _AS_TEXT if key in self._clashing and key and isinstance(entry["image_id"], str) else key
@@ -166,9 +186,8 @@ class AnnotationFile:
     def _load_objects(self, *, keypoints: bool | None) -> Iterator[ListingEntry]:
         file = self._layout.instances_for(self._file, keypoints=bool(keypoints))
         self.files_read.add(file.place)
-        self._objects = Objects(
-            self._dataset, self._database, file.name, masks=self._options.masks, keypoints=keypoints
-        )
+        masks = self._options.masks if self._settings.is_current else bool(self._options.masks)
+        self._objects = Objects(self._dataset, self._database, file.name, masks=masks, keypoints=keypoints)
         keyed = ((self._image_key(entry), entry) for entry in self._entries("annotations", file))
         boxes = (
             pair for pair in keyed if file.kind or not (isinstance(pair[1], dict) and "caption" in pair[1])
@@ -179,6 +198,7 @@ class AnnotationFile:
 
     def _items(self, folder: Place, file_named: Callable[[str], File]) -> Iterator[Item | ItemWarning]:
         query = "SELECT caption FROM captions WHERE image = ? ORDER BY rowid"
+        is_upright = self._is_from_upright_tool() or None
         sharing = "SELECT 1 FROM images WHERE id = ? AND name != ?"
         for number, key, _, name, width, height in self._database.execute(
             "SELECT rowid, * FROM images ORDER BY rowid"
@@ -200,11 +220,18 @@ class AnnotationFile:
                 item.problem = Rejected(Reason.DUPLICATE_ID, detail)
             if self._objects:
                 try:
-                    frame = Frame(width, height, self._settings.upright_boxes)
+                    frame = Frame(width, height, is_upright)
                     self._dataset.set_objects(item, self._objects.of_image(key), frame)
                 except Rejected as problem:
                     item.problem = item.problem or problem
             yield item
+
+    def _is_from_upright_tool(self) -> bool:
+        """Label Studio, CVAT and Roboflow all show a photo upright."""
+        with self._layout.tree(self._file.place.archive).open(self._file.place.path) as file:
+            return self._file.name == "result.json" or bool(
+                _TOOLS.search(file.read(1 << 16).replace(b"\0", b""))
+            )
 
     def _unlisted(self, folder: Place) -> Iterator[IgnoredFiles | SkippedFile]:
         def is_used(path: str) -> bool:

@@ -60,6 +60,9 @@ class Annotations:
     def name(self) -> str:
         return self.place.path.rpartition("/")[2]
 
+    def name_as(self, kind: str) -> str:
+        return kind + self.name[len(self.kind or "") :]
+
 
 class CocoFiles:
     """The path is a COCO root, a zip of one or of its annotations, or one annotation file."""
@@ -117,19 +120,23 @@ class CocoFiles:
         """The file that has the boxes for another's images: itself, unless it holds captions."""
         if file.kind != "captions" and not (keypoints and file.kind == "instances"):
             return file
-        name = f"{KEYPOINTS if keypoints else 'instances'}{file.name[len(file.kind or '') :]}"
-        places = [Place("", name)] if self.is_single_file else self._json_files()
-        for other in map(Annotations.at, places):
-            if (
-                other.name.lower() == name.lower()
-                and not self.tree(other.place.archive).file(other.place.path).problem
-            ):
-                return other
+        kind = KEYPOINTS if keypoints else "instances"
+        if other := self.find_sibling(file, kind):
+            return other
         if file.kind == "instances":  # it may have the keypoints itself
             return file
         raise UsageError(
-            f"source.{'keypoints' if keypoints else 'instances'} needs {name} beside {file.name}: "
+            f"source.{'keypoints' if keypoints else 'instances'} needs {file.name_as(kind)} beside {file.name}: "
             "download it, or leave the key out."
+        )
+
+    def find_sibling(self, file: Annotations, kind: str) -> Annotations | None:
+        """Find the file of another kind for the same images."""
+        name = file.name_as(kind)
+        places = [Place("", name)] if self.is_single_file else self._json_files()
+        named = (one for one in map(Annotations.at, places) if one.name.lower() == name.lower())
+        return next(
+            (one for one in named if not self.tree(one.place.archive).file(one.place.path).problem), None
         )
 
     def files_of_year(self, year: int | None) -> list[Annotations]:

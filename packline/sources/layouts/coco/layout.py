@@ -1,6 +1,7 @@
-"""COCO: images in the order of their annotation file, each with its captions and, if asked, its objects."""
+"""COCO: images in the order of their annotation file, each with its captions and its objects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from packline.core.errors import DataError, UsageError
@@ -51,6 +52,9 @@ class CocoLayout(Layout):
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
         layout = CocoFiles(self.path, dataset.skip, self.work_folder)
         files = layout.files_of_year(self.options.year)
+        if self.settings.is_current and all(file.split != "train" for file in files):
+            # CVAT's name for data that has not been split.
+            files = [replace(file, split=None) if file.split == "default" else file for file in files]
         # One downloaded split is common, and its siblings' annotations are too large to read for nothing.
         present = [file for file in files if next(layout.image_folders(file), None)]
         absent, used = [], set()

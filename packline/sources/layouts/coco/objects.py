@@ -43,12 +43,12 @@ class Objects:
         database: sqlite3.Connection,
         file_name: str,
         *,
-        masks: bool,
+        masks: bool | None,
         keypoints: bool | None,
     ) -> None:
-        """With `keypoints` None, they are read if the categories name any."""
+        """Masks and keypoints that are None are read if the file has any."""
         self._database, self._file_name, self._masks, self._keypoints = database, file_name, masks, keypoints
-        self._dataset, self._has_rotations = dataset, False
+        self._dataset, self._has_rotations, self._has_areas = dataset, False, False
         self._names: dict[Any, str] = {}
         self._skeletons: Skeletons = {}
 
@@ -66,9 +66,10 @@ class Objects:
         rows = ((key, number, self._parse(entry)) for number, (key, entry) in enumerate(annotations, 1))
         self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
         self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
-        shapes = ["masks", "polygons"] * self._masks + ["rotated_boxes"] * self._has_rotations
+        shapes = ["masks", "polygons"] * bool(self._masks) + ["rotated_boxes"] * self._has_rotations
         shapes += ["keypoints"] * self._keypoints
         types = {"crowd": FieldType.OBJECT_VALUES, **{name: name for name in shapes}}
+        types |= {"area_share": FieldType.OBJECT_VALUES} if self._has_areas else {}
         self._dataset.declare_objects(self._names, types, self._skeletons if self._keypoints else {})
         if self._skeletons and not self._keypoints:
             self._dataset.warn(
@@ -83,10 +84,13 @@ class Objects:
         if label is None or not is_box(box) or min(box[2:]) < 0:
             return None
         values: dict[str, Any] = {"crowd": int(as_number(entry.get("iscrowd")) == 1)}
-        if self._masks and (shape := entry.get("segmentation")):
+        if self._masks is not False and (shape := entry.get("segmentation")) and shape != [[]]:
+            self._masks = True
             # Some tools write one polygon without the list around it.
             is_flat = isinstance(shape, list) and not isinstance(shape[0], list)
             values["masks" if isinstance(shape, dict) else "polygons"] = [shape] if is_flat else shape
+        elif self._dataset.settings.is_current and (share := _read_area_share(entry, box)):
+            values["area_share"], self._has_areas = share, True
         if degrees := _read_rotation(entry):
             box, values["rotated_boxes"] = _rotate_box(box, degrees)
             self._has_rotations = True
@@ -118,6 +122,13 @@ class Objects:
                 )
             objects.append(LabelledObject(label, self._names.get(label, str(label)), box, where, values))
         return objects
+
+
+def _read_area_share(entry: dict[str, Any], box: list[float]) -> float | None:
+    """COCO's evaluation goes by `area`. As a share of its box it holds at any size."""
+    area = as_number(entry.get("area"))
+    share = area / (box[2] * box[3]) if type(area) in (int, float) and box[2] * box[3] else 1
+    return round(share, 5) if 0 < share < 0.99 else None
 
 
 def _read_rotation(entry: dict[str, Any]) -> float:

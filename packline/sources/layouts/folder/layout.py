@@ -2,25 +2,26 @@
 
 import json
 import posixpath
+import re
+import shlex
 from collections.abc import Container, Iterator
-from functools import partial
 from typing import Annotated, Any, Literal
 
-from packline.core.errors import Rejected
-from packline.core.items import FieldDeclaration, ListingEntry
+from packline.core.errors import Rejected, UsageError
+from packline.core.items import FieldDeclaration, ListingEntry, SourceWarning
 from packline.core.recipe.keys import Affects
-from packline.core.schema import CLASS_FIELDS, USUAL_PARTS
+from packline.core.schema import CLASS_FIELDS
 from packline.sources.base import Confidence, Layout, LayoutOptions, Match
 from packline.sources.builder import DatasetBuilder
-from packline.sources.catalog import open_catalog
-from packline.sources.folders import FolderStructure, Place, find_part_folders
+from packline.sources.folders import FolderStructure, Place, find_false_class, find_part_folders
 from packline.sources.layouts.folder.pairs import Pairs
 from packline.sources.layouts.table.layout import find_tables
 from packline.sources.parts.options import PartOptions
 from packline.sources.parts.patterns import scan_by_patterns
-from packline.sources.parts.proposal import propose_parts
+from packline.sources.parts.proposal import Proposal, propose_parts
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix, is_image
+from packline.sources.unread_labels import find_unread_labels, has_number_rows
 from packline.storage.trees.base import File, stem_of
 
 # A file, its place, and its captions if it has that field.
@@ -60,29 +61,63 @@ class FolderLayout(Layout):
                 "source.layout is top, so deeper splits, classes and parts are not read: "
                 "to read them, pack with --overwrite and leave that key out."
             )
-        if parts and not is_top:
-            pairs = Pairs(dataset, parts)
+        pairs = Pairs(dataset, parts) if parts and not is_top else None
+        is_paired = pairs and pairs.survey()
+        proposal = None if is_top or is_paired else propose_parts(files, dataset.tree)
+        if proposal:
+            _refuse_unread_parts(dataset, proposal)
+        if proposal and proposal.parts and self.settings.is_current and not pairs:
+            yield from scan_by_patterns(dataset, PartOptions(parts=proposal.parts), images_only=True)
+            return
+        if pairs:
             structure, folders = pairs.structure, pairs.image_folders
-            yield from pairs.join(partial(_list_images, dataset, structure))
+            yield from pairs.join(_list_images(dataset, structure))
         else:
-            for warning in structure.warnings:
-                dataset.warn_of_source(warning)
-            if not is_top and (proposal := propose_parts(files)):
-                dataset.warn_of_source(
-                    "Some pictures may be masks or other parts of the images, and each is packed as a photo: "
-                    f"if they are, set source.parts to {json.dumps(proposal)}."
-                )
+            if not is_top and self.settings.is_current:
+                _check_classes(dataset, structure)
+            yield from map(SourceWarning, structure.warnings)
             yield from _list_images(dataset, structure)
+        if path := find_unread_labels(dataset, has_labels=bool(is_paired or structure.classes())):
+            dataset.refuse_unread_labels(
+                f"Files such as {path} label the pictures, and nothing reads them.",
+                "If it is a table of the images or a COCO file, give it as the source.",
+            )
         yield from structure.skip_outside(files.of_kind(), folders)
         yield from files.list_unused()
 
     def suggest_options(self) -> dict[str, Any]:
         """Propose patterns, if the folder has parts that are not found without them."""
-        declared = (one.types for one in self.list_items(frozenset()) if isinstance(one, FieldDeclaration))
-        if not USUAL_PARTS.keys().isdisjoint(next(declared, ())):
-            return {}
-        with open_catalog(self.tree()) as files:
-            return {"parts": parts} if (parts := propose_parts(files)) else {}
+        with DatasetBuilder(self.tree, self.settings, frozenset()) as dataset:
+            parts = find_part_folders(dataset.files.folders)
+            is_paired = parts and Pairs(dataset, parts).survey()
+            proposal = None if is_paired else propose_parts(dataset.files, dataset.tree)
+        return {"parts": proposal.parts} if proposal and proposal.parts else {}
+
+
+def _refuse_unread_parts(dataset: DatasetBuilder, proposal: Proposal) -> None:
+    part, photo = proposal.example
+    problem = f"Pictures such as {part} seem to be label maps or other parts of photos such as {photo}."
+    classes = "If they are photos of another class, add --set source.layout=top."
+    if proposal.parts:
+        setting = shlex.quote(f"source.parts={json.dumps(proposal.parts, ensure_ascii=False)}")
+        dataset.refuse_unread_labels(problem, f"To pack them with the photos, add --set {setting}. {classes}")
+    elif dataset.settings.is_current:
+        raise UsageError(
+            f"{problem} Set source.parts to a pattern for each, or give the photos' own folder. {classes}"
+        )
+
+
+def _check_classes(dataset: DatasetBuilder, structure: FolderStructure) -> None:
+    if not (name := find_false_class(classes := structure.classes())):
+        return
+    if len(classes) > 1 and not dataset.settings.ignore_labels:
+        raise UsageError(
+            f"The folder {name} would become a class, beside {min(set(classes) - {name})}. Give the folder of the "
+            "photos alone, or pack all with no classes by --set source.ignore_labels=true. "
+            "If they are classes, add --set source.layout=top."
+        )
+    structure.drop_classes()
+    structure.warnings.clear()
 
 
 def _list_images(dataset: DatasetBuilder, structure: FolderStructure) -> Iterator[ListingEntry]:
@@ -136,5 +171,16 @@ def _read_caption(dataset: DatasetBuilder, file: File, place: Place, texts: list
         caption = dataset.read_text(texts[0].path).strip() if texts else ""
     except Rejected as problem:
         file.problem = file.problem or problem
+        return file, place, None
+    if (
+        dataset.settings.is_current
+        and has_number_rows(caption)
+        and not re.search("[a-z]{3} [a-z]{3}", caption)
+    ):
+        if not dataset.settings.ignore_labels:
+            dataset.refuse_unread_labels(
+                f"Files such as {texts[0].path} hold numbers, and no caption.",
+                "If they are YOLO's labels, add --set source.kind=yolo.",
+            )
         return file, place, None
     return file, place, [caption] if caption else []

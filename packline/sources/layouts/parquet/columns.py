@@ -14,6 +14,7 @@ from packline.core.items import Id
 from packline.core.messages import did_you_mean
 from packline.core.schema import FieldType
 from packline.formats.hub.columns import from_row
+from packline.sources.layouts.table.object_lists import CLASS_KEYS
 
 _IMAGE_NAMES = ("image", "img", "images", "jpg", "png", "webp", "pixel_values")
 _MAPS = re.compile(r"mask|annotation|label|seg")
@@ -74,7 +75,8 @@ class Columns:
             for one in self.others
             if _class_names(self.features.get(one)) and not _is_list(schema.field(one).type)
         ]
-        self.label = "label" if "label" in labelled else next(iter(labelled), None)
+        # Another column would take the place of a plain `label`.
+        self.label = next((one for one in labelled if one == "label" or "label" not in self.others), None)
         self.classes: dict[Id, str] = dict(enumerate(_class_names(self.features.get(self.label)) or ()))
 
     @property
@@ -87,11 +89,10 @@ class Columns:
     @property
     def object_classes(self) -> list[str] | None:
         """Where a column of objects names their classes."""
-        objects = self.features.get("objects")
-        inner = objects.get("feature", objects) if isinstance(objects, dict) else {}
-        return (
-            next(filter(None, map(_class_names, inner.values())), None) if isinstance(inner, dict) else None
-        )
+        inner = self.features.get("objects")
+        inner = inner[0] if isinstance(inner, list) and inner else inner
+        inner = inner.get("feature", inner) if isinstance(inner, dict) else {}
+        return next((_class_names(inner[key]) for key in CLASS_KEYS if key in inner), None)
 
     def files_in(self, row: dict[str, Any]) -> Iterator[tuple[bytes | None, str | None]]:
         """Each of the row's images with any parts, and its path. A row with none gives one None."""

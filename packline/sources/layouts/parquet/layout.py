@@ -11,14 +11,13 @@ from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFil
 from packline.core.lazy import Lazy
 from packline.core.recipe.source import SourceSettings
 from packline.core.schema import CLASS_FIELDS, FieldType
-from packline.core.splits import parse_plain_split
 from packline.dataset.index import content_hash
-from packline.formats.shard_names import split_in_name
 from packline.sources.base import Confidence, Layout, Match
 from packline.sources.builder import DatasetBuilder
+from packline.sources.layouts.parquet.splits import find_splits
 from packline.sources.layouts.table.object_lists import read_object_lists
 from packline.sources.layouts.table.options import TableOptions
-from packline.sources.names import id_from_json, split_from
+from packline.sources.names import id_from_json
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.unused_files import list_unused
@@ -31,13 +30,6 @@ if TYPE_CHECKING:
 # Arrow is imported only where it is used, since detecting any source's layout loads this module.
 _ENDING = ".parquet"
 _SAMPLE = 16
-
-
-def _split_of(path: str) -> str | None:
-    *folders, name = path.split("/")
-    named, numbered, _ = name.partition("-00")
-    own = split_from(named) if numbered and "-of-" in name and folders[-1:] == ["data"] else None
-    return split_in_name(name) or next(filter(None, map(parse_plain_split, folders[::-1])), own)
 
 
 def _items_in(row: dict[str, Any], columns: "Columns", path: str, at: int) -> Iterator[tuple[Item, bytes]]:
@@ -80,13 +72,13 @@ class ParquetLayout(Layout):
             raise UsageError(f"{self.path} is no {_ENDING} file, and holds none: try source.kind auto.")
         if any(path.startswith("data/") for path in files):  # the Hub's layout, or packline's links
             files = [path for path in files if path.startswith("data/")]
-        for path in files:
-            yield from self._scan_file(dataset, path)
+        for path, split in find_splits(self.root().name, files, is_current=self.settings.is_current).items():
+            yield from self._scan_file(dataset, path, split)
         if is_folder:
             why = "Images beside the Parquet files are left out"
             yield from list_unused(tree, set(files).__contains__, why, "pack their folder")
 
-    def _scan_file(self, dataset: DatasetBuilder, path: str) -> Iterator[ListingEntry]:
+    def _scan_file(self, dataset: DatasetBuilder, path: str, split: str | None) -> Iterator[ListingEntry]:
         from packline.sources.layouts.parquet.columns import Columns
         from packline.sources.layouts.parquet.row_groups import open_parquet
 
@@ -98,7 +90,7 @@ class ParquetLayout(Layout):
                     "Columns of other bytes are not read",
                     "source.column chooses the images",
                 )
-            rows = self._items(dataset.tree, file, path, columns)
+            rows = self._items(dataset.tree, file, path, split, columns)
             first = list(islice(rows, _SAMPLE))
             rows = chain(first, rows)
             guessed = guess_schema(dict(item.fields) for _, item in first).declared_types()
@@ -111,15 +103,23 @@ class ParquetLayout(Layout):
             if own or FieldType.BOXES in guessed.values():
                 yield from (item for _, item in rows)
             else:
-                names = self.settings.classes or columns.object_classes or ()
+                names = columns.object_classes or self.settings.classes or ()
                 yield from read_object_lists(
-                    dataset, rows, columns.others, path, self.options.box_format, names
+                    dataset,
+                    rows,
+                    columns.others,
+                    path,
+                    self.options.box_format,
+                    names,
+                    has_all_classes=bool(columns.object_classes),
                 )
 
-    def _items(self, tree: Tree, file: Any, path: str, columns: "Columns") -> Iterator[tuple[int, Item]]:
+    def _items(
+        self, tree: Tree, file: Any, path: str, split: str | None, columns: "Columns"
+    ) -> Iterator[tuple[int, Item]]:
         from packline.sources.layouts.parquet.row_groups import each_group, rows_of
 
-        split, described = _split_of(f"{self.root().name}/{path}"), file.metadata
+        described = file.metadata
         firsts = [0, *accumulate(described.row_group(group).num_rows for group in range(file.num_row_groups))]
 
         def items_of(own: Any, group: int) -> Iterator[tuple[int, Item]]:

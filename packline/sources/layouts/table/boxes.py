@@ -99,9 +99,7 @@ class BoxColumns:
             try:
                 objects = [self._read_object(line, one, labels) for line, one in rows if self._cells(one)]
                 item.fields = {key: value for key, value in item.fields.items() if key not in own}
-                dataset.set_objects(
-                    item, objects, Frame(width, height, dataset.settings.upright_boxes, is_normalized)
-                )
+                dataset.set_objects(item, objects, Frame(width, height, None, is_normalized))
             except Rejected as problem:
                 item.problem = item.problem or problem
             item.problem = next((one.problem for _, one in rows if one.problem), None)

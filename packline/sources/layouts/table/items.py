@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
-from packline.core.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import Item
 from packline.core.splits import parse_plain_split
 from packline.sources.builder import DatasetBuilder
@@ -37,6 +37,7 @@ class RowReader:
     ) -> None:
         self._tree, self._table, self._name, self._split = dataset.tree, table, path, split
         self._folder = path.removesuffix(posixpath.basename(path))
+        self._is_current = dataset.settings.is_current
         self._catalog = partial(dataset.catalog, self._folder)
         self._patterns = {name: Pattern(self._folder + part.path) for name, part in options.parts.items()}
 
@@ -49,6 +50,10 @@ class RowReader:
 
     def _at(self, path: str) -> File:
         return find(self._tree, path if path.startswith("/") or "://" in path else self._folder + path)
+
+    def _is_below(self, path: str) -> bool:
+        """Folders elsewhere, such as `/home/dev`, name no split."""
+        return self._is_current and not path.startswith(("/", "..")) and "://" not in path
 
     def items(self) -> Iterator[tuple[int, Item]]:
         """Yield each item with the number of its line."""
@@ -63,7 +68,14 @@ class RowReader:
             path = _as_path(row.get(column) if column == "id" else row.pop(column, None))
             if path is None:
                 return bad_line(self._name, number, f"has no path in its {column} column")
-            return {"image": self._catalog().find(path) if self._searches else self._at(path)}
+            if "://" not in path:
+                return {"image": self._catalog().find(path) if self._searches else self._at(path)}
+            if not (file := self._at(path)).fingerprint and self._searches:
+                raise UsageError(
+                    f"Line {number} of {self._name} has a URL, and packline downloads none: fetch the images, "
+                    "and put their paths in the table."
+                )
+            return {"image": file}
         cells = {plain_name(key): _as_path(value) for key, value in row.items()}
         files = {}
         for part, pattern in self._patterns.items():
@@ -85,7 +97,7 @@ class RowReader:
             split = split_from(str(given_split)) if type(given_split) in (str, int) else None
             if split is None:
                 file.problem = bad_line(name, number, "has no split in Latin letters or digits")
-        elif split is None and table.path_column and self._searches:
+        elif split is None and table.path_column and (self._searches or self._is_below(file.path)):
             split = next(filter(None, map(parse_plain_split, file.path.split("/")[:-1])), None)
         # A record's own id and pictures are not fields, so columns of those names give way.
         for taken in filter(row.__contains__, ("image", *files)):

@@ -1,7 +1,7 @@
 """A CSV, TSV or JSON Lines file with a column of paths. Its other columns are fields."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from packline.core.errors import UsageError
@@ -9,10 +9,11 @@ from packline.core.items import FieldDeclaration, Item, ListingEntry, SourceWarn
 from packline.core.splits import parse_plain_split
 from packline.sources.base import Confidence, Layout, Match
 from packline.sources.builder import DatasetBuilder
+from packline.sources.layouts.table.classes import ClassColumn
 from packline.sources.layouts.table.items import RowReader
 from packline.sources.layouts.table.merging import merge_rows
 from packline.sources.layouts.table.options import TextTableOptions
-from packline.sources.layouts.table.rows import read_csv, read_json_lines
+from packline.sources.layouts.table.rows import Table, read_csv, read_json_lines
 from packline.sources.lines import TextFile
 from packline.sources.probe import SourceProbe
 from packline.storage.trees.base import suffix_of
@@ -52,7 +53,7 @@ class TableLayout(Layout):
         if self.options.parts:
             yield FieldDeclaration(self.options.part_types())
         if self.root() != self.path:
-            yield from self._scan_table(dataset, self.path.name, parse_plain_split(self.path.parent.name))
+            yield from self._scan_tables(dataset, {self.path.name: parse_plain_split(self.path.parent.name)})
             return
         tables = find_tables(SourceProbe(self.path))
         if len({posixpath.dirname(table) for table in tables}) != len(tables) or not tables:
@@ -61,23 +62,29 @@ class TableLayout(Layout):
         # The whole folder was named, so what the tables leave out of it is accounted for.
         for table in tables:
             dataset.files.use(table)
-            split = parse_plain_split(posixpath.basename(posixpath.dirname(table)))
-            for item in self._scan_table(dataset, table, split):
-                if isinstance(item, Item) and item.location:
-                    for path in (
-                        item.location.values() if isinstance(item.location, dict) else [item.location]
-                    ):
-                        dataset.files.use(posixpath.normpath(path))
-                yield item
+        splits = {table: parse_plain_split(posixpath.basename(posixpath.dirname(table))) for table in tables}
+        for item in self._scan_tables(dataset, splits):
+            if isinstance(item, Item) and item.location:
+                for path in item.location.values() if isinstance(item.location, dict) else [item.location]:
+                    dataset.files.use(posixpath.normpath(path))
+            yield item
         yield from dataset.files.list_unused("Images that no table lists are left out", "add a row for each")
 
-    def _scan_table(self, dataset: DatasetBuilder, path: str, split: str | None) -> Iterator[ListingEntry]:
+    def _scan_tables(
+        self, dataset: DatasetBuilder, splits: Mapping[str, str | None]
+    ) -> Iterator[ListingEntry]:
+        """`splits` has the split of each table's rows, by its path."""
+        tables = {path: self._read_table(dataset, path) for path in splits}
+        classes = ClassColumn([*tables.values()] * self.settings.is_current, self.settings.classes or ())
+        for path, table in tables.items():
+            yield from map(SourceWarning, table.warnings)
+            items = RowReader(dataset, table, path, splits[path], self.options).items()
+            yield from classes.label(merge_rows(dataset, items, table.filled, path, self.options.box_format))
+
+    def _read_table(self, dataset: DatasetBuilder, path: str) -> Table:
         if not (found := dataset.tree.file(path)).size and not found.problem:
             raise UsageError(f"{self.root() / path} is empty: write the table again.")
         file = TextFile(
             partial(dataset.tree.open, path), path, self.settings.encoding, self.settings.max_bytes
         )
-        table = _READERS.get(suffix_of(path), read_csv)(file, self.options)
-        yield from map(SourceWarning, table.warnings)
-        items = RowReader(dataset, table, path, split, self.options).items()
-        yield from merge_rows(dataset, items, table.filled, path, self.options.box_format)
+        return _READERS.get(suffix_of(path), read_csv)(file, self.options)

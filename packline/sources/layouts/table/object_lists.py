@@ -1,6 +1,7 @@
 """A table that has a row for each image, with lists of its objects' boxes, classes and other annotations."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,12 @@ from packline.sources.layouts.table.csv_file import plain_name
 from packline.sources.lines import bad_line
 
 _BOX_COLUMNS = ("boxes", "bboxes", "bbox", "objects")
+# In order of preference.
+CLASS_KEYS = (
+    *("classes", "categories", "category", "labels", "label", "class", "class_name", "name"),
+    *("category_id", "category_ids", "class_id", "class_ids"),
+)
+_FOUR_NUMBERS = re.compile(r"([\d.]+['\"]?[, ]+['\"]?-?){3}\d")
 
 
 def read_object_lists(
@@ -24,17 +31,23 @@ def read_object_lists(
     name: str,
     box_format: str | None,
     classes: Sequence[str],
+    *,
+    has_all_classes: bool = False,
 ) -> Iterator[ListingEntry]:
-    """`name` is the table's, and `classes` names the labels if those are numbers."""
+    """`name` is the table's. `classes` names the labels if those are numbers, and may be the table's own list."""
     column = next((one for one in _BOX_COLUMNS if one in columns), None)
     if not (column and box_format):
         plain = set(map(plain_name, columns))
-        if column := column or next((", ".join(names) for names in SIZED if plain >= set(names)), None):
-            dataset.warn_of_source(
-                f"The {column} of {name} are stored as they are, and no resize or flip moves them: "
-                "if they are boxes, set source.box_format."
-            )
-        yield from (item for _, item in items)
+        sized = next((", ".join(names) for names in SIZED if plain >= set(names)), None)
+        is_settled = False
+        for _, item in items:
+            if not is_settled and (sized or (column and _FOUR_NUMBERS.search(str(item.fields.get(column))))):
+                is_settled = True
+                dataset.refuse_unread_labels(
+                    f"The {sized or column} of {name} look like boxes, in a form that is not known.",
+                    "Add --set source.box_format=xywh, or xyxy, with -normalized after it if they are from 0 to 1.",
+                )
+            yield item
         return
     shapes = {
         one: one if one in list_types() else FieldType.BOXES
@@ -42,7 +55,7 @@ def read_object_lists(
         if one in list_types() or one.endswith(("_boxes", "_bboxes"))
     }
     reader = _ListReader(dataset, name, box_format, classes)
-    dataset.declare_objects({})
+    dataset.declare_objects(dict(enumerate(classes)) if has_all_classes else {})
     dataset.declare(shapes)
     for line, item in items:
         try:
@@ -70,11 +83,13 @@ class _ListReader:
     def read_row(self, item: Item, line: int, column: str, shapes: dict[str, str]) -> None:
         fields = dict(item.fields)
         given, lists = _parse_cell(fields.pop(column, None)) or [], fields
+        if isinstance(given, list) and given and all(isinstance(one, dict) for one in given):
+            given = {key: [one.get(key) for one in given] for each in given for key in each}
         if isinstance(given, dict):  # Hugging Face keeps all the lists in one column
             lists = dict(given)
             given = next((lists.pop(key) for key in _BOX_COLUMNS if key in lists), [])
         boxes = self._parse_boxes(given, line, column)
-        classes = self._take_classes(lists, len(boxes), line)
+        classes = self._take_classes(lists, len(boxes), line, is_nested=lists is not fields)
         others = {} if lists is fields else {f"object_{key}": own for key, own in lists.items()}
         for key in shapes.keys() & fields.keys():
             fields[key] = _parse_cell(fields[key]) or []
@@ -85,7 +100,7 @@ class _ListReader:
             self._dataset.declare(dict.fromkeys(others, FieldType.OBJECT_VALUES))
         where = f"line {line} of {self._name}"
         objects = [LabelledObject(*one, box, where) for one, box in zip(classes, boxes, strict=True)]
-        frame = Frame(0, 0, self._dataset.settings.upright_boxes, self._box_format.endswith("normalized"))
+        frame = Frame(0, 0, None, self._box_format.endswith("normalized"))
         self._dataset.set_objects(item, objects, frame)
 
     def _parse_boxes(self, given: Any, line: int, column: str, *, may_lack: bool = False) -> list[Any]:
@@ -96,12 +111,17 @@ class _ListReader:
             for box in ([given] if is_box(given) else given)
         ]
 
-    def _take_classes(self, lists: dict[str, Any], count: int, line: int) -> list[tuple[Id, str]]:
+    def _take_classes(
+        self, lists: dict[str, Any], count: int, line: int, *, is_nested: bool
+    ) -> list[tuple[Id, str]]:
         named = {}
-        for key in filter(lists.__contains__, ("classes", "categories", "category", "labels")):
+        # Beside the boxes, a column such as `label` may be the picture's own.
+        keys = [key for key in CLASS_KEYS[:4] if key in lists]
+        for key in keys or [key for key in CLASS_KEYS if is_nested and key in lists][:1]:
             own = _parse_cell(lists.pop(key))
             named[key] = [
-                parse_class(one) for one in (own if isinstance(own, list) else [own] if own else [])
+                parse_class(one)
+                for one in (own if isinstance(own, list) else [] if own in (None, "") else [own])
             ]
             if len(named[key]) != count or None in named[key]:
                 raise bad_line(self._name, line, f"has not one of its {key} for each box")

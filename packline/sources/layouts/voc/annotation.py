@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
-from packline.core.errors import Reason, Rejected
+from packline.core.errors import Reason, Rejected, UsageError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -65,6 +65,11 @@ def read_annotation(data: bytes | str, path: str) -> Annotation:
     for one in root.findall("object"):
         line, name = int(one.attrib["line"]), _text(one, "name")
         edges = [edge for corner in _CORNERS if (edge := _number(one, f"bndbox/{corner}")) is not None]
+        if not edges and (one.find("polygon/pt") is not None or one.find("segm") is not None):
+            raise UsageError(
+                f"{path} is LabelMe's XML, which packline does not read: convert it to VOC or COCO, "
+                "or give the folder of the photos to pack them alone."
+            )
         if not name or len(edges) < len(_CORNERS):
             raise Rejected(
                 Reason.MALFORMED, f"the object on line {line} of {path} needs a name and four corners"

@@ -40,7 +40,9 @@ _PASCAL = (
 
 
 class VocLayout(Layout):
-    Options = ObjectOptions
+    class Options(ObjectOptions):
+        label_maps: bool = True
+
     takes_a_file = False
 
     @classmethod
@@ -63,12 +65,13 @@ class VocLayout(Layout):
         with open_scratch(_SCHEMA) as database:
             names: set[str] = set()
             yield from _load_annotations(dataset, database, names)
-            yield from _load_lists(dataset, database)
+            has_masks = any(f"/{_MASKS}/" in f"/{file.path}" for file in files.of_kind())
+            has_masks &= self.options.label_maps
+            yield from _load_lists(dataset, database, masks_first=has_masks and self.settings.is_current)
             has_objects, has_lists = (
                 bool(database.execute(f"SELECT 1 FROM {table}").fetchone())
                 for table in ("annotations", "sets")
             )
-            has_masks = any(f"/{_MASKS}/" in f"/{file.path}" for file in files.of_kind())
             ordered = _PASCAL if has_masks and names and names <= set(_PASCAL) else sorted(names)
             labels = {name: label for label, name in enumerate(ordered)}
             masks = {"masks": FieldType.MASKS} if self.options.masks and self.settings.polygons else {}
@@ -117,16 +120,18 @@ def _load_annotations(
             )
 
 
-def _load_lists(dataset: DatasetBuilder, database: sqlite3.Connection) -> Iterator[Item]:
+def _load_lists(
+    dataset: DatasetBuilder, database: sqlite3.Connection, *, masks_first: bool
+) -> Iterator[Item]:
     """Yield an item to reject for each name that has no image."""
-    files, lists = dataset.files, []
+    files, lists, tasks = dataset.files, [], (_TASKS[-1], *_TASKS[:-1]) if masks_first else _TASKS
     for named in filter(None, (_LIST.fullmatch(file.path) for file in files.of_kind(".txt"))):
         task, name = (named["task"] or "").lower(), parse_split_name(named["name"]) or named["name"].lower()
         # Lists for one class, or for another task, only repeat the others.
         if name.rpartition("_")[2] in (*_LISTS, "val"):
             files.use(named[0])
         if task in _TASKS and name in _LISTS:
-            lists.append((_TASKS.index(task), _LISTS.index(name), named[0], named["root"]))
+            lists.append((tasks.index(task), _LISTS.index(name), named[0], named["root"]))
     for task_number, list_number, path, root in sorted(lists):
         split, is_whole = _LISTS[min(list_number, 2)], list_number > 2
         for number, name in dataset.read_lines(path):
@@ -137,9 +142,9 @@ def _load_lists(dataset: DatasetBuilder, database: sqlite3.Connection) -> Iterat
                     yield Item(id=root + name, split=split, problem=fault)
                 continue
             key = to_blob(images[0].path)
-            database.execute("INSERT OR IGNORE INTO sets VALUES (?, ?, ?)", (key, split, _TASKS[task_number]))
+            database.execute("INSERT OR IGNORE INTO sets VALUES (?, ?, ?)", (key, split, tasks[task_number]))
             kept, task = database.execute("SELECT split, task FROM sets WHERE image = ?", (key,)).fetchone()
-            if kept != split and task == _TASKS[task_number] and not is_whole:
+            if kept != split and task == tasks[task_number] and not is_whole:
                 dataset.warn(
                     f"line {number} of {path}",
                     "Images are in two splits' lists",
@@ -170,7 +175,7 @@ def _add_objects(
         LabelledObject(labels[name], name, box, f"line {line} of {from_blob(path)}", {"difficult": difficult})
         for line, name, box, difficult in listed
     ]
-    dataset.set_objects(item, objects, Frame(width, height, dataset.settings.upright_boxes))
+    dataset.set_objects(item, objects, Frame(width, height, None))
 
 
 def _list_photos(files: FileCatalog) -> Iterator[File]:

@@ -21,15 +21,14 @@ class Description:
     points: tuple[int, int] | None = None  # how many, and the numbers for each
     flip: list[int] | None = None
 
-    def spellings(self, entry: str) -> Iterator[str]:
+    def spellings(self, entry: str, split: str) -> Iterator[str]:
         """What a path may mean within the dataset. Exports keep their own machine's folders, or a spare `../`."""
         parts = posixpath.normpath(posixpath.join(self.root, entry).replace("\\", "/")).split("/")
-        tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        yield from (
-            tail.removeprefix(".") if tail == "." else tail
-            for tail in tails
-            if not tail.startswith(("/", ".."))
-        )
+        for start in range(len(parts)):
+            if not (tail := "/".join(parts[start:])).startswith(("/", "..")):
+                yield "" if tail == "." else tail
+                for name in ("val", "valid", "validation") if split == "valid" else ():
+                    yield "/".join(name if parse_split_name(one) == split else one for one in parts[start:])
         if entry in (".", "./"):
             yield ""
 

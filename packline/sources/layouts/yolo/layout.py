@@ -1,32 +1,39 @@
 """YOLO: images, each with a text file of its objects, and perhaps a YAML that names the splits and classes."""
 
 import json
+import os
 import posixpath
 import re
 import sqlite3
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from urllib.parse import unquote
 
 from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import Item, ListingEntry, SkippedFile
-from packline.core.splits import held_out_sort_key, parse_plain_split
+from packline.core.splits import display_sort_key, held_out_sort_key, parse_plain_split
 from packline.core.text import open_text
 from packline.sources.base import Confidence, Layout, Match, ObjectOptions
 from packline.sources.builder import DatasetBuilder
 from packline.sources.folders import is_container
+from packline.sources.layouts.yolo.class_files import NAME_FILES, ClassFiles
 from packline.sources.layouts.yolo.description import Description, read_description
-from packline.sources.layouts.yolo.rows import FRAME, count_shapes, looks_like_rows, read_rows
+from packline.sources.layouts.yolo.rows import FRAME, count_shapes, looks_like_rows
 from packline.sources.probe import SourceProbe
 from packline.sources.unused_files import describe_unused
+from packline.storage.paths import is_within
 from packline.storage.scratch import from_blob, open_scratch, to_blob
 from packline.storage.trees.base import File, Location, stem_of
 
 _YAML = (".yaml", ".yml")
-_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _KEYS = (re.compile(rb"(?m)(?:^|\r)\W{0,3}train\s*:"), re.compile(rb"(?m)(?:^|\r)\W{0,3}(names|nc)\s*:"))
-_SCHEMA = "CREATE TABLE labels (path BLOB PRIMARY KEY, text BLOB, problem TEXT) WITHOUT ROWID"
+_SCHEMA = """
+    CREATE TABLE labels (stem BLOB PRIMARY KEY, loose_stem BLOB, path BLOB, text BLOB, problem TEXT);
+    CREATE INDEX by_loose_stem ON labels (loose_stem);
+"""
 
 
 def _find_descriptions(probe: SourceProbe) -> list[str]:
@@ -54,18 +61,18 @@ class YoloLayout(Layout):
             return Match(Confidence.DESCRIPTION, f"it has {found[0]}")
         for folder, names in list(probe.files.items()):
             parts = folder.split("/")[:-1]
-            is_beside = all(
+            is_beside = any(name.lower() in NAME_FILES for name in names) or all(
                 is_container(name) or parse_plain_split(name) or name.startswith("obj_") for name in parts
             )
-            texts = (folder + name for name in names if name.endswith(".txt") and name not in _NAME_FILES)
+            texts = (
+                folder + name for name in names if name.endswith(".txt") and name.lower() not in NAME_FILES
+            )
             heads = [
                 probe.head(path).lstrip(b"\xef\xbb\xbf\xff\xfe")
                 for path in islice(texts, 5 * ("labels" in parts or is_beside))
             ]
             rows = [
-                looks_like_rows(head.decode("latin-1").replace("\r", "\n")[:2000])
-                for head in heads
-                if head.strip()
+                looks_like_rows(head.decode("latin-1").replace("\r", "\n")) for head in heads if head.strip()
             ]
             if rows and 2 * sum(rows) >= len(rows):
                 return Match(
@@ -88,27 +95,27 @@ class YoloLayout(Layout):
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
         files, (description, folder) = dataset.files, self._read_description(dataset)
+        self._check_paths(description, folder)
+        classes = ClassFiles(dataset, description)
         with open_scratch(_SCHEMA) as labels:
             shapes = _load_labels(dataset, labels, description)
-            shapes = ["masks"] * (self.options.masks or shapes in (["polygons"], ["rotated_boxes"])) + shapes
+            shapes = ["masks"] * bool(
+                self.options.masks or shapes in (["polygons"], ["rotated_boxes"])
+            ) + shapes
             types, flip = {name: name for name in shapes}, description.flip
             dataset.declare_objects(description.names or {}, types, {"": {"flip": flip}} if flip else {})
-            if description.points and not flip:
-                dataset.warn_of_source(
-                    "The YAML has no flip_idx, so a flip leaves left and right keypoints unswapped."
-                )
             highest, labelled = -1, 0
             by_folders = dataset.split_by_folders(files.of_kind)
             for item in (
                 _split_as_described(dataset, description, folder) if description.splits else by_folders
             ):
                 if item.location:
-                    labelled += _add_objects(dataset, item, labels, description)
+                    labelled += _add_objects(dataset, item, labels, classes)
                     highest = max([highest, *item.fields.get("labels", ())])
                 yield item
         if not labelled:
-            dataset.warn_of_source(
-                "No image has a label file, so none has objects: labels/ should lie beside images/."
+            dataset.refuse_unread_labels(
+                "No image has a label file, so none has objects.", "labels/ should lie beside images/."
             )
         if description.names is None:
             dataset.declare({}, {label: str(label) for label in range(highest + 1)})
@@ -125,6 +132,19 @@ class YoloLayout(Layout):
             "Images in no split are left out", "name their folder in the YAML, or move them"
         )
 
+    def _check_paths(self, description: Description, folder: str) -> None:
+        """A folder outside the source is what the trainer would read, and one of its name inside is not."""
+        if not (isinstance(root := self.root(), Path) and root.is_dir() and self.settings.is_current):
+            return
+        start = root if self.path.suffix.lower() in _YAML else root / folder
+        for split, entry in ((split, one) for split, own in description.splits.items() for one in own):
+            path = Path(os.path.abspath(start / entry))
+            if os.path.exists(path) and not is_within(str(path), str(root)) and not path.is_relative_to(root):
+                raise UsageError(
+                    f"The YAML names {entry} for {split}, which lies outside {root}: link it into that folder and "
+                    "name it there, or set `path` in the YAML to a folder that holds all splits, and give the YAML."
+                )
+
     def _read_description(self, dataset: DatasetBuilder) -> tuple[Description, str]:
         """Also return the folder that its paths start from."""
         is_given = self.path.suffix.lower() in _YAML
@@ -138,15 +158,6 @@ class YoloLayout(Layout):
         else:
             description = self._read_own_description() if is_given else Description()
         files.use(found[0] if found else self.path.name)
-        for file in (file for name in _NAME_FILES for file in files.named(name, posixpath.splitext(name)[1])):
-            files.use(file.path)
-            if description.names is None:
-                description.names = dict(
-                    enumerate(map(str.strip, dataset.read_text(file.path).strip().split("\n")))
-                )
-        is_unnamed = all(name == str(label) for label, name in (description.names or {}).items())
-        if is_unnamed and self.settings.classes:
-            description.names = dict(enumerate(self.settings.classes))
         return description, posixpath.dirname(found[0]) if found else ""
 
 
@@ -164,8 +175,8 @@ def _load_labels(dataset: DatasetBuilder, labels: sqlite3.Connection, descriptio
         if (own := count_shapes(text)) and not shapes["polygon"] and looks_like_rows(text):
             shapes += own
         labels.execute(
-            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?)",
-            (to_blob(stem_of(file.path)), to_blob(text), fault),
+            "INSERT OR IGNORE INTO labels VALUES (?, ?, ?, ?, ?)",
+            (to_blob(stem := stem_of(file.path)), _loosen(stem), to_blob(file.path), to_blob(text), fault),
         )
     if description.points or not shapes:
         return ["keypoints"] * bool(description.points)
@@ -175,20 +186,49 @@ def _load_labels(dataset: DatasetBuilder, labels: sqlite3.Connection, descriptio
 
 
 def _add_objects(
-    dataset: DatasetBuilder, item: Item, labels: sqlite3.Connection, description: Description
+    dataset: DatasetBuilder, item: Item, labels: sqlite3.Connection, classes: ClassFiles
 ) -> bool:
     """Returns whether the image has a label file."""
-    stems = map(to_blob, (_label_stem(item.location), stem_of(item.location)))
-    rows = (labels.execute("SELECT * FROM labels WHERE path = ?", (stem,)).fetchone() for stem in stems)
-    stem, text, fault = next(filter(None, rows), (b"", b"", ""))
-    dataset.files.use(path := f"{from_blob(stem)}.txt")
+    stems = _label_stem(item.location), stem_of(item.location)
+    rows = (
+        labels.execute(f"SELECT path, text, problem FROM labels WHERE {column} = ?", (key(stem),)).fetchone()
+        for column, key in (("stem", to_blob), ("loose_stem", _loosen))
+        for stem in stems
+    )
+    found, text, fault = next(filter(None, rows), (b"", b"", ""))
+    dataset.files.use(path := from_blob(found))
     try:
         if fault:
             raise Rejected(Reason(json.loads(fault)[0]), json.loads(fault)[1])
-        dataset.set_objects(item, read_rows(from_blob(text), path, description), FRAME)
+        dataset.set_objects(item, classes.read_objects(from_blob(text), path), FRAME)
     except Rejected as problem:
         item.problem = item.problem or problem
-    return bool(stem)
+    return bool(found)
+
+
+def _loosen(stem: str) -> bytes:
+    """Tools and downloads percent-encode a name, or compose its accents otherwise."""
+    return to_blob(unicodedata.normalize("NFC", unquote(stem)))
+
+
+def _find_places(dataset: DatasetBuilder, description: Description, folder: str) -> dict[str, str]:
+    """Find the folder or the list that each of the YAML's entries means."""
+    places: dict[str, str] = {}
+    for split, entry in (
+        (name, one)
+        for name in sorted(description.splits, key=display_sort_key)
+        for one in description.splits[name]
+    ):
+        spellings = [posixpath.join(folder, one) for one in description.spellings(entry, split)]
+        # A shortened path that leads to another split's images has only the same name as the folder that was meant.
+        taken = [f"{place}/".lstrip("/") for other, place in places.items() if other != entry]
+        for place in spellings:
+            is_guess = place != posixpath.normpath(posixpath.join(folder, entry)) and entry not in (".", "./")
+            is_taken = is_guess and any(one.startswith(f"{place}/".lstrip("/")) for one in taken)
+            if not is_taken and _has_files(dataset, place):
+                places[entry] = place
+                break
+    return places
 
 
 def _split_as_described(dataset: DatasetBuilder, description: Description, folder: str) -> Iterator[Item]:
@@ -199,14 +239,13 @@ def _split_as_described(dataset: DatasetBuilder, description: Description, folde
         dataset.warn_of_source(
             "The YAML names the same images for train and val, so all are train: give --valid to hold some out."
         )
+    places = _find_places(dataset, description, folder)
     for split, entry in (
         (name, one) for name in sorted(splits, key=held_out_sort_key) for one in splits[name]
     ):
-        places = [posixpath.join(folder, one) for one in description.spellings(entry)]
-        files = next(filter(None, (_find_files(dataset, place) for place in places)), None)
-        if files is None:
+        if entry not in places:
             dataset.warn_of_source(f"The YAML names {entry} for {split}, and there are no images there.")
-        for file in files or ():
+        for file in _list_files(dataset, places[entry]) if entry in places else ():
             if file.problem and not file.fingerprint:
                 yield Item(id=file.path, split=split, problem=file.problem)
             elif dataset.files.use(file.path):
@@ -217,12 +256,15 @@ def _split_as_described(dataset: DatasetBuilder, description: Description, folde
                 )
 
 
-def _find_files(dataset: DatasetBuilder, place: str) -> Iterable[File] | None:
+def _has_files(dataset: DatasetBuilder, place: str) -> bool:
+    return (
+        not dataset.tree.file(place).problem if place.endswith(".txt") else any(_list_files(dataset, place))
+    )
+
+
+def _list_files(dataset: DatasetBuilder, place: str) -> Iterable[File]:
     """`place` is a folder, or a text file that lists images."""
     if not place.endswith(".txt"):
-        start = f"{place.rstrip('/')}/".lstrip("/")
-        return dataset.files.starting_with(start) if any(dataset.files.starting_with(start)) else None
-    if dataset.tree.file(place).problem:
-        return None
+        return dataset.files.starting_with(f"{place.rstrip('/')}/".lstrip("/"))
     dataset.files.use(place)
     return (dataset.files.find(line.replace("\\", "/")) for _, line in dataset.read_lines(place))

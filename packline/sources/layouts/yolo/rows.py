@@ -1,5 +1,6 @@
 """A label file: a row for each object, with its class and then a box, a polygon, or a box and keypoints."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from packline.sources.layouts.yolo.description import MOST_CLASSES, Description
 
 FRAME = Frame(1, 1, upright=True, normalized=True)
 _BOX = 5
+# How far a box's edges may be from those of the points after it, as a share of its size.
+_SAME_BOX, _NEAR_BOX = 0.08, 0.3
 
 
 def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
@@ -87,8 +90,30 @@ def _read_row(cells: list[str], description: Description) -> tuple[int, list[flo
         raise ValueError(
             f"has {len(cells)} numbers, which make no box or polygon: keypoints need kpt_shape in the YAML"
         )
-    left, top = min(numbers[::2]), min(numbers[1::2])
-    return int(label), [left, top, max(numbers[::2]) - left, max(numbers[1::2]) - top], numbers
+    polygon = _read_polygon(numbers)
+    return int(label), _enclose(polygon), polygon
+
+
+def _enclose(points: list[float]) -> list[float]:
+    left, top = min(points[::2]), min(points[1::2])
+    return [left, top, max(points[::2]) - left, max(points[1::2]) - top]
+
+
+def _read_polygon(numbers: list[float]) -> list[float]:
+    """Some tools write an object's box before its outline."""
+    if len(numbers) < 10:
+        return numbers
+    (x, y, width, height), (left, top, across, down) = numbers[:4], _enclose(numbers[4:])
+    sides = ((x - width / 2 - left, width), (x + width / 2 - left - across, width))
+    ends = ((y - height / 2 - top, height), (y + height / 2 - top - down, height))
+    error = max(abs(gap) / max(edge, 0.01) for gap, edge in (*sides, *ends))
+    if error <= _SAME_BOX:
+        return numbers[4:]
+    points = [complex(*point) for point in zip(numbers[::2], numbers[1::2], strict=True)]
+    first, second, *others = (abs(one - other) for one, other in itertools.pairwise(points))
+    if max(numbers) > 1.5 or (error <= _NEAR_BOX and min(first, second) > max(others)):
+        raise ValueError("is a box and other points, and no polygon: keypoints need kpt_shape in the YAML")
+    return numbers
 
 
 def _parse_keypoints(numbers: list[float], each: int) -> list[float]:
