@@ -13,7 +13,8 @@ _FINER = 4
 
 
 def fill_polygons(polygons: Iterable[Array], size: tuple[int, int]) -> Array:
-    mask = np.zeros(size[::-1], np.uint8)
+    # How much of each pixel is covered. Two polygons that touch may each cover half of one.
+    cover = np.zeros(size[::-1], np.uint8)
     for points in (one for one in polygons if len(one) > 2):
         if not np.all(np.abs(points) < 1e7):
             raise ValueError("a polygon lies far outside the image")
@@ -24,8 +25,9 @@ def fill_polygons(polygons: Iterable[Array], size: tuple[int, int]) -> Array:
         if left < right and top < bottom:
             fine = Image.new("L", ((right - left) * _FINER, (bottom - top) * _FINER))
             ImageDraw.Draw(fine).polygon(np.rint((points - (left, top)) * _FINER - 0.5).ravel().tolist(), 255)
-            mask[top:bottom, left:right] |= np.asarray(fine.reduce(_FINER)) > 128
-    return mask
+            part = cover[top:bottom, left:right]
+            part += np.minimum(np.asarray(fine.reduce(_FINER)), 255 - part)
+    return (cover > 128).view(np.uint8)
 
 
 def trace_mask(mask: Array) -> list[list[float]]:

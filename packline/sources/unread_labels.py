@@ -38,7 +38,7 @@ def find_unread_labels(dataset: DatasetBuilder, *, has_labels: bool) -> str | No
             if dataset.files.named(posixpath.basename(stem_of(path))):
                 if suffix in _ONLY_LABELS or _LABEL_WORDS.search(text) or _NUMBER_ROW.search(text):
                     return path
-            elif not has_labels and _lists_pictures(dataset, path, text):
+            elif (not has_labels or _LABEL_WORDS.search(text)) and _lists_pictures(dataset, path, text):
                 return path
     return None
 

@@ -9,16 +9,10 @@ from PIL import Image, ImageCms
 
 from packline.core.errors import Reason, Rejected
 from tests.support.commands import refused, succeeds
-from tests.support.pictures import photo, pixels_of, saved
+from tests.support.pictures import photo, pixels_of, saved, swapped_profile
 from tests.support.sources import write
 
 RAMP = np.linspace(0, 4095, 64).astype(np.uint16).reshape(8, 8)
-
-
-def swapped_profile():
-    """sRGB, with red and blue changed over."""
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    return profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
 
 
 def tiff(bands, bits=8, **tags):

@@ -10,6 +10,7 @@ import socketserver
 import subprocess
 import sys
 import threading
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -18,7 +19,7 @@ import packline
 from packline.core.progress import ProgressListener, report_progress_to
 from packline.server import connection
 from packline.server.settings import override_settings
-from tests.support.commands import succeeds
+from tests.support.commands import cli, succeeds
 from tests.support.data import write_photos
 from tests.support.processes import all_end, descendants, prefect_free_env, wait_for
 from tests.support.runs import cached_results
@@ -38,6 +39,8 @@ class _Pipe(socketserver.BaseRequestHandler):
                 data = ready.recv(1 << 16)
                 if not data or relay.dead:
                     return
+                if relay.delays and data.startswith(b"POST "):
+                    time.sleep(relay.delays.pop())
                 request = data.partition(b" HTTP/")[0]
                 if relay.busy and data.startswith(b"POST ") and request not in relay.refused:
                     relay.refused.add(request)
@@ -52,7 +55,7 @@ def relayed(url, *, busy=False):
     """Stands between this process and the server. A busy one answers the first POST to each path with 429."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Pipe) as relay:
         relay.daemon_threads, relay.target = True, ("127.0.0.1", urlsplit(url).port)
-        relay.busy, relay.dead, relay.refused = busy, False, set()
+        relay.busy, relay.dead, relay.refused, relay.delays = busy, False, set(), []
         threading.Thread(target=relay.serve_forever, args=(0.01,)).start()
         try:
             with override_settings({"api.url": f"http://127.0.0.1:{relay.server_address[1]}/api"}):
@@ -74,6 +77,15 @@ def test_a_429_is_tried_again(server, tmp_path):
     assert {b"POST /api/flows/filter", b"POST /api/artifacts/"} <= relay.refused
     (run,) = Api(server).runs(flow_runs={"name": {"like_": f"{tmp_path.name}/busy"}})
     assert run["state_type"] == "COMPLETED" and "summary" in Api(server).artifacts(run["id"])
+
+
+def test_a_slow_server_is_waited_for(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "_SILENCE_SECONDS", 0.2)
+    source = write_photos(tmp_path / "photos", 2)
+    with relayed(server) as relay:
+        relay.delays += [0.6] * 4
+        outcome = cli("pack", source, "-o", tmp_path / "out")
+    assert outcome.status == 0 and not outcome.report["warnings"] and "is slow to answer" in outcome.said
 
 
 @pytest.mark.parametrize("is_sound", [True, False])

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageCms
 
 from packline.core.pixel_settings import PixelSettings
 from packline.imaging.render import render
@@ -54,3 +54,9 @@ def exif(orientation):
 
 def segment(marker, body):
     return bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body
+
+
+def swapped_profile():
+    """sRGB, with red and blue changed over."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")

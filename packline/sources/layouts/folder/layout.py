@@ -77,7 +77,7 @@ class FolderLayout(Layout):
                 _check_classes(dataset, structure)
             yield from map(SourceWarning, structure.warnings)
             yield from _list_images(dataset, structure)
-        if path := find_unread_labels(dataset, has_labels=bool(is_paired or structure.classes())):
+        if path := find_unread_labels(dataset, has_labels=bool(is_paired) or len(structure.classes()) > 1):
             dataset.refuse_unread_labels(
                 f"Files such as {path} label the pictures, and nothing reads them.",
                 "If it is a table of the images or a COCO file, give it as the source.",

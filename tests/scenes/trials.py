@@ -1,0 +1,157 @@
+"""One seeded trial: paint scenes, save them in a layout, pack, repack and convert them, and check every label.
+
+python -m tests.scenes.trials --scenes 2000 [--seed 0]
+"""
+
+import argparse
+import json
+import random
+import re
+import shlex
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from tests.scenes.checks import Expected, check_example, require
+from tests.scenes.layouts import KEYPOINTS, LAYOUTS, ONE_FIGURE, WORDS
+from tests.scenes.painting import CLASSES, draw_scene
+from tests.scenes.readers import OWN_READERS, read_with_packline
+from tests.support.commands import cli, succeeds
+from tests.support.sources import write, write_zip
+
+NAMES = ("kite", "Stop sign", "zebra", "äes", "car", "boat", "7up")
+_RESIZES = (
+    [],
+    ["--size", 256],
+    ["--size", "256x192", "--resize", "pad"],
+    ["--size", 176, "--resize", "cover"],
+    ["--size", 150, "--resize", "crop"],
+    ["--size", 160, "--resize", "short_edge"],
+    ["--size", 200, "--resize", "long_edge"],
+)
+_TRANSFORMS = (
+    [{"HorizontalFlip": {"p": 0.5}}, {"VerticalFlip": {"p": 0.5}}],
+    [{"RandomRotate90": {"p": 1}}, {"HorizontalFlip": {"p": 0.5}}],
+    [{"RandomCrop": {"height": 130, "width": 130}}, {"HorizontalFlip": {"p": 0.5}}],
+    [{"Transpose": {"p": 1}}],
+    [{"Affine": {"rotate": [-25, 25], "p": 1}}],
+)
+
+
+def paint_scenes(dice, count, *, one_figure=False, orientations=range(1, 9)):
+    scenes, indexes, suffix = [], Counter(), dice.choice([".png", ".jpg"])
+    for number in range(count):
+        split = "valid" if number % 3 == 2 else "train"
+        categories = dice.sample([*range(CLASSES)] * 2, 1 if one_figure else dice.randint(1, 4))
+        scene = draw_scene(dice.getrandbits(32), categories, number=number, index=indexes[split], split=split)
+        scenes.append(replace(scene, suffix=suffix, orientation=dice.choice([1, dice.choice(orientations)])))
+        indexes[split] += 1
+    return scenes
+
+
+def as_options(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def pack_as_advised(*command):
+    """Where the pack stops at label maps, type what it says. Returns the command that worked."""
+    outcome = cli(*command)
+    if outcome.status == 2 and (advice := re.search(r"--set '.*?'", outcome.report["error"])):
+        command = (*command, *shlex.split(advice[0]))
+        outcome = cli(*command)
+    require(outcome.status == 0 and not outcome.report["rejected"], outcome.said)
+    return command
+
+
+def check_output(output, form, counts, expected, *, augmented=False, transform=None):
+    numbers = {}
+    for split, count in counts.items():
+        has_moved = transform or (augmented and split == "train")
+        own = replace(expected, upright=False, tight=False, slack=1) if has_moved else expected
+        readings = [(read_with_packline(output, split, transform), own)]
+        if form in OWN_READERS and not transform:
+            lost = {"outlines"} if form == "yolo" and "keypoints" in own.labels else set()
+            readings.append((OWN_READERS[form](output, split), replace(own, labels=own.labels - lost)))
+        for examples, wanted in readings:
+            examples = list(examples)
+            require(len(examples) == count, f"{split} has {len(examples)} records, and should have {count}")
+            for example in examples:
+                require(check_example(example, wanted).split == split, f"{example.id} is not of {split}")
+                for one in (example, *example.objects):
+                    require(
+                        numbers.setdefault(one.name, one.number) == one.number, f"{one.name} has two labels"
+                    )
+
+
+def run_trial(seed, folder, count):
+    """Raises WrongLabel. Returns how many labels of each kind were checked."""
+    dice, layout = random.Random(seed), LAYOUTS[seed % len(LAYOUTS)]
+    names, scenes = dice.sample(NAMES, CLASSES), paint_scenes(dice, count, one_figure=layout in ONE_FIGURE)
+    dataset = layout(scenes, names, dice)
+    expected = Expected(names, frozenset(dataset.labels), KEYPOINTS, dataset.map_values)
+    is_zip = dice.random() < 0.25 and layout.__name__ not in ("parquet", "tf_detection")
+    source = (
+        write_zip(folder / "in.zip", dataset.files)
+        if is_zip
+        else write(folder / dice.choice(WORDS), dataset.files)
+    )
+    forms = ["lmdb", "tfrecord", "webdataset", "parquet", "imagefolder"]
+    forms += [*OWN_READERS] * 2 if "boxes" in dataset.labels else []
+    form, transforms = dice.choice(forms), dice.choice(_TRANSFORMS)
+    augment = {"augment": transforms} if dice.random() < 0.3 else {}
+    options = [
+        "--format",
+        form,
+        *dice.choice(_RESIZES),
+        *as_options(dataset.settings | augment),
+        "--workers",
+        1,
+    ]
+    counts, output = Counter(scene.split for scene in scenes), folder / "packed"
+    command = pack_as_advised("pack", source, "-o", output, *options)
+    check_output(output, form, counts, expected, augmented=bool(augment))
+    check_output(
+        output, form, counts, expected, augmented=bool(augment), transform=None if augment else transforms
+    )
+    if dice.random() < 0.5:  # a repack that reuses every picture
+        require(
+            succeeds(*command, "--set", "filter.min_size=2")["processed"] == 0, "the repack decoded pictures"
+        )
+        check_output(output, form, counts, expected, augmented=bool(augment))
+    else:
+        succeeds(
+            "pack",
+            output,
+            "-o",
+            folder / "converted",
+            "--format",
+            other := dice.choice(forms),
+            "--workers",
+            1,
+        )
+        check_output(folder / "converted", other, counts, expected, augmented=bool(augment))
+    return expected.checked
+
+
+def main():
+    from tests.support.forking import forked, shared_server
+
+    parser = argparse.ArgumentParser(description="Check the labels of painted scenes against their pixels.")
+    parser.add_argument("--scenes", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=0)
+    given, each, checked, failed = parser.parse_args(), 20, Counter(), []
+    with shared_server():
+        for seed in range(given.seed, given.seed + given.scenes // each):
+            with tempfile.TemporaryDirectory() as folder:
+                if found := forked(run_trial, seed, Path(folder), each):
+                    checked += found
+                else:
+                    failed.append(seed)
+    print(f"{given.scenes:,} scenes. Checked: {dict(checked)}. Seeds that failed: {failed or 'none'}.")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
