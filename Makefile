@@ -5,7 +5,7 @@ PIP_INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editabl
 COMPILE := $(BIN)/python -m compileall -q packline flows tasks deployments
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-quick test-lowest campaigns lint chromium bench
+.PHONY: install demo test test-quick test-lowest test-consumers scenes campaigns lint chromium bench
 
 # Every extra, and the tools for development: several GB.
 install: .venv/.with-extras
@@ -47,7 +47,22 @@ test-lowest:
 		--editable '.[$(LOWEST_EXTRAS),dev]'
 	$(LOWEST)/bin/pytest $(LOWEST_TESTS)
 
-# The suite runs a small share of these. make campaigns [SEED=1]
+# Other projects' own readers and trainers, in an environment of their own.
+CONSUMERS := .venv-consumers
+test-consumers: $(CONSUMERS)/.installed
+	$(CONSUMERS)/bin/pytest tests/consumers
+
+$(CONSUMERS)/.installed: pyproject.toml constraints.txt tests/consumers/requirements.txt
+	$(PYTHON) -m venv $(CONSUMERS)
+	$(CONSUMERS)/bin/pip install --quiet --constraint constraints.txt --editable '.[s3,torch,dev]' \
+		--requirement tests/consumers/requirements.txt
+	touch $@
+
+# The suite runs a small share of the scenes, and of the campaigns.
+scenes: install
+	$(BIN)/python -m tests.scenes.trials --scenes 2000 $(if $(SEED),--seed $(SEED))
+
+# make campaigns [SEED=1]
 campaigns: install
 	$(BIN)/python -m tests.campaigns.kills --runs 100 $(if $(SEED),--seed $(SEED))
 	$(BIN)/python -m tests.campaigns.damage --damages 200 $(if $(SEED),--seed $(SEED))

@@ -147,6 +147,7 @@ def test_cancel_stops_the_work_retry_resumes_it_and_another_run_waits_its_turn(s
     serve.set_state(run, type="CANCELLING")
     assert serve.ended(run)["type"] == "CANCELLED"
     assert stuck <= working and all_end(working)
+    assert "Finished work is kept" in serve.artifacts(run)["summary"]["data"]
     with (tmp_path / "out/.work/packline.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     assert finished <= set(serve.spy.take_decodes())
@@ -162,6 +163,22 @@ def test_cancel_stops_the_work_retry_resumes_it_and_another_run_waits_its_turn(s
     assert sha1(files[-1]) in decodes and len(set(decodes)) == len(decodes) and finished.isdisjoint(decodes)
     assert any("0 processed, 48 reused" in line for line in serve.final_logs(second))
     assert serve.run(run)["name"] == name and "Traceback" not in str(serve.logs(run))
+
+
+def test_a_run_with_no_recipe_is_paused_and_resumed_and_its_page_says_what_it_did(serve):
+    files = sorted(write_photos(serve.folder / "holiday", 4).iterdir())
+    files[0].write_bytes(photo(9, (20, 20)))
+    files[-1].write_bytes(files[-1].read_bytes() + WAITS)
+    serve.spy.hold()
+    run = serve.start("pack/pack", source="holiday", overrides={"resize.size": 16, "filter.min_size": 30})
+    wait_for(serve.spy.waiting_workers)
+    serve.set_state(run, type="PAUSED")
+    serve.spy.release()
+    wait_for(lambda: "Paused. Resume the run to go on." in serve.logs(run))
+    serve.call("POST", f"/flow_runs/{run}/resume")
+    assert serve.ended(run)["type"] == "COMPLETED"
+    for said in (serve.artifacts(run)["summary"]["data"], str(serve.final_logs(run))):
+        assert all(words in said for words in ("packed/holiday", "cover to 16 px", "min_size"))
 
 
 def test_a_failed_run_gives_its_reason_with_no_traceback_or_password(serve):
@@ -267,7 +284,7 @@ def test_a_work_pool_packs_on_a_dask_cluster_into_a_bucket(serve, s3, tmp_path):
 
 def test_serve_offers_every_recipe_stops_cleanly_and_keeps_schedules_over_a_restart(serve):
     served = {deployment["name"] for deployment in serve.call("POST", "/deployments/filter")}
-    assert served == {f"pack-{name}" for name in [*shipped_recipes(), "nightly"]} | {"check"}
+    assert served == {f"pack-{name}" for name in [*shipped_recipes(), "nightly"]} | {"pack", "check"}
     nightly = serve.deployment("pack/pack-nightly")
     assert [each["schedule"]["timezone"] for each in nightly["schedules"]] == ["Europe/Paris"]
     path = f"/deployments/{nightly['id']}"
@@ -303,7 +320,7 @@ def test_a_taken_port_is_refused(tmp_path):
 def test_every_shipped_recipe_is_served_unless_the_user_has_one_of_that_name(tmp_path):
     own = write_recipe(tmp_path / "coco.yaml")
     plan = {planned.name: planned for planned in plan_deployments([own, own])}
-    assert plan.keys() == {f"pack-{name}" for name in shipped_recipes()} | {"check"}
+    assert plan.keys() == {f"pack-{name}" for name in shipped_recipes()} | {"pack", "check"}
     assert plan["pack-coco"] == PlannedDeployment("pack", "pack-coco", str(own))
 
 

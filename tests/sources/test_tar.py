@@ -85,3 +85,13 @@ def test_no_member_lands_anywhere_and_a_repair_reads_the_tar_again(server, tmp_p
     assert len(packline.open(tmp_path / "out")) == 2 and sorted(os.listdir(tmp_path)) == ["a.tgz", "out"]
     assert not list((tmp_path / "out").rglob("*.tar"))
     assert succeeds("repair", tmp_path / "out", "--indices", 1)["processed"] == 1
+
+
+@pytest.mark.parametrize("kind", [tarfile.SYMTYPE, tarfile.LNKTYPE])
+def test_a_link_may_come_before_its_target(tmp_path, kind):
+    link = tarfile.TarInfo("pets/dog/2.jpg")
+    link.type, link.linkname = kind, "../cat/1.jpg" if kind == tarfile.SYMTYPE else "pets/cat/1.jpg"
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(link)
+        archive.add(write(tmp_path, {"1.jpg": JPEG}) / "1.jpg", "pets/cat/1.jpg")
+    assert listed("auto", tmp_path / "a.tar").read("dog/2.jpg") == JPEG

@@ -1,4 +1,5 @@
 import base64
+import gzip
 import hashlib
 import os
 import threading
@@ -14,6 +15,7 @@ from packline.core.errors import TransientError, UsageError
 from packline.storage import objects, web
 from packline.storage.backend import Denied, get_storage
 from packline.storage.remote_path import RemotePath
+from tests.support.commands import succeeds
 from tests.support.data import photo, stored, write_photos
 from tests.support.sources import write, write_zip
 
@@ -37,8 +39,13 @@ class Handler(SimpleHTTPRequestHandler):
         versions["Last-Modified"] = self.date_time_string(path.stat().st_mtime)
         if is_part := site.has_ranges and "Range" in self.headers:
             first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-            data = data[first : last + 1]
+            size, data = len(data), data[first : last + 1][: site.longest_part]
         self.send_response(206 if is_part else 200)
+        if is_part:
+            self.send_header("Content-Range", f"bytes {first}-{first + len(data) - 1}/{size}")
+        if site.compresses:
+            self.send_header("Content-Encoding", "gzip")
+            data, versions["ETag"] = gzip.compress(data), f'W/"{md5}"' if self.command == "GET" else f'"{md5}"'
         self.send_header("Content-Length", len(data))
         if site.version:
             self.send_header(site.version, versions[site.version])
@@ -55,9 +62,18 @@ def site(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as site:
         site.folder, site.url = folder, f"http://127.0.0.1:{site.server_port}"
         site.version, site.has_ranges, site.requests, site.statuses, site.refusals = "ETag", True, [], [], {}
+        site.compresses, site.longest_part = False, None
         threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
         yield site
         site.shutdown()
+
+
+@pytest.mark.parametrize("habit", [{"compresses": True, "has_ranges": False}, {"longest_part": 100}], ids=str)
+def test_a_server_may_compress_or_send_less_than_was_asked(site, server, tmp_path, habit):
+    vars(site).update(habit)
+    succeeds("pack", write_photos(site.folder / "top", 3), "-o", tmp_path / "local")
+    succeeds("pack", f"{site.url}/top", "-o", tmp_path / "remote")
+    assert stored(tmp_path / "remote") == stored(tmp_path / "local")
 
 
 @pytest.mark.parametrize("version", ["ETag", "Last-Modified", "Digest", "Content-MD5", None])

@@ -30,3 +30,8 @@ class Spy:
     def release(self):
         """Let WAITS pictures pass, from now on."""
         (self.folder / "released").touch()
+
+    def hold(self):
+        """Make them wait again."""
+        for path in [*self.folder.glob("waiting.*"), *self.folder.glob("released")]:
+            path.unlink()
