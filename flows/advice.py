@@ -16,7 +16,8 @@ _PHRASES = {
     "`packline scan`": "the check flow",
     "`packline pack`": "the pack flow",
 }
-_FLAG = rf"--set (?P<key>[\w.]+)=(?P<setting>\S*\w)|--(?P<flag>[a-z-]+)(?: (?P<value>\d+|{'|'.join(list_formats())}))?"
+_SETTING = r"--set (?:'(?P<quoted>[\w.]+=[^']*)'|(?P<plain>[\w.]+=\S*[\w\]]))"
+_FLAG = rf"{_SETTING}|--(?P<flag>[a-z-]+)(?: (?P<value>\d+|{'|'.join(list_formats())}))?"
 _ADVICE = re.compile(
     rf"(?<=[ (])(?:{'|'.join(map(re.escape, _PHRASES))}|(?P<tick>`?)(?:{_FLAG})(?P=tick))"
     # Whole words, and not those of a file name: no slash or extension follows closely.
@@ -39,7 +40,8 @@ def reword_for_form(message: str, parameters: Mapping[str, Any], report: Mapping
             return match[0]
         if match[0] in _PHRASES:
             return _PHRASES[match[0]]
-        key, value = match["key"] or RECIPE_KEYS.get(match["flag"]), match["setting"] or match["value"]
+        name, _, setting = (match["quoted"] or match["plain"] or "").partition("=")
+        key, value = name or RECIPE_KEYS.get(match["flag"]), setting or match["value"]
         value = f" set to {value}" if value else ""
         if match["flag"] in parameters:
             return f"the parameter {match['flag']}{value}"

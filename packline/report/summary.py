@@ -60,11 +60,12 @@ def summarize(
     if earlier := sum(warning in said for warning in warnings):
         yield f"{WARNING}See the {format_count(earlier, 'warning')} above on how the source was read."
     yield from (f"Problem: {problem}" for problem in report.get("problems", [])[3 : 3 + _MOST_LINES])
+    if "processed" in report:
+        yield f"See your data in {shorten(find_own_file(report['output'], PAGE))}"
     if not report["ok"]:
         yield f"Error: {report['error']}"
     elif "processed" in report:
         title = next(iter(report["splits"]))
-        yield f"See your data in {shorten(find_own_file(report['output'], PAGE))}"
         yield f"Verified. Read it with: data = packline.open({shorten(report['output'])!r}, split={title!r})"
     elif estimate := report.get("estimate"):
         if estimate["excluded"]:

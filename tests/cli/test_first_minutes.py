@@ -25,7 +25,7 @@ def test_init_writes_a_recipe_whose_dry_run_foretells_the_pack(server, tmp_path,
         write_photos(tmp_path / "my: #photos" / name, range(15 * number, 15 * number + 15), size=(400, 300))
     (tmp_path / "my: #photos/cat/bad.jpg").touch()
     assert main(["init", "my: #photos"]) == 0
-    assert "31 items (folder: 31 train) with label, class" in capsys.readouterr().err
+    assert "Read as folder: 31 train; 2 classes (cat, dog)" in capsys.readouterr().err
     recipe = yaml.safe_load(Path("recipe.yaml").read_text())
     assert (recipe["split"]["valid"], recipe["resize"]["size"]) == (0.1, 256)
     assert main(["init", "my: #photos"]) == 2

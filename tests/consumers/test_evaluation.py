@@ -42,7 +42,9 @@ def test_average_precision_is_the_same_on_our_copy(server, tmp_path, kind):
         found = {"bbox": [value + dice.uniform(-4, 4) for value in one["bbox"]]}
         found = found if kind == "bbox" else {"segmentation": runs | {"counts": runs["counts"].decode()}}
         if dice.random() < 0.8:
-            predictions.append({key: one[key] for key in ("image_id", "category_id")} | found | {"score": dice.random()})
+            predictions.append(
+                {key: one[key] for key in ("image_id", "category_id")} | found | {"score": dice.random()}
+            )
     source = write(tmp_path / "in", dataset.files | {name: json.dumps(document)})
     succeeds("pack", source, "-o", tmp_path / "out", "--format", "coco")
     theirs = score(source / name, predictions, kind)

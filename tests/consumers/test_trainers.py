@@ -22,7 +22,9 @@ def output(server, tmp_path):
 
 @pytest.mark.parametrize("trainer", ["lightning", "accelerate"])
 def test_three_epochs_on_two_processes_differ_and_have_every_record_once(output, tmp_path, trainer):
-    launcher = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}"
+    launcher = (
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {free_port()}"
+    )
     script = [Path(__file__).with_name("trainers.py"), trainer, output, tmp_path]
     subprocess.run([sys.executable, *launcher.split() * (trainer == "accelerate"), *script], check=True)
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
@@ -38,9 +40,11 @@ def test_torchdata_resumes_a_reader(output):
     from packline.torch import collate
 
     first, second = (
-        StatefulDataLoader(packline.open(output), 4, shuffle=True, num_workers=2, collate_fn=collate) for _ in range(2)
+        StatefulDataLoader(packline.open(output), 4, shuffle=True, num_workers=2, collate_fn=collate)
+        for _ in range(2)
     )
-    begun = [batch["id"] for batch in itertools.islice(running := iter(first), 3)]
+    running = iter(first)
+    begun = [batch["id"] for batch in itertools.islice(running, 3)]
     second.load_state_dict(first.state_dict())
     rest = [batch["id"] for batch in second]
     assert rest == [batch["id"] for batch in running] and len({*itertools.chain(*begun, *rest)}) == 30

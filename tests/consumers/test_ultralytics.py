@@ -28,7 +28,9 @@ def read_with_ultralytics(folder, split, task):
         size, objects = labels["shape"][::-1], []
         for row, (number,) in enumerate(labels["cls"].astype(int)):
             x, y, width, height = labels["bboxes"][row] * (size * 2)
-            objects.append(Label(data["names"][number], number, [x - width / 2, y - height / 2, width, height]))
+            objects.append(
+                Label(data["names"][number], number, [x - width / 2, y - height / 2, width, height])
+            )
             if labels["segments"]:
                 objects[-1].polygons = [labels["segments"][row] * size]
             if task == "pose":

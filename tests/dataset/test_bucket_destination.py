@@ -49,7 +49,7 @@ def test_bucket_to_bucket_with_failing_requests(server, spy, s3, tmp_path, form)
     assert succeeds(*command)["processed"] == 3 == len(spy.take_decodes())
     assert keys(s3, "out/train/") + keys(s3, "out/.work/") == ["out/train/notes.txt"]
     assert succeeds("scan", output)["splits"] == succeeds("verify", output, "--deep")["splits"]
-    assert packline.open(output)[0]["captions"] == ["picture 0"]
+    assert (data := packline.open(output))[data.index_of("0000.jpg")]["captions"] == ["picture 0"]
 
     lost = keys(s3, f"out/{stores(s3)['train']['prefix']}/")[-1]
     s3.client.delete_object(Bucket=s3.name, Key=lost)

@@ -69,7 +69,7 @@ def leaky(tmp_path):
 
 
 def ids(out, split="train"):
-    return [record["id"].partition("/")[2] for record in packline.open(out, split=split)]
+    return sorted(record["id"].partition("/")[2] for record in packline.open(out, split=split))
 
 
 def test_duplicates_are_reported_and_leaks_warned_of(server, leaky, tmp_path):

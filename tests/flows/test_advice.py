@@ -38,10 +38,16 @@ def test_advice_names_what_the_form_has(message, reworded):
 
 
 def messages_in(file):
+    """With a sample for each value that is filled in."""
     tree = ast.parse(file.read_text())
-    docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-    constants = (node for node in ast.walk(tree) if isinstance(node, ast.Constant) and node not in docstrings)
-    return [node.value for node in constants if isinstance(node.value, str) and " " in node.value]
+    skipped = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.JoinedStr):
+            skipped.update(node.values)
+            text = "".join(one.value if isinstance(one, ast.Constant) else "1" for one in node.values)
+            yield text.replace("--set 1", "--set 'a.b=[1, 2]'")
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in skipped:
+            yield node.value
 
 
 def test_no_message_that_a_flow_can_give_keeps_a_flag():

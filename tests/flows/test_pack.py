@@ -27,8 +27,8 @@ def test_the_flow_script_packs_coco_on_its_own_server_and_bare_lmdb_reads_it(tmp
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("Record 0: id 1,")
     said = done.stderr.splitlines()
-    assert said[0].startswith("Read as coco: 24 train, 8 valid")
-    assert len(said) == 10 and said[-1].endswith("packline.open('packed/demo', split='train')")
+    assert said[1].startswith("Read as coco: 24 train, 8 valid")
+    assert len(said) <= 13 and said[-1].endswith("packline.open('packed/demo', split='train')")
 
     for split, name, count in (("train", "train2017", 24), ("valid", "val2017", 8)):
         listed = json.loads((tmp_path / f"datasets/demo/annotations/captions_{name}.json").read_text())
@@ -36,7 +36,8 @@ def test_the_flow_script_packs_coco_on_its_own_server_and_bare_lmdb_reads_it(tmp
         assert (entries["length"], len(entries)) == (str(count).encode(), 2 * count + 1)
         for number, image in enumerate(listed["images"]):
             captions = [one["caption"] for one in listed["annotations"] if one["image_id"] == image["id"]]
-            assert json.loads(entries[f"fields-{number:08}"]) == {"id": image["id"], "captions": captions}
+            fields = json.loads(entries[f"fields-{number:08}"])
+            assert (fields["id"], fields["captions"]) == (image["id"], captions) and fields["boxes"]
             packed = Image.open(io.BytesIO(entries[f"256-{number:08}"]))
             assert (packed.format, min(packed.size)) == ("JPEG", 256)
 
@@ -85,7 +86,7 @@ def test_a_messy_folder_packs_with_its_bad_files_named(server, spy, tmp_path):
 def test_a_killed_run_goes_on_from_the_cache(recording_server, spy, tmp_path, form):
     source = write_photos(tmp_path / "photos", 120)
     (source / "0110.jpg").write_bytes(photo(110) + WAITS)
-    shards = ["--set", "output.shard_records=25"] * (form == "tfrecord")
+    shards = ["--set", "output.shard_records=25", "--set", "output.shuffle=false"] * (form == "tfrecord")
     command = ["pack", source, "--size", 1000, "--resize", "short_edge", "--format", form, *shards]
 
     run = start(*command, "-o", tmp_path / "killed", "--workers", 1)

@@ -31,9 +31,8 @@ def _packs(coco, tmp_path_factory):
     @functools.cache
     def pack(format):
         output, size = tmp_path_factory.mktemp(format) / "out", sizes.get(format, "32")
-        succeeds(
-            "pack", coco, "-o", output, "--format", format, "--exact", *(["--size", size] if size else [])
-        )
+        options = ["--exact", "--set", "output.shuffle=false", *(["--size", size] if size else [])]
+        succeeds("pack", coco, "-o", output, "--format", format, *options)
         return output
 
     return pack

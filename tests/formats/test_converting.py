@@ -93,8 +93,9 @@ def test_arrays_into_tfrecord_and_nothing_else(tmp_path):
     succeeds("pack", tmp_path / "out", "-o", tmp_path / "again", "--format", "tfrecord")
     for output in (tmp_path / "out", tmp_path / "again"):
         (batch,) = read(output / "train", batch_size=3)
-        assert np.array_equal(batch["signal"], signals) and batch["class_id"].numpy().tolist() == [0, 1, 2]
-        record = packline.open(output)[1]
+        order = batch["class_id"].numpy().tolist()
+        assert np.array_equal(batch["signal"], signals[order]) and sorted(order) == [0, 1, 2]
+        record = packline.open(output)[order.index(1)]
         assert record["id"] == "1.npz" and np.array_equal(record["signal"], signals[1])
 
 

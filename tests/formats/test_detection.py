@@ -32,9 +32,9 @@ def assert_same(objects, expected):
 
 
 def test_coco_to_yolo_to_tf_detection_to_coco(tmp_path):
-    source = write_coco(tmp_path / "in", {"train": [1, 2], "val": [3]})
+    source = write_coco(tmp_path / "in", {"train": [1, 2], "val": [3]}, crowd=0)
 
-    yolo = pack(source, tmp_path / "yolo", "yolo")
+    yolo = pack(source, tmp_path / "yolo", "yolo", "--set", "source.masks=false")
     data = yaml.safe_load((yolo / "data.yaml").read_text())
     assert data == {"train": "images/train", "val": "images/val", "names": {0: "ell", 1: "edge"}}
     assert [path.name for path in (yolo / "images/val").iterdir()] == ["3.png"]
@@ -80,7 +80,7 @@ def test_masks_reach_pycocotools_through_yolos_polygons(tmp_path):
     source = write_coco(tmp_path / "in", {"train": [1], "val": [2]})
     yolo = pack(source, tmp_path / "yolo", "yolo", "--set", "source.masks=true")
     coco = COCO(pack(yolo / "data.yaml", tmp_path / "coco", "coco") / "annotations/instances_train.json")
-    assert np.array_equal(coco.annToMask(coco.anns[2]), shape())
+    assert np.array_equal(coco.annToMask(coco.anns[1]), shape())
 
 
 @pytest.mark.parametrize("form", ["yolo", "coco", "tf-detection"])

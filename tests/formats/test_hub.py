@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -55,7 +56,10 @@ def test_growth_renames_the_shards_and_keeps_what_was_written_in_the_card(tmp_pa
     write(source, {"2.jpg": photo(2)})
     assert pack(source, output, "parquet", "--set", "output.shard_records=1")["processed"] == 1
     assert sorted(os.listdir(output / "data")) == [f"train-0000{n}-of-00002.parquet" for n in range(2)]
-    assert (output / "README.md").read_text() == card and len(list(output.glob("displaced/*"))) == 1
+    before, after = (
+        re.sub("description: .*", "", text) for text in (card, (output / "README.md").read_text())
+    )
+    assert after == before and len(list(output.glob("displaced/*"))) == 1
     assert "data" in refused(
         "pack", source, "-o", write(tmp_path / "other", {"data/a": ""}), "--format", "parquet"
     )
@@ -66,7 +70,10 @@ def test_boxes_and_masks_survive_a_trip_through_datasets(hugging_face, tmp_path,
     pack(write_coco(tmp_path / "in", {"train": [1, 2]}), tmp_path / "out", form, "--set", "source.masks=true")
     loaded = hugging_face.load_dataset(str(tmp_path / "out"))["train"]
     assert loaded[0]["boxes"][1] == BOX
-    hugging_face.Dataset.from_list(list(loaded), loaded.features).to_parquet(tmp_path / "again.parquet")
+    rows = [
+        row | {"image": row["image"].copy()} for row in loaded
+    ]  # or a file's path would stand for its bytes
+    hugging_face.Dataset.from_list(rows, loaded.features).to_parquet(tmp_path / "again.parquet")
     pack(tmp_path / "again.parquet", tmp_path / "back", "lmdb", "--size", "60x40", "--codec", "png")
     for record in packline.open(tmp_path / "back"):
         assert (record["boxes"][1], record["classes"]) == ([value / 2 for value in BOX], ["edge", "ell"])

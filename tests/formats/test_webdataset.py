@@ -23,7 +23,18 @@ def test_the_library_reads_what_is_packed_and_damage_is_found_and_repaired(serve
     write_photos(source / "dog", range(4, 7))
     (source / "cat/0001.jpg").write_bytes(b"")
     succeeds(
-        "pack", source, "-o", out, "--format", "webdataset", "--size", 32, "--set", "output.shard_records=2"
+        "pack",
+        source,
+        "-o",
+        out,
+        "--format",
+        "webdataset",
+        "--size",
+        32,
+        "--set",
+        "output.shard_records=2",
+        "--set",
+        "output.shuffle=false",
     )
     assert sorted(os.listdir(out / "train")) == [f"train-00000{number}.tar" for number in range(3)]
     samples = samples_in(out / "train")

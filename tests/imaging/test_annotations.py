@@ -95,7 +95,7 @@ def test_runs_agree_with_pycocotools():
 def test_a_bad_box_rejects_its_image_and_absent_instances_are_named(tmp_path):
     write_coco(tmp_path, {"train": [1]}, box=[1, 2, "wide", 4])
     assert "annotation 2 of instances_train2017.json needs" in listed("coco", tmp_path, instances=True).bad[1]
-    assert listed("coco", tmp_path).fields == {1: {"captions": ["An L."]}}
+    assert listed("coco", tmp_path, instances=False).fields == {1: {"captions": ["An L."]}}
     (tmp_path / "annotations/instances_train2017.json").unlink()
     with pytest.raises(UsageError, match=r"needs instances_train2017\.json"):
         listed("coco", tmp_path, instances=True)
@@ -103,15 +103,15 @@ def test_a_bad_box_rejects_its_image_and_absent_instances_are_named(tmp_path):
 
 def test_numbers_may_be_written_as_text_or_with_a_point(tmp_path):
     file = write_coco(tmp_path, {"train": [1]}) / "annotations/instances_train2017.json"
-    text, expected = file.read_text(), listed("coco", tmp_path, instances=True).fields
+    text, expected = file.read_text(), listed("coco", tmp_path, masks=False).fields
     for spelled in (str, float):
         file.write_text(json.dumps(json.loads(text, parse_int=spelled)))
-        assert listed("coco", tmp_path, instances=True).fields == expected
+        assert listed("coco", tmp_path, masks=False).fields == expected
 
 
 def test_labels_survive_sizes_growth_repair_and_conversion(server, tmp_path):
     source, out = write_coco(tmp_path / "coco", {"train": [1, 2]}, box=[40, 20, 5, 5]), tmp_path / "out"
-    pack = ("pack", source, "-o", out, "--size", "40,80", "--codec", "png", "--set", "source.masks=true")
+    pack = ("pack", source, "-o", out, "--size", "40,80", "--codec", "png", "--resize", "cover")
     succeeds(*pack)
     write_coco(source, {"train": [1, 2, 3]})
     assert succeeds(*pack)["reused"] == 2

@@ -72,7 +72,7 @@ def test_any_pipeline_moves_boxes_and_masks_and_drops_lost_objects():
 
 def test_copies_are_for_train_alone_and_are_the_same_however_they_came_about(server, tmp_path, spy):
     source, out = write_coco(tmp_path / "coco", {"train": [2, 3], "val": [5]}), tmp_path / "out"
-    options = ["--size", 80, "--codec", "png", "--set", "source.masks=true", "--max-rejects", 1]
+    options = ["--size", 80, "--codec", "png", "--resize", "cover", "--max-rejects", 1]
     options += ["--set", f"augment.transforms={MOVES}", "--set", "augment.copies=4"]
     succeeds("pack", source, "-o", out, *options)
     assert len(spy.take_decodes()) == 3

@@ -25,7 +25,10 @@ def posed():
 
 
 def list_dots(image, points):
-    return ["rgb"[image[int(y), int(x)].argmax()] if np.ptp(image[int(y), int(x)]) > 150 else "" for x, y, _ in points]
+    return [
+        "rgb"[image[int(y), int(x)].argmax()] if np.ptp(image[int(y), int(x)]) > 150 else ""
+        for x, y, _ in points
+    ]
 
 
 @pytest.mark.parametrize("name", ["ElasticTransform", "GridDistortion", "OpticalDistortion"])
@@ -35,7 +38,9 @@ def test_a_flip_beside_a_distortion_swaps_left_and_right(name, flips):
     for seed in range(8):
         pipeline.seed(seed)
         made = pipeline(posed())
-        assert list_dots(made["image"], np.reshape(made["keypoints"], (2, 3))) == list("gr" if flips else "rg")
+        assert list_dots(made["image"], np.reshape(made["keypoints"], (2, 3))) == list(
+            "gr" if flips else "rg"
+        )
 
 
 def test_each_copy_in_a_reflected_border_has_its_own_keypoints():
@@ -53,7 +58,10 @@ def test_torchvisions_steps_for_keypoints(step):
 
 @pytest.mark.filterwarnings("ignore:The transform `ToTensor")
 def test_steps_after_to_tensor_reach_both_photos():
-    record, steps = {"image": posed()["image"], "lq": posed()["image"]}, [v2.ToTensor(), v2.RandomHorizontalFlip(1)]
+    record, steps = (
+        {"image": posed()["image"], "lq": posed()["image"]},
+        [v2.ToTensor(), v2.RandomHorizontalFlip(1)],
+    )
     made = as_callable([*steps, v2.Normalize([0.5] * 3, [0.5] * 3)], Schema({"lq": "photo"}), None)(record)
     assert torch.equal(made["image"], made["lq"]) and made["lq"][0, 30, 80] == 1
 

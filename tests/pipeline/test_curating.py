@@ -81,7 +81,7 @@ def test_two_sources_with_filters_and_buckets(server, tmp_path):
     assert all(words in shown for words in ("blurred.jpg", "<b>excluded</b> 90", "<b>kept</b> 600"))
 
     report = packline.pack(recipe, overrides={"filter.classes": ["dog"], "filter.max_aspect": 2})
-    assert (report["processed"], report["reused"], report["changes"]["removed"]["total"]) == (0, 2, 2)
+    assert (report["processed"], report["reused"], report["changes"]["excluded"]["total"]) == (0, 2, 2)
     assert packline.pack(recipe | {"filter": {}})["processed"] == 4
     assert packline.pack(recipe)["processed"] == 0
 
@@ -93,7 +93,7 @@ def test_the_dry_run_estimates_filters_and_mistakes_are_named(tmp_path):
     estimate = succeeds("pack", source, "--dry-run", "--set", "filter.require=[captions]")["estimate"]
     assert (estimate["excluded"], estimate["rejects"]) == (1, 0)
     assert "did you mean 'dog'" in refused("pack", source, "--dry-run", "--set", "filter.classes=[dogs]")
-    table = write(tmp_path / "b", {"1.jpg": jpeg(40, 40, 3), "metadata.csv": "file_name,label\n1.jpg,0\n"})
+    table = write(tmp_path / "b", {"1.jpg": jpeg(40, 40, 3), "metadata.csv": "file_name,label\n1.jpg,0.5\n"})
     assert "field label" in refused("pack", source, table, "--dry-run")
     assert "no images" in refused("pack", source, write(tmp_path / "c", {".keep": ""}), "--dry-run")
 
@@ -147,6 +147,7 @@ def test_a_repack_says_what_changed(server, tmp_path):
     assert {kind: own["examples"] for kind, own in changes.items()} == {
         "added": ["dog/added.jpg"],
         "removed": ["cat/gone.jpg"],
+        "excluded": [],
         "replaced": ["cat/edited.jpg"],
         "relabelled": ["dog/wrong.jpg"],
         "renamed": ["cat/new.jpg"],

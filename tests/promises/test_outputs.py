@@ -13,6 +13,8 @@ from tests.support.commands import cli, refused, succeeds
 from tests.support.data import edit_lmdb, lmdb_entries
 
 CASES = list(kept_cases())
+# With the second names of a store's files, which a release made as symbolic links.
+_NO_STORE = r"/(\.work/|manifest\.|report\.|links\.json|out/(images|labels|data|annotations)/)|lock(\.mdb)?$"
 COMMITS = sorted({commit for commit, _ in CASES})
 
 
@@ -23,9 +25,7 @@ def released(request, tmp_path):
 
 def store_files(released):
     files = sorted(filter(lambda path: path.is_file(), released.output.parent.rglob("*")))
-    return [
-        path for path in files if not re.search(r"/(\.work/|manifest\.|report\.)|lock(\.mdb)?$", str(path))
-    ]
+    return [path for path in files if not re.search(_NO_STORE, str(path))]
 
 
 def as_they_lie(files):
@@ -70,15 +70,26 @@ def test_a_damaged_record_is_repaired(server, spy, released):
 def test_a_rerun_leaves_stores_and_indexes_alone_and_growth_decodes_only_the_new_images(
     server, spy, released
 ):
-    before = as_they_lie(store_files(released))
-    assert succeeds(*released.pack(released.source))["processed"] == 0
+    before, keep = (
+        as_they_lie(store_files(released)),
+        ("--set", "augment.independent=false") * released.is_augmented,
+    )
+    assert succeeds(*released.pack(released.source), *keep)["processed"] == 0
     assert spy.take_decodes() == []
     assert as_they_lie(store_files(released)) == before
     assert released.read() == released.records
 
-    succeeds(*released.pack(released.grown_source))
+    succeeds(*released.pack(released.grown_source), *keep)
     assert sorted(spy.take_decodes()) == released.added()
     assert released.read() == released.grown_records
+
+
+def test_a_repack_makes_the_augmented_records_again_and_no_others(server, spy, tmp_path):
+    released = Released(tmp_path, "ea902d5", "lmdb-polygons-copies")
+    assert [succeeds(*released.pack(released.source))["processed"] for _ in range(2)] == [3, 0]
+    found = released.read()
+    assert [view for view in found if found[view] != released.records[view]] == ["train 32"]
+    assert [set(one) for one in found["train 32"]] == [set(one) for one in released.records["train 32"]]
 
 
 @pytest.mark.parametrize(("commit", "name"), [case for case in CASES if case[1].endswith("-coco")])
@@ -101,7 +112,16 @@ def test_a_flip_moves_boxes_and_masks(tmp_path, commit, name):
 @pytest.mark.parametrize(("name", "form"), [("lmdb", "webdataset"), ("tfrecord-coco", "lmdb")])
 def test_it_is_a_source(server, tmp_path, commit, name, form):
     released = Released(tmp_path, commit, name)
-    succeeds("pack", released.output, "-o", tmp_path / "converted", "--format", form, "--workers", 1)
+    succeeds(
+        "pack",
+        released.output,
+        "-o",
+        tmp_path / "converted",
+        "--format",
+        form,
+        "--set",
+        "output.shuffle=false",
+    )
     for split in ("train", "valid"):
         largest = [records for view, records in released.records.items() if view.startswith(split)][-1]
         assert list(map(plain, packline.open(tmp_path / "converted", split))) == largest

@@ -1,6 +1,8 @@
 """A program that was written against a release keeps working, and so does a deployment that it registered."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,12 @@ each_release = pytest.mark.parametrize(
 @each_release
 def test_names_flags_and_keys_are_all_still_there(server, tmp_path, offered):
     old = {part: facts for part, facts in offered.items() if part != "deployments"}
-    assert list(surface.broken(old, surface.describe(tmp_path))) == []
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    # A default may change, if the changelog has the key that gives the old result.
+    explained = tuple(f"/recipe keys/{key} lacks default" for key in re.findall(r"`([a-z_.]+): ", changelog))
+    assert [
+        one for one in surface.broken(old, surface.describe(tmp_path)) if not one.startswith(explained)
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_in_a_browser_boxes_lie_on_their_objects_and_text_stays_text(server, tmp
         asked = []
         page.on("request", lambda request: asked.append(request.url))
         for mode in ("cover", "pad"):
-            options = ("--size", 100, "--resize", mode, "--set", "source.instances=true")
+            options = ("--size", 100, "--resize", mode, "--set", "source.masks=false")
             succeeds("pack", source, "-o", tmp_path / mode, *options)
             page.goto((tmp_path / mode / "report.html").as_uri())
             assert page.locator("h1").inner_text() == "Whole, but the splits leak"

@@ -153,13 +153,16 @@ def test_a_pack_that_is_killed_inside_the_users_task_resumes_and_hides_no_log_of
     last = max(write_photos(tmp_path / "photos", 48).iterdir())
     last.write_bytes(last.read_bytes() + WAITS)
     overrides = {"resize.size": 1000, "resize.mode": "short_edge", "run.workers": 2}  # short chunks
-    log = tmp_path / "log"
+    log, login = (
+        tmp_path / "log",
+        {key: os.environ[key] for key in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING")},
+    )
     with (
         log.open("w") as console,
         subprocess.Popen(
             [sys.executable, "-c", IN_A_TASK, json.dumps(overrides)],
             cwd=tmp_path,
-            env=prefect_free_env(tmp_path / "home", PREFECT_API_URL=server, DO_NOT_TRACK="1"),
+            env=prefect_free_env(tmp_path / "home", **login, DO_NOT_TRACK="1"),
             stdin=subprocess.PIPE,
             stderr=console,
         ) as program,

@@ -59,7 +59,8 @@ def test_boxes_need_their_format(tmp_path):
     path = table(
         tmp_path / "a.parquet", image=[JPEG], objects=[{"bbox": [[1.0, 2, 4, 6]], "category": ["cat"]}]
     )
-    assert "source.box_format" in listed("auto", path).notices
+    with pytest.raises(UsageError, match=r"source\.box_format"):
+        listed("auto", path)
     assert listed("auto", path, box_format="xyxy").objects("a.parquet:0") == [("cat", [1, 2, 3, 4])]
 
 

@@ -69,9 +69,11 @@ def test_without_patterns_no_class_is_invented_and_init_proposes_them(tmp_path):
     source = cities(tmp_path / "in")
     for file in source.rglob("*.png"):
         file.write_bytes(saved(photo(16, 16).convert("L" if "gtFine" in file.name else "RGB"), "PNG"))
-    found = listed("auto", source)
+    found = listed("auto", source, ignore_labels=True)
     assert {name for _, name in found.places.values()} == {None} and "source.parts" in found.notices
 
     assert main(["init", str(source), "-o", str(tmp_path / "recipe.yaml")]) == 0
     parts = yaml.safe_load((tmp_path / "recipe.yaml").read_text())["source"]["parts"]
-    assert (parts["image"], parts["mask"]) == (CITIES["image"], CITIES["mask"])
+    assert (parts["image"], parts["mask"]) == tuple(
+        CITIES[name].replace("*", "{folder}") for name in ("image", "mask")
+    )

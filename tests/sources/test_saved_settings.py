@@ -16,6 +16,7 @@ def resolved(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "other/1.png")
     (source / "labels/1.txt").write_text("0 0.5 0.5 0.2 0.2\n")
     saved = {"source": {"path": str(source), "kind": "folder", "layout": "top", "recursive": False}}
+    saved["output"] = {"format": "lmdb"}
     digests = dict.fromkeys(("token", "index_checksum", "pixels", "inputs"), "0")
     entry = StoreEntry(
         split="train", format="lmdb", records=1, options={"labels": ["0"]}, recipe=saved, **digests

@@ -39,6 +39,7 @@ def test_a_table_reads_the_same_however_it_is_saved(table, form):
                 "code": "007",
                 "caption": 'One\n"猫"',
                 "captions": ['One\n"猫"'],
+                "class": "0",
             },
             "b.jpg": {"label": -1, "score": 2.0, "code": "12", "caption": "42", "captions": ["42"]},
         }

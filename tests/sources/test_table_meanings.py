@@ -32,7 +32,7 @@ def test_a_row_for_each_box(tmp_path):
 @pytest.mark.parametrize(("form", "box"), [("xywh", [1, 2, 11, 22]), ("xyxy", [1, 2, 10, 20])])
 def test_a_list_of_boxes_is_moved_only_if_its_form_is_known(tmp_path, form, box):
     text = json_lines({"image": "a.jpg", "boxes": [[1, 2, 11, 22]], "classes": ["cat"]})
-    plain = table(tmp_path, text, name="t.jsonl")
+    plain = table(tmp_path, text, name="t.jsonl", ignore_labels=True)
     assert "source.box_format" in plain.notices and plain.good["a.jpg"].frame is None
     assert table(tmp_path, text, name="t.jsonl", box_format=form).objects("a.jpg") == [("cat", box)]
 

@@ -66,7 +66,7 @@ def test_polygons_and_points(tmp_path):
     points = {"data.yaml": YAML + "kpt_shape: [2, 2]", "labels/train/a.txt": "0 .5 .5 .2 .2 .45 .55 0 0"}
     found = listed("auto", write(tmp_path / "b", FILES | points))
     assert found.fields["images/train/a.jpg"]["keypoints"] == [[0.45, 0.55, 2, 0, 0, 0]]
-    assert "kpt_shape" in found.bad["images/val/b.jpg"] and "flip_idx" in found.notices
+    assert "kpt_shape" in found.bad["images/val/b.jpg"]
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_a_long_listing_is_paged_and_takes_no_request_for_each_item(s3):
     for kind, inner in [("folder", ""), ("table", "/list.jsonl"), ("coco", "/list.json")]:
         s3.requests.clear()
         assert list(listed(f"{s3.url}/data{inner}", kind=kind).good) == names
-        assert len(s3.requests) < 40
+        assert len(s3.requests) < len(names) / 10
     assert s3.failures == 1
 
 

@@ -45,7 +45,10 @@ class Handler(SimpleHTTPRequestHandler):
             self.send_header("Content-Range", f"bytes {first}-{first + len(data) - 1}/{size}")
         if site.compresses:
             self.send_header("Content-Encoding", "gzip")
-            data, versions["ETag"] = gzip.compress(data), f'W/"{md5}"' if self.command == "GET" else f'"{md5}"'
+            data, versions["ETag"] = (
+                gzip.compress(data),
+                f'W/"{md5}"' if self.command == "GET" else f'"{md5}"',
+            )
         self.send_header("Content-Length", len(data))
         if site.version:
             self.send_header(site.version, versions[site.version])

@@ -44,7 +44,7 @@ def assert_labels_fit(record):
         assert (mask & seen).sum() / (mask | seen).sum() > 0.85
 
 
-def write_coco(root, splits, caption="An L.", box=BOX):
+def write_coco(root, splits, caption="An L.", box=BOX, crowd=1):
     """`splits` gives the image ids of train and val. Each image also has an object at its very left edge."""
     (root / "annotations").mkdir(parents=True, exist_ok=True)
     for split, ids in splits.items():
@@ -53,7 +53,7 @@ def write_coco(root, splits, caption="An L.", box=BOX):
             if not (path := root / f"{split}2017/{id}.png").exists():
                 path.write_bytes(scene(grey=20 * id % 200))
         images = [{"id": id, "file_name": f"{id}.png", "width": WIDTH, "height": HEIGHT} for id in ids]
-        edge = {"category_id": 9, "bbox": [0, 0, 5, 5], "iscrowd": 1}
+        edge = {"category_id": 9, "bbox": [0, 0, 5, 5], "iscrowd": crowd}
         objects = [edge, {"category_id": 7, "bbox": box, "segmentation": OUTLINE, "iscrowd": 0}]
         for kind, annotations in (("captions", [{"caption": caption}]), ("instances", objects)):
             document = {

@@ -161,10 +161,9 @@ def test_a_shuffled_pack_mixes_its_shards_and_keeps_its_order_as_it_grows(tmp_pa
     for label in range(10):
         write_photos(tmp_path / f"in/{label}", range(30 * label, 30 * label + 30), size=(8, 8))
     command = ("pack", tmp_path / "in", "-o", tmp_path / "out", "--format", "webdataset")
-    assert "use --shuffle" in " ".join(succeeds(*command)["warnings"])
+    succeeds(*command, "--set", "output.shuffle=false")
     assert "output.shuffle" in refused(*command, "--shuffle")
-    report = succeeds(*command, "--shuffle", "--overwrite")
-    assert report["processed"] == 0 and "--shuffle" not in " ".join(report["warnings"])
+    assert succeeds(*command, "--shuffle", "--overwrite")["processed"] == 0
     before = [(one["id"], one["label"]) for one in packline.open(tmp_path / "out")]
     assert all(len({label for _, label in before[at : at + 100]}) >= 9 for at in (0, 100, 200))
 
