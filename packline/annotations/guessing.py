@@ -3,12 +3,25 @@
 from collections.abc import Iterable, Mapping
 
 from packline.annotations import list_types, load_type
-from packline.core.schema import AT_SIZE, CLASS_FIELDS, OBJECT_FIELDS, Fields, FieldType, Schema, infer_types
+from packline.core.schema import (
+    AT_SIZE,
+    CLASS_FIELDS,
+    OBJECT_FIELDS,
+    TAG_FIELDS,
+    Fields,
+    FieldType,
+    Schema,
+    infer_types,
+)
 
 
 def usual_object_types() -> dict[str, str]:
     """A field of an annotation type is usually named like the type."""
-    return {**OBJECT_FIELDS, "difficult": FieldType.OBJECT_VALUES, **{name: name for name in list_types()}}
+    return {
+        **OBJECT_FIELDS,
+        **dict.fromkeys(("difficult", "attributes"), FieldType.OBJECT_VALUES),
+        **{name: name for name in list_types()},
+    }
 
 
 def declare_masks(types: Mapping[str, str]) -> dict[str, str]:
@@ -27,6 +40,8 @@ def guess_schema(sample: Iterable[Fields]) -> Schema:
         infer_types(plain, {name: value for name, value in fields.items() if name not in ("id", AT_SIZE)})
         if type(fields.get("label")) is int and isinstance(fields.get("class"), str):
             declared |= CLASS_FIELDS
+        if TAG_FIELDS.keys() <= fields.keys():
+            declared |= TAG_FIELDS
         if OBJECT_FIELDS.keys() <= fields.keys() and Schema(OBJECT_FIELDS).boxes_in(fields) is not None:
             declared |= {name: kind for name, kind in usual_object_types().items() if name in fields}
     return Schema(plain | declare_masks(declared))

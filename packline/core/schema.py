@@ -21,6 +21,9 @@ class FieldType(enum.StrEnum):
     # A record's class: its number, and its name.
     LABEL = "label"
     CLASS = "class"
+    # Its several classes: their numbers, and their names.
+    TAG_LABELS = "tag_labels"
+    TAGS = "tags"
     REGIONS = "regions"
     # Lists with one entry for each object, like those of any other annotation type.
     BOXES = "boxes"
@@ -36,6 +39,7 @@ class FieldType(enum.StrEnum):
 
 
 CLASS_FIELDS = {"label": FieldType.LABEL, "class": FieldType.CLASS}
+TAG_FIELDS = {"tag_labels": FieldType.TAG_LABELS, "tags": FieldType.TAGS}
 BOX_FIELDS = {
     "boxes": FieldType.BOXES,
     "labels": FieldType.OBJECT_LABELS,
@@ -45,11 +49,24 @@ OBJECT_FIELDS = BOX_FIELDS | {"crowd": FieldType.OBJECT_VALUES}
 # The types of pictures with these names, where nothing declares them.
 USUAL_PARTS = {"mask": FieldType.LABEL_MAP, "lq": FieldType.PHOTO}
 _PLAIN = (FieldType.TEXT, FieldType.NUMBER, FieldType.JSON)
-_CLASS_TYPES = (FieldType.LABEL, FieldType.CLASS, FieldType.OBJECT_LABELS, FieldType.OBJECT_CLASSES)
+# The type of the labels and that of the names: for the record's class, its objects' classes, and its tags.
+CLASS_TYPE_PAIRS = (
+    (FieldType.LABEL, FieldType.CLASS),
+    (FieldType.OBJECT_LABELS, FieldType.OBJECT_CLASSES),
+    (FieldType.TAG_LABELS, FieldType.TAGS),
+)
+_CLASS_TYPES = {kind for pair in CLASS_TYPE_PAIRS for kind in pair}
 _NUMBERS = frozenset({int, float})
 _PICTURES = (FieldType.PHOTO, FieldType.LABEL_MAP)
 _NO_GEOMETRY = {*_PICTURES, *_PLAIN, *_CLASS_TYPES, FieldType.ARRAY, FieldType.OBJECT_VALUES}
-_PER_RECORD = {*_PICTURES, *_PLAIN, *CLASS_FIELDS.values(), FieldType.ARRAY, FieldType.REGIONS}
+_PER_RECORD = {
+    *_PICTURES,
+    *_PLAIN,
+    *CLASS_FIELDS.values(),
+    *TAG_FIELDS.values(),
+    FieldType.ARRAY,
+    FieldType.REGIONS,
+}
 # By class name, or "" for every class: `flip`, where each point goes in a mirror; `names` and `edges`, if known.
 Skeletons = dict[str, dict[str, Any]]
 
@@ -105,7 +122,13 @@ class Schema:
         # The fields of annotation types, which move with the image.
         self.shapes = {name: kind for name, kind in types.items() if kind not in _NO_GEOMETRY}
         self.per_object = [name for name, kind in types.items() if kind not in _PER_RECORD]
-        self.has_classes = bool(self._names.keys() & {FieldType.CLASS, FieldType.OBJECT_CLASSES})
+        # Each field of labels, with that of their names.
+        self.class_fields = [
+            (self._names.get(label, ""), self._names[name])
+            for label, name in CLASS_TYPE_PAIRS
+            if name in self._names
+        ]
+        self.has_classes = bool(self.class_fields)
 
     def declared_types(self) -> dict[str, str]:
         """Return the fields whose types cannot be inferred from their values."""
@@ -139,29 +162,26 @@ class Schema:
         return {name: value for name, value in fields.items() if name != AT_SIZE} | dict(others.get(size, {}))
 
     def classes_in(self, fields: Fields) -> Iterator[tuple[Any, str]]:
-        """The label and name of the record's class, and of each of its objects."""
-        label, name, labels, names = (fields.get(self._names.get(kind, "")) for kind in _CLASS_TYPES)
-        pairs = (
-            zip(labels, names, strict=False) if isinstance(labels, list) and isinstance(names, list) else ()
-        )
-        for one, its_name in ((label, name), *pairs):
-            if isinstance(one, int | str) and isinstance(its_name, str):
-                yield one, its_name
-
-    @property
-    def class_fields(self) -> list[tuple[str, str]]:
-        """The fields of the label and of the name: for the record's class, and for those of its objects."""
-        label, name, labels, names = (self._names.get(kind, "") for kind in _CLASS_TYPES)
-        return [(label, name), (labels, names)]
+        """The label and name of the record's class, of each of its objects, and of each of its tags."""
+        for labels, names in ((fields.get(label), fields.get(name)) for label, name in self.class_fields):
+            are_lists = isinstance(labels, list) and isinstance(names, list)
+            for label, name in (
+                zip(labels or (), names or (), strict=False) if are_lists else [(labels, names)]
+            ):
+                if isinstance(label, int | str) and isinstance(name, str):
+                    yield label, name
 
     def relabel(self, fields: Fields, label_for: Callable[[Any, str], Any]) -> Fields:
         """`label_for` is given each label with its class's name."""
-        (label, name), (labels, names) = self.class_fields
         changed = dict(fields)
-        if label in fields and isinstance(fields.get(name), str):
-            changed[label] = label_for(fields[label], fields[name])
-        if isinstance(fields.get(labels), list) and isinstance(fields.get(names), list):
-            changed[labels] = list(map(label_for, fields[labels], fields[names]))
+        for label, name in self.class_fields:
+            if isinstance(fields.get(label), list) and isinstance(fields.get(name), list):
+                labels = (
+                    fields[label] if len(fields[label]) == len(fields[name]) else [None] * len(fields[name])
+                )
+                changed[label] = list(map(label_for, labels, fields[name]))
+            elif label in fields and isinstance(fields.get(name), str):
+                changed[label] = label_for(fields[label], fields[name])
         return changed
 
 

@@ -43,3 +43,10 @@ def parse_plain_split(name: str) -> str | None:
     """The split that a name stands for, if it says nothing else."""
     found = parse_split_folder(name)
     return found[0] if found and not found[1] else None
+
+
+def find_split_in_path(path: str) -> str | None:
+    """The split that a file such as `via_val.json` or `val/labels.json` is for."""
+    *folders, name = path.split("/")
+    named = parse_split_folder(name)
+    return named[0] if named else next(filter(None, map(parse_plain_split, folders)), None)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from packline.core.errors import DataError, UsageError
 from packline.core.pixel_settings import PartSettings
-from packline.core.schema import Schema, sort_by_label
+from packline.core.schema import FieldType, Schema, sort_by_label
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.opening import open_at_url, open_on_disk
 from packline.dataset.records import Records, find_size_index
@@ -93,7 +93,7 @@ class Reader:
             raise UnknownId(f"{self._path} has no record with the id {id!r}.")
         return position
 
-    # With `transform` and `schema`, the next four are all that a loader needs to know.
+    # With `transform` and `schema`, the next five are all that a loader needs to know.
 
     @property
     def inputs_digest(self) -> str:
@@ -106,6 +106,14 @@ class Reader:
         """The shards in object storage, or None for a store on disk."""
         records = self._open()
         return records if isinstance(records, StreamedRecords) else None
+
+    def count_tag_labels(self) -> int:
+        """The width of a batch of tags: one more than the highest label. 0 if the records have no tags."""
+        if FieldType.TAGS not in self._schema.types.values():
+            return 0
+        entry = self._open().entry
+        labels = (label for label, _ in (entry.classes if entry else ()) if isinstance(label, int))
+        return 1 + max(labels, default=-1)
 
     def shard_lengths(self) -> list[int]:
         """The number of records in each shard. Empty if the store has no shards."""

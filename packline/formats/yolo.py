@@ -45,7 +45,9 @@ class YoloWriter(FormatWriter):
     def choose_options(cls, contents: Contents) -> Options:
         schema, names = contents.schema, [name for _, name in contents.classes]
         options = {"names": names, "naming": choose_naming(contents)}
-        if skips := contents.select_filled([name for name in _SKIPPED if name in schema.types]):
+        # Ultralytics' converter for DOTA keeps difficult objects, and that for VOC does not.
+        marks = ["crowd"] if "rotated_boxes" in schema.types else _SKIPPED
+        if skips := contents.select_filled([name for name in marks if name in schema.types]):
             options["skips"] = skips
             contents.warn(
                 f"Objects marked {' or '.join(skips)} get no row, as in Ultralytics' own converters. "

@@ -147,7 +147,8 @@ def _count_all(index: Index, schema: Schema, tally: Tally) -> None:
     for size in index.count_sizes():
         tally.add_size(*size)
     for fields, count in index.packed_fields():
-        tally.add_classes(class_names(fields), count)
+        tags = fields["tags"] if {"tag_labels", "classes"} <= fields.keys() else ()
+        tally.add_classes([*class_names(fields), *tags], count)
         tally.add_boxes(schema.boxes_in(fields) or (), count)
 
 

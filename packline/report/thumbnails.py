@@ -64,8 +64,8 @@ def make_placeholder(name: object, why: str) -> Thumbnail:
 
 
 def class_names(fields: Fields) -> list[Any]:
-    """The record's class, or that of each of its objects."""
-    for name in ("classes", "labels", "class", "label"):
+    """The class of each of the record's objects, or its tags, or its own class."""
+    for name in ("classes", *["tags"] * ("tag_labels" in fields), "labels", "class", "label"):
         if (value := fields.get(name)) is not None:
             return [
                 one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str | int)
@@ -90,6 +90,7 @@ def draw_record(records: Records, position: int) -> Thumbnail:
         thumbnail["text"] = shorten_text(captions[0])
     if (boxes := records.schema.boxes_in(fields)) is None:
         return thumbnail | {"label": shorten_text(", ".join(map(str, names[:5])), 60)}
+    thumbnail["label"] = shorten_text(", ".join(fields["tags"][:5]), 60) if "tag_labels" in fields else ""
     named = zip(boxes[:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
     return thumbnail | {
         "boxes": [to_percentages(thumbnail, box, shorten_text(name, 24)) for box, name in named]

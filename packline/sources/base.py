@@ -23,10 +23,11 @@ from packline.storage.trees.roots import require
 
 class Confidence(enum.IntEnum):
     FILE_NAMES = 1  # such as images in folders, or a file's suffix
-    CONTENT = 2  # label files or data files that parse
-    STORE = 3
-    DESCRIPTION = 4  # a file that describes the dataset
-    RECIPE = 5  # an option that only makes sense for this layout
+    LIST = 2  # a table that names the images, which any dataset may have beside its labels
+    CONTENT = 3  # label files or data files that parse
+    STORE = 4
+    DESCRIPTION = 5  # a file that describes the dataset
+    RECIPE = 6  # an option that only makes sense for this layout
 
 
 class Match(NamedTuple):

@@ -1,13 +1,22 @@
 """What all layouts share while they scan a source: its files, its text, splits, classes, objects and warnings."""
 
 import io
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any, NamedTuple, Self
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, Self, TextIO
 
 from packline.annotations import list_types, load_type
 from packline.core.errors import DataError, Reason, Rejected, UsageError
-from packline.core.items import FieldDeclaration, Id, Item, ItemWarning, ListingEntry, SourceWarning
+from packline.core.items import (
+    FieldDeclaration,
+    Id,
+    Item,
+    ItemWarning,
+    ListingEntry,
+    SkippedFile,
+    SourceWarning,
+)
 from packline.core.recipe.source import SourceSettings
 from packline.core.schema import BOX_FIELDS, FieldType, Frame, Skeletons
 from packline.core.text import open_text
@@ -37,7 +46,7 @@ class DatasetBuilder:
         self._open_tree, self.settings, self.skip = tree, settings, skip
         self._stack = ExitStack()
         self._catalogs: dict[str, FileCatalog] = {}
-        self._pending: list[ListingEntry] = []
+        self._pending: deque[ListingEntry] = deque()
         self._object_types: Mapping[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -52,7 +61,7 @@ class DatasetBuilder:
             try:
                 for entry in scan(self):
                     while self._pending:
-                        yield self._pending.pop(0)
+                        yield self._pending.popleft()
                     yield entry
             except Rejected as problem:
                 raise DataError(f"The source can't be read: {problem.detail}.") from None
@@ -76,9 +85,9 @@ class DatasetBuilder:
             self._catalogs[under] = self._stack.enter_context(open_catalog(self.tree, under, **options))
         return self._catalogs[under]
 
-    def read_bytes(self, path: str) -> bytes:
-        """Read one image's caption or label file. Raises Rejected."""
-        limit = min(_MOST_TEXT_BYTES, self.settings.max_bytes)
+    def read_bytes(self, path: str, *, has_image: bool = False) -> bytes:
+        """Read one image's caption or label file, which is larger if it holds the image too. Raises Rejected."""
+        limit = self.settings.max_bytes if has_image else min(_MOST_TEXT_BYTES, self.settings.max_bytes)
         try:
             return self.tree.read(path, limit)
         except Rejected as problem:
@@ -88,16 +97,24 @@ class DatasetBuilder:
                 ) from None
             raise
 
-    def read_text(self, path: str) -> str:
+    def read_text(self, path: str, *, has_image: bool = False) -> str:
         try:
-            with open_text(io.BytesIO(self.read_bytes(path)), path, self.settings.encoding) as text:
+            with open_text(
+                io.BytesIO(self.read_bytes(path, has_image=has_image)), path, self.settings.encoding
+            ) as text:
                 return text.read()
         except UsageError as error:
             raise Rejected(Reason.MALFORMED, str(error)) from None
 
+    @contextmanager
+    def open_text(self, path: str) -> Iterator[TextIO]:
+        """Open a file of any length."""
+        with self.tree.open(path) as file, open_text(file, path, self.settings.encoding) as text:
+            yield text
+
     def read_lines(self, path: str) -> Iterator[tuple[int, str]]:
         """Yield the lines of a list of any length, stripped and with their numbers. Blank ones are skipped."""
-        with self.tree.open(path) as file, open_text(file, path, self.settings.encoding) as lines:
+        with self.open_text(path) as lines:
             yield from ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
 
     def split_by_folders(self, images: Callable[[], Iterable[File]]) -> Iterator[Item]:
@@ -111,6 +128,18 @@ class DatasetBuilder:
     def warn(self, path: str, why: str, advice: str) -> None:
         """Warnings with the same words are counted, and shown as one."""
         self._pending.append(ItemWarning(path, why, advice))
+
+    def skip_file(self, path: str, why: str, advice: str) -> None:
+        self._pending.append(SkippedFile(path, why, advice))
+
+    def refuse_shape(self, kind: str, where: str) -> None:
+        """Stop at a shape that no annotation type holds. With leave, count it and go on."""
+        if not self.settings.ignore_labels:
+            raise UsageError(
+                f"packline cannot keep shapes of the type {kind[:40]}, such as {where}. "
+                "To go on without them, add --set source.ignore_labels=true."
+            )
+        self.warn(where, f"Shapes of the type {kind[:40]} are left out", "packline has no field for them")
 
     def warn_of_source(self, message: str) -> None:
         self._pending.append(SourceWarning(message))
@@ -157,7 +186,7 @@ class DatasetBuilder:
                 fields |= {name: values} if kind != FieldType.MASKS or any(values) else {}
         item.fields, item.frame = {**item.fields, **fields}, self._apply_setting(frame)
         for one in objects:
-            if fault := _find_box_fault(one.box, frame):
+            if not one.values.get("lines") and (fault := _find_box_fault(one.box, frame)):
                 self.warn(one.where, *fault)
 
     def _apply_setting(self, frame: Frame) -> Frame:

@@ -10,6 +10,7 @@ from typing import Any
 
 from packline.core.errors import Reason, Rejected
 from packline.core.items import IgnoredFiles, SkippedFile
+from packline.core.splits import parse_plain_split
 from packline.sources.folders import Folder, folder_of
 from packline.sources.sniffing import is_image
 from packline.sources.unused_files import describe_unused
@@ -84,6 +85,13 @@ class FileCatalog:
                 f"kind = '' AND lower(CAST(substr(path, {-len(ending)}) AS TEXT)) = ?", ending
             )
 
+    def has_namesakes(self) -> bool:
+        """Whether the first image's name recurs. It is a quick test, which needs no index."""
+        sql = "SELECT path FROM files WHERE kind = '' AND instr(path, ?) LIMIT 2"
+        firsts = [from_blob(path) for (path,) in self._database.execute(sql, (b"/",))]
+        names = (to_blob(f"/{posixpath.basename(stem_of(path))}.") for path in firsts)
+        return any(len(self._database.execute(sql, (name,)).fetchall()) > 1 for name in names)
+
     def index_by(self, role: str, kind: str, key_of: Callable[[str], str | None]) -> None:
         """Give each file of a kind a key, by its path, for `with_key` to look up. A role is indexed once."""
         if role not in self._roles:
@@ -125,6 +133,30 @@ class FileCatalog:
         wanted = path.split("/")[-2::-1]
         common = [len(posixpath.commonprefix([wanted, file.path.split("/")[-2::-1]])) for file in found]
         return [file for file, length in zip(found, common, strict=True) if length == max(common)]
+
+    def at(self, path: str) -> list[File]:
+        """Find images by their whole path, which may lack its suffix."""
+        same = (file for file in self.with_stem(stem_of(path), IMAGE) if file.path == path)
+        return list(same) or self.with_stem(path, IMAGE)
+
+    def near(self, path: str, beside: str, hint: str = "") -> list[File]:
+        """Find the images that the annotation file `beside` may mean by a path. `hint` is a likely folder's name."""
+        path, folders = path.strip().replace("\\", "/"), beside.split("/")[:-1]
+        for exact in (posixpath.join(*folders, path), *[path] * ("/" in path)):
+            if found := self.at(posixpath.normpath(exact)):
+                return found
+        words = {word.lower() for word in (*folders, hint)}
+        splits = set(map(parse_plain_split, words)) - {None}
+
+        def count_shared(file: File) -> int:
+            own = file.path.lower().split("/")[:-1]
+            own_splits = set(map(parse_plain_split, own)) - {None}
+            is_other_split = splits and own_splits and not splits & own_splits
+            return -1 if is_other_split else len(words.intersection(own)) + len(splits & own_splits)
+
+        shared = [(count_shared(file), file) for file in self.closest(path)]
+        best = max([0, *(count for count, _ in shared)])
+        return [file for count, file in shared if count == best]
 
     def find(self, path: str) -> File:
         """Find the one image that a path from another machine, or a bare id, can mean."""

@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple, TextIO
 
 from packline.core.errors import Reason, Rejected
 from packline.core.text import SET_ENCODING, open_text
+from packline.storage.trees.base import suffix_of
 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _PIECE = 1 << 22
@@ -72,8 +73,14 @@ def _measure(piece: str, text: TextIO) -> int:
     return len(piece.encode(text.encoding, "surrogateescape"))
 
 
+def describe_line(name: str, number: int) -> str:
+    """A JSON array counts its entries, and Parquet its rows."""
+    unit = {"json": "entry", "parquet": "row"}.get(suffix_of(name), "line")
+    return f"{unit} {number} of {name}"
+
+
 def bad_line(name: str, number: int, fault: str) -> Rejected:
-    return Rejected(Reason.MALFORMED, f"line {number} of {name} {fault}")
+    return Rejected(Reason.MALFORMED, f"{describe_line(name, number)} {fault}")
 
 
 def long_line(name: str, number: int) -> Rejected:

@@ -22,7 +22,7 @@ from packline.storage.trees.tar import is_tar
 _NAMES, _FOLDERS, _DEPTH, _OTHER_FOLDERS = 2000, 40, 4, 2
 _HEAD_BYTES = 1 << 16
 _DATA_FOLDER = re.compile(
-    r"(?i)images?|labels?|annotations?|jpegimages|segmentationclass|voc.*|data|obj_\w+_data"
+    r"(?i)(images?|labels?)(_\d)?|meta|lists?|ann(o|otations?)?|jsons?|labeltxt.*|jpegimages|segmentationclass|voc.*|data|obj_\w+_data"
 )
 
 
@@ -36,6 +36,7 @@ class SourceProbe:
         self.is_tree = path.is_dir() or is_archive(path)
         # The first files of the top folder (""), and of the folders that usually hold data ("a/b/").
         self.files: dict[str, list[str]] = defaultdict(list)
+        self._heads: dict[str, bytes] = {}
         with suppress(DataError):
             if is_archive(path):
                 for file in self.tree.files():
@@ -64,10 +65,14 @@ class SourceProbe:
             yield from (folder + name for name in names if name.lower().endswith(endings))
 
     def head(self, path: str) -> bytes:
-        """Return the start of a file, without zero bytes so that ASCII words are found in UTF-16 too."""
-        with suppress(Rejected), self.tree.open(path) as file:
-            return file.read(_HEAD_BYTES).replace(b"\0", b"")
-        return b""
+        if path not in self._heads:
+            self._heads[path] = read_head(self.tree, path)
+        return self._heads[path]
+
+    @cached_property
+    def own_head(self) -> bytes:
+        """The start of the source, where that is one file."""
+        return read_head(open_tree(self.path.parent), self.path.name)
 
     @property
     def is_output(self) -> bool:
@@ -88,6 +93,13 @@ class SourceProbe:
         if isinstance(self.path, Path):
             return self.path
         return local_copy(self.path.url) if looks_like_a_store(self.path) else None
+
+
+def read_head(tree: Tree, path: str) -> bytes:
+    """Return the start of a file, without zero bytes so that ASCII words are found in UTF-16 too."""
+    with suppress(Rejected), tree.open(path) as file:
+        return file.read(_HEAD_BYTES).replace(b"\0", b"")
+    return b""
 
 
 def _is_tar_of_a_folder(files: Mapping[str, list[str]]) -> bool:

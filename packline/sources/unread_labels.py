@@ -19,7 +19,7 @@ _LABEL_WORDS = re.compile(
 )
 _NUMBER_ROW = re.compile(r"(?m)^\s*(\S+[ \t,]+)?(-?\d[\d.e+-]*[ \t,]+){3,}-?\d")
 _CREDITS = re.compile(r"(?i)licen[cs]e|credit|attribution|author")
-_TOKEN = re.compile(r"""[^\s"',;<>=|]+""")
+_TOKEN = re.compile(r"""[^\s"',;<>=|#]+""")
 
 
 def has_number_rows(text: str) -> bool:
@@ -50,18 +50,28 @@ def _read_start(dataset: DatasetBuilder, path: str) -> str:
     return ""
 
 
-def _lists_pictures(dataset: DatasetBuilder, path: str, text: str) -> bool:
+def list_named_pictures(path: str, text: str) -> list[str]:
+    """Return the paths or ids of pictures in the first rows of a file. A row that has none gives ""."""
     lines = text.splitlines()[:_MOST_LINES]
     if not lines or _CREDITS.search(path if path.endswith((".json", ".xml")) else f"{path} {lines[0][:300]}"):
-        return False
+        return []
     if path.endswith((".json", ".jsonl", ".xml")):
-        names = [*islice(filter(has_image_suffix, _TOKEN.findall(text)), _MOST_LINES)]
+        names = [*islice(filter(has_image_suffix, re.findall(r'[^"<>\n]+', text)), _MOST_LINES)]
     else:
         # A row of nothing but a name is no label. A short id, such as 7, may be any count.
         has_ids = bool(re.match(r"(?i)\W*\w*(id|name|file|image)", lines[0]))
-        rows = [cells for line in lines if len(cells := _TOKEN.findall(line)) > 1]
+        rows = [cells for line in lines if len(cells := _TOKEN.findall(line)) > 1 and not _is_one_name(line)]
         names = [
             next(filter(has_image_suffix, cells), cells[0] * (has_ids or len(cells[0]) > 4)) for cells in rows
         ]
-    found = sum(bool(name and dataset.files.named(name.replace("\\", "/"))) for name in names)
+    return [name.replace("\\", "/") for name in names]
+
+
+def _is_one_name(line: str) -> bool:
+    return has_image_suffix(line.strip()) and len(re.findall(r"\.[A-Za-z]|[,;\t|]", line)) == 1
+
+
+def _lists_pictures(dataset: DatasetBuilder, path: str, text: str) -> bool:
+    names = list_named_pictures(path, text)
+    found = sum(bool(name and dataset.files.named(name)) for name in names)
     return found > 0 and 3 * found >= len(names)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from packline.core.items import IgnoredFiles, ItemWarning, SkippedFile
+from packline.sources.colour_tables import COLOUR_TABLES
 from packline.sources.sniffing import ANNOTATIONS, ARCHIVES, ARRAYS, CLUTTER, RAW_PHOTOS, VIDEOS, is_image
 from packline.storage.trees.base import File, Tree, suffix_of
 
@@ -39,7 +40,7 @@ _UNKNOWN = ("Files of unknown kinds are left out", "if they are pictures, conver
 def describe_unused(path: str) -> IgnoredFiles | SkippedFile:
     """Account for a file that is not an image, and that nothing has read."""
     suffix = suffix_of(path)
-    if suffix in CLUTTER or _ABOUT_THE_DATA.fullmatch(posixpath.basename(path)):
+    if suffix in CLUTTER or _ABOUT_THE_DATA.fullmatch(posixpath.basename(path)) or path in COLOUR_TABLES:
         return IgnoredFiles()
     return SkippedFile(path, *next((words for kind, *words in _MESSAGES if suffix in kind), _UNKNOWN))
 

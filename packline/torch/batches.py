@@ -11,9 +11,9 @@ from torch.utils.data import default_collate, get_worker_info
 
 from packline.annotations import list_types, load_type
 from packline.annotations.guessing import usual_object_types
-from packline.core.schema import USUAL_PARTS, FieldType
+from packline.core.schema import TAG_FIELDS, USUAL_PARTS, FieldType
 
-_USUAL = {"image": FieldType.PHOTO, **usual_object_types(), **USUAL_PARTS}
+_USUAL = {"image": FieldType.PHOTO, **usual_object_types(), **USUAL_PARTS, **TAG_FIELDS}
 
 Allocate = Callable[[tuple[int, ...]], Any]
 
@@ -24,12 +24,14 @@ def allocate_images(shape: tuple[int, ...]) -> Any:
     return images.share_memory_() if get_worker_info() else images
 
 
-def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None) -> Any:
+def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None, class_count: int = 0) -> Any:
     """Make a batch, as a DataLoader's `collate_fn`. Without a reader's `schema`, a field's name gives its type."""
-    return to_tensors(collate_records(records, len(records), schema or _USUAL, allocate_images))
+    return to_tensors(collate_records(records, len(records), schema or _USUAL, allocate_images, class_count))
 
 
-def collate_records(source: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate) -> Any:
+def collate_records(
+    source: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate, class_count: int
+) -> Any:
     """Collate, but leave objects as arrays: each tensor that leaves a worker costs a file descriptor."""
     images = _ImageStack(count, allocate)
     records = [images.add(record) for record in source]
@@ -43,7 +45,7 @@ def collate_records(source: Iterable[Any], count: int, schema: Mapping[str, str]
     return {
         name: images.batch
         if name == "image" and images.is_full
-        else _collate_field(name, [one.get(name) for one in records], schema.get(name))
+        else _collate_field(name, [one.get(name) for one in records], schema.get(name), class_count)
         for name in names
     }
 
@@ -58,8 +60,13 @@ def to_tensors(batch: Any) -> Any:
     return {name: convert(own) for name, own in batch.items()} if isinstance(batch, dict) else batch
 
 
-def _collate_field(name: str, values: list[Any], kind: str | None) -> Any:
-    if kind in (*list_types(), FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES):
+def _collate_field(name: str, values: list[Any], kind: str | None, class_count: int) -> Any:
+    if kind == FieldType.TAG_LABELS and class_count and all(isinstance(value, list) for value in values):
+        rows = np.zeros((len(values), class_count), np.float32)
+        for row, labels in zip(rows, values, strict=True):
+            row[labels] = 1
+        return rows
+    if kind in (*list_types(), FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES, FieldType.TAG_LABELS):
         return [_collate_objects(value, kind) for value in values]
     if name != "id" and all(type(value) in (int, float, bool) and abs(value) < 2**63 for value in values):
         return np.array(values)

@@ -75,7 +75,7 @@ class _BatchDataset:
     """The DataLoader's dataset. An item is a whole batch."""
 
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._schema = reader, reader.schema
+        self._reader, self._schema, self._class_count = reader, reader.schema, reader.count_tag_labels()
         self._blocks: deque[Any] = deque()
 
     def _allocate(self, shape: tuple[int, ...]) -> Any:
@@ -102,7 +102,9 @@ class _BatchDataset:
             return self._reader[position]
 
         with preserve_random_state() if transform else nullcontext():
-            return collate_records(map(record_at, positions), len(positions), self._schema, self._allocate)
+            return collate_records(
+                map(record_at, positions), len(positions), self._schema, self._allocate, self._class_count
+            )
 
 
 class _TaskSampler:

@@ -10,6 +10,7 @@ import yaml
 import packline
 from tests.scenes.checks import Example, Expected, Label, check_example
 from tests.scenes.layouts import KEYPOINTS, yolo
+from tests.scenes.public_layouts import dota
 from tests.scenes.trials import NAMES, paint_scenes
 from tests.support.commands import succeeds
 from tests.support.sources import write
@@ -76,6 +77,17 @@ def test_we_read_a_folder_as_it_does(server, tmp_path, painted):
             if task == "pose":
                 assert np.allclose(np.ravel(one.keypoints), np.ravel(record["keypoints"][at]), atol=0.05)
     assert not ours
+
+
+def test_its_oriented_boxes_of_our_dota_output_are_dotas(server, tmp_path):
+    dice = random.Random(1)
+    scenes = paint_scenes(dice, 6, orientations=[1])
+    source = write(tmp_path / "in", dota(scenes, NAMES, dice).files)
+    succeeds("pack", source, "-o", tmp_path / "out", "--format", "yolo")
+    train = [scene for scene in scenes if scene.split == "train"]
+    for scene, example in zip(train, read_with_ultralytics(tmp_path / "out", "train", "obb"), strict=True):
+        corners = [one.polygons[0] for one in example.objects]
+        assert np.allclose(corners, [one.corners for one in scene.figures], atol=0.01)
 
 
 def test_it_does_not_rewrite_a_jpeg_that_had_trailing_bytes(server, tmp_path):

@@ -39,6 +39,7 @@ class Dataset:
     files: dict[str, bytes | str] = field(default_factory=dict)
     settings: dict[str, object] = field(default_factory=dict)
     map_values: list[int] | None = None
+    names: list[str] | None = None  # where the layout has its own classes
 
 
 def spell_splits(dice):
@@ -250,7 +251,7 @@ def tf_detection(scenes, names, dice):
 
 
 def label_maps(scenes, names, dice):
-    """Under any folder names, so the pack may stop and say what to type."""
+    """Under any folder names."""
     photos, maps = dice.choice([("images", "masks"), dice.sample(WORDS, 2), dice.sample(WORDS, 2)])
     pattern, splits = dice.choice(["{kind}/{split}", "{split}/{kind}", "{split}_{kind}"]), spell_splits(dice)
     values = dice.choice([[1, 2, 3, 4, 5], [255] * 5, [300, 2, 7000, 4, 9]])

@@ -6,19 +6,47 @@ from collections import Counter
 import pytest
 
 import packline
+from packline.core.items import Item
 from packline.core.schema import Schema
 from packline.sources.layouts.yolo.class_files import ClassFiles
 from tests.scenes.checks import Expected, WrongLabel
-from tests.scenes.layouts import KEYPOINTS, LAYOUTS, yolo
+from tests.scenes.layouts import KEYPOINTS, yolo
 from tests.scenes.pixels import Picture
-from tests.scenes.trials import NAMES, as_options, check_output, paint_scenes, run_trial
+from tests.scenes.trials import (
+    LAYOUTS,
+    NAMES,
+    NOT_IN_A_ZIP,
+    ONE_FIGURE,
+    as_options,
+    check_output,
+    paint_scenes,
+    run_trial,
+)
 from tests.support.commands import succeeds
-from tests.support.sources import write
+from tests.support.sources import listed, write, write_zip
 
 
 @pytest.mark.parametrize("seed", range(len(LAYOUTS)), ids=[layout.__name__ for layout in LAYOUTS])
 def test_every_label_fits_its_pixels(server, tmp_path, seed):
     assert run_trial(seed, tmp_path, 6).total() >= 6
+
+
+@pytest.mark.parametrize(
+    "layout", [one for one in LAYOUTS if one not in NOT_IN_A_ZIP], ids=lambda one: one.__name__
+)
+def test_a_zip_is_read_like_its_folder(tmp_path, layout):
+    dice = random.Random(1)
+    files = layout(paint_scenes(dice, 3, one_figure=layout in ONE_FIGURE), list(NAMES[:5]), dice).files
+    folder, archive = (
+        listed("auto", one) for one in (write(tmp_path / "in", files), write_zip(tmp_path / "in.zip", files))
+    )
+    items = [
+        [(one.id, one.split, one.fields, one.frame, one.problem) for one in own.of(Item)]
+        for own in (folder, archive)
+    ]
+    assert (
+        items[0] == items[1] and len(items[0]) == 3 and not folder.bad and folder.notices == archive.notices
+    )
 
 
 def mirror(one):

@@ -6,21 +6,23 @@ python -m tests.scenes.trials --scenes 2000 [--seed 0]
 import argparse
 import json
 import random
-import re
-import shlex
 import sys
 import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from tests.scenes import layouts, public_layouts, tool_layouts
 from tests.scenes.checks import Expected, check_example, require
-from tests.scenes.layouts import KEYPOINTS, LAYOUTS, ONE_FIGURE, WORDS
+from tests.scenes.layouts import KEYPOINTS, WORDS
 from tests.scenes.painting import CLASSES, draw_scene
 from tests.scenes.readers import OWN_READERS, read_with_packline
-from tests.support.commands import cli, succeeds
+from tests.support.commands import succeeds
 from tests.support.sources import write, write_zip
 
+LAYOUTS = (*layouts.LAYOUTS, *tool_layouts.LAYOUTS, *public_layouts.LAYOUTS)
+ONE_FIGURE = (*layouts.ONE_FIGURE, *public_layouts.ONE_FIGURE)
+NOT_IN_A_ZIP = (layouts.parquet, layouts.tf_detection)
 NAMES = ("kite", "Stop sign", "zebra", "äes", "car", "boat", "7up")
 _RESIZES = (
     [],
@@ -55,16 +57,6 @@ def as_options(settings):
     return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
 
 
-def pack_as_advised(*command):
-    """Where the pack stops at label maps, type what it says. Returns the command that worked."""
-    outcome = cli(*command)
-    if outcome.status == 2 and (advice := re.search(r"--set '.*?'", outcome.report["error"])):
-        command = (*command, *shlex.split(advice[0]))
-        outcome = cli(*command)
-    require(outcome.status == 0 and not outcome.report["rejected"], outcome.said)
-    return command
-
-
 def check_output(output, form, counts, expected, *, augmented=False, transform=None):
     numbers = {}
     for split, count in counts.items():
@@ -90,8 +82,8 @@ def run_trial(seed, folder, count):
     dice, layout = random.Random(seed), LAYOUTS[seed % len(LAYOUTS)]
     names, scenes = dice.sample(NAMES, CLASSES), paint_scenes(dice, count, one_figure=layout in ONE_FIGURE)
     dataset = layout(scenes, names, dice)
-    expected = Expected(names, frozenset(dataset.labels), KEYPOINTS, dataset.map_values)
-    is_zip = dice.random() < 0.25 and layout.__name__ not in ("parquet", "tf_detection")
+    expected = Expected(dataset.names or names, frozenset(dataset.labels), KEYPOINTS, dataset.map_values)
+    is_zip = sum(divmod(seed, len(LAYOUTS))) % 2 and layout not in NOT_IN_A_ZIP
     source = (
         write_zip(folder / "in.zip", dataset.files)
         if is_zip
@@ -110,7 +102,8 @@ def run_trial(seed, folder, count):
         1,
     ]
     counts, output = Counter(scene.split for scene in scenes), folder / "packed"
-    command = pack_as_advised("pack", source, "-o", output, *options)
+    command = ("pack", source, "-o", output, *options)
+    require(not succeeds(*command)["rejected"], "pictures were rejected")
     check_output(output, form, counts, expected, augmented=bool(augment))
     check_output(
         output, form, counts, expected, augmented=bool(augment), transform=None if augment else transforms

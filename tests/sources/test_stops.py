@@ -3,7 +3,6 @@
 import io
 import json
 import random
-import re
 
 import numpy as np
 import pytest
@@ -22,10 +21,6 @@ def stop_of(source, **settings):
     with pytest.raises(UsageError) as stopped:
         listed("auto", source, **settings)
     return str(stopped.value)
-
-
-def advised_parts(message):
-    return json.loads(re.search(r"--set 'source.parts=(.*?)'", message)[1])
 
 
 def label_map(dice, size, kind):
@@ -49,7 +44,7 @@ def draw_names(dice, count):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_photos_beside_label_maps_stop_under_any_names_and_the_advice_reads_them(tmp_path, seed):
+def test_photos_beside_label_maps_are_read_under_any_names(tmp_path, seed):
     dice, files, pairs = random.Random(seed), {}, {}
     (photos, maps, top), kind = draw_names(dice, 3), dice.choice(["numbers", "binary", "colours"])
     pattern = dice.choice(
@@ -83,11 +78,9 @@ def test_photos_beside_label_maps_stop_under_any_names_and_the_advice_reads_them
         if seed % 4 == 0 and top not in pattern
         else write(tmp_path, files)
     )
-    found = listed("folder", source, parts=advised_parts(stop_of(source)))
+    found = listed("auto", source)
     items = [one for one in found.findings if hasattr(one, "location")]
     assert {one.location["image"]: (one.location["mask"], one.split or "train") for one in items} == pairs
-    alone = listed("folder", source, ignore_labels=True).findings
-    assert sorted(one.location for one in alone if hasattr(one, "location")) == sorted(pairs)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -108,41 +101,39 @@ def test_class_folders_of_photos_drawings_and_scans_never_stop(tmp_path, seed):
     }
 
 
-def test_the_advice_keeps_the_photos_that_have_no_label_map(tmp_path):
+def test_mvtec_keeps_its_classes_and_the_photos_that_have_no_label_map(tmp_path):
     mask = encode(Image.fromarray(np.eye(8, dtype=np.uint8)), "PNG")
     files = {f"{folder}/000.png": JPEG for folder in ("train/good", "test/good", "test/crack", "test/hole")}
     source = write(
         tmp_path, files | {f"ground_truth/{name}/000_mask.png": mask for name in ("crack", "hole")}
     )
-    found = listed("folder", source, parts=advised_parts(stop_of(source)))
+    found = listed("auto", source)
     items = [one for one in found.findings if hasattr(one, "location")]
-    assert [(one.split, one.id, isinstance(one.location, dict), one.problem) for one in items] == [
-        ("test", "crack/000", True, None),
-        ("test", "good/000", False, None),
-        ("test", "hole/000", True, None),
-        ("train", "good/000", False, None),
+    assert [
+        (one.split, one.fields["class"], isinstance(one.location, dict), one.problem) for one in items
+    ] == [
+        ("test", "crack", True, None),
+        ("test", "good", False, None),
+        ("test", "hole", True, None),
+        ("train", "good", False, None),
     ]
-
-
-PANOPTIC = {
-    "images": [{"id": 1, "file_name": "a.jpg"}],
-    "categories": [],
-    "annotations": [{"image_id": 1, "segments_info": []}],
-}
 
 
 @pytest.mark.parametrize(
     ("files", "named"),
     [
-        ({"Img/img_celeba/000001.jpg": JPEG, "Anno/identity.txt": "000001.jpg 7\n"}, "identity.txt"),
-        ({"image_2/7.png": JPEG, "label_2/7.txt": "Car 0.0 0 -1.5 599 156 629 189\n"}, "7.txt"),
-        ({"a.jpg": JPEG, "a.json": '{"shapes": [{"label": "cat"}]}'}, "a.json"),
+        ({"Img/img_celeba/000001.jpg": JPEG, "a.txt": "000001.jpg 7\n", "b.txt": "000001.jpg 8\n"}, "a.txt"),
         (
-            {"x/a.jpg": JPEG, "annotations.xml": '<annotations><image name="a.jpg"/></annotations>'},
-            "annotations.xml",
+            {"a.jpg": JPEG, "all.json": '[{"image": "a.jpg", "annotations": [{"coordinates": {"x": 3}}]}]'},
+            "coordinates",
         ),
-        ({"x/17.jpg": JPEG, "train.csv": "id,breed\n17,pug\n"}, "train.csv"),
-        ({"images/a.jpg": JPEG, "panoptic.json": json.dumps(PANOPTIC)}, "panoptic.json"),
+        ({"a.jpg": JPEG, "faces.csv": "file_name,nose_x,nose_y\na.jpg,1,2"}, "nose_x"),
+        (
+            {"a/b/c/d/e/a.jpg": JPEG, "a/b/c/d/e/a.json": '{"shapes": [], "imagePath": "a.jpg"}'},
+            "source.kind=labelme",
+        ),
+        ({"image_2/7.png": JPEG, "label_2/7.txt": "Car 0.0 0 -1.5 599 156 629 189\n"}, "7.txt"),
+        ({"a.jpg": JPEG, "a.json": '{"objects": [{"label": "cat"}]}'}, "a.json"),
         ({"image_2/a.jpg": JPEG, "image_3/a.jpg": JPEG}, "image_2"),
         ({"x/y/a.jpg": JPEG, "x/y/a.txt": ROW, "x/z/b.jpg": JPEG}, "source.kind=yolo"),
         (

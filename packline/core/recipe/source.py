@@ -38,7 +38,7 @@ class SourceSettings(Section):
     encoding: str | None = None
     ignore_label: Annotated[Count, Field(le=65535), Affects.SAVED] = 255
     # Of label maps in colour: the colour of label 0, of label 1, and so on.
-    colors: tuple[tuple[_Level, _Level, _Level], ...] | None = None
+    colors: Annotated[tuple[tuple[_Level, _Level, _Level], ...] | None, Affects.SAVED] = None
 
     @model_validator(mode="before")
     @classmethod

@@ -7,22 +7,30 @@ from typing import Any
 
 from packline.annotations import load_type
 from packline.core.errors import UsageError
-from packline.core.schema import FieldType
+from packline.core.schema import CLASS_TYPE_PAIRS, FieldType
 from packline.formats.base import STEP_FIELDS, Contents, Options
 from packline.formats.shared import Card, PublishedStore
 
-# "int64", "float64", "bool", "string", "runs" for a mask, "json" for anything else as text, or a list of one kind.
+# "int64", "float64", "bool", "string", "runs" for a mask, "json" for anything else as text, a list of one kind,
+# or a kind for each key of a struct.
 Kind = Any
 
 _PLAIN = {int: "int64", float: "float64", bool: "bool", str: "string"}
 
 
-def _kind_of(value: Any) -> Kind:
+# Trainers expect the turns of a conversation as structs. In any other field, a mapping is JSON text.
+_NESTED = ("conversations", "messages")
+
+
+def _kind_of(value: Any, *, is_nested: bool = False) -> Kind:
     """None where the value does not tell."""
+    if is_nested and isinstance(value, dict) and value:
+        kinds = {key: _kind_of(one, is_nested=True) for key, one in value.items()}
+        return "json" if "json" in kinds.values() else kinds
     if isinstance(value, list):
         kind = None
         for one in value:
-            kind = _merge_kinds(kind, _kind_of(one))
+            kind = _merge_kinds(kind, _kind_of(one, is_nested=is_nested))
         return "json" if kind == "json" else [kind]
     is_long = type(value) is int and value.bit_length() > 63
     return None if value is None else "json" if is_long else _PLAIN.get(type(value), "json")
@@ -33,10 +41,15 @@ def _merge_kinds(one: Kind, other: Kind) -> Kind:
         return other if one is None else one
     if isinstance(one, list) and isinstance(other, list):
         return "json" if (inner := _merge_kinds(one[0], other[0])) == "json" else [inner]
+    if isinstance(one, dict) and isinstance(other, dict):
+        kinds = {key: _merge_kinds(one.get(key), other.get(key)) for key in one | other}
+        return "json" if "json" in kinds.values() else kinds
     return "float64" if [one, other] in (["int64", "float64"], ["float64", "int64"]) else "json"
 
 
 def _fill_unknown(kind: Kind, unknown: str) -> Kind:
+    if isinstance(kind, dict):
+        return {key: _fill_unknown(one, unknown) for key, one in kind.items()}
     return [_fill_unknown(kind[0], unknown)] if isinstance(kind, list) else kind or unknown
 
 
@@ -49,8 +62,11 @@ def choose_columns(contents: Contents) -> Options:
     declared |= {name: ["string"] for name, kind in types.items() if kind == FieldType.OBJECT_CLASSES}
     for record in contents.whole_source():
         for name, value in record.items():
-            kinds[name] = declared.get(name) or _merge_kinds(kinds.get(name), _kind_of(value))
-    numbers = (FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES)
+            is_nested = name in _NESTED and contents.recipe.source.is_current
+            kinds[name] = declared.get(name) or _merge_kinds(
+                kinds.get(name), _kind_of(value, is_nested=is_nested)
+            )
+    numbers = (FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES, FieldType.TAG_LABELS)
     columns = {
         name: _fill_unknown(kind, "int64" if types.get(name) in numbers else "string")
         for name, kind in kinds.items()
@@ -58,7 +74,7 @@ def choose_columns(contents: Contents) -> Options:
     if columns.get("id") == "json":
         columns["id"] = "string"
     is_dense = [label for label, _ in contents.classes] == list(range(len(contents.classes)))
-    labelled = [name for name, kind in types.items() if kind in (FieldType.LABEL, FieldType.OBJECT_LABELS)]
+    labelled = [name for name, kind in types.items() if kind in dict(CLASS_TYPE_PAIRS)]
     return {
         "columns": columns | ({STEP_FIELDS: "json"} if contents.recipe.steps else {}),
         "classes": contents.classes,
@@ -74,6 +90,8 @@ def _convert(value: Any, kind: Kind) -> Any:
         return json.dumps(value)
     if isinstance(kind, list) and isinstance(value, list):
         return [_convert(one, kind[0]) for one in value]
+    if isinstance(kind, dict) and isinstance(value, dict) and value.keys() <= kind.keys():
+        return {key: _convert(value.get(key), one) for key, one in kind.items()}
     if kind == "string" and isinstance(value, str):
         return value.encode("utf-8", "backslashreplace").decode()
     if kind == "float64" and type(value) in (int, float):

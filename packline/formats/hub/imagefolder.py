@@ -182,7 +182,9 @@ def _feature(kind: Kind, label: Any) -> dict[str, Any]:
         return {"list": [{"name": name, "list": "int64"} for name in ("size", "counts")]}
     if isinstance(kind, list):
         inner = _feature(kind[0], label)
-        return {"list": inner.get("dtype", inner)}
+        return {"list": inner.get("dtype", inner.get("struct", inner))}
+    if isinstance(kind, dict):
+        return {"struct": [{"name": key, **_feature(one, None)} for key, one in kind.items()]}
     return {"dtype": label or ("string" if kind == "json" else kind)}
 
 

@@ -30,6 +30,8 @@ DAMAGE = (pa.ArrowException, OSError, UnicodeError)
 def arrow_type(kind: Kind) -> Any:
     if isinstance(kind, list):
         return pa.list_(arrow_type(kind[0]))
+    if isinstance(kind, dict):
+        return pa.struct([(key, arrow_type(one)) for key, one in kind.items()])
     return _RUNS if kind == "runs" else pa.type_for_alias("string" if kind == "json" else kind)
 
 

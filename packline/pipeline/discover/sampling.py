@@ -15,7 +15,6 @@ from packline.sources.listing import Listing, PlannedItem
 from packline.workers.crash_marker import CrashMarker
 
 _SAMPLE = 24
-_MOST_COLOURS = 256
 _MAY_BE_DEEP = " OR ".join(f"location LIKE '%.{suffix}%'" for suffix in ("png", "tif", "pgm", "ppm", "jp2"))
 
 
@@ -23,7 +22,7 @@ _MAY_BE_DEEP = " OR ".join(f"location LIKE '%.{suffix}%'" for suffix in ("png", 
 class PixelSample:
     # Of the label maps.
     values: set[int] = field(default_factory=set)
-    colours: set[tuple[int, ...]] = field(default_factory=set)
+    has_colours: bool = False
     # The id and the highest sample of each deep image that is nearly black, and whether any other is not.
     dark: list[tuple[object, float]] = field(default_factory=list)
     has_bright: bool = False
@@ -58,14 +57,12 @@ def sample_pixels(
 
 def _add_label_map(sample: PixelSample, data: bytes, settings: PixelSettings) -> None:
     import numpy as np
-    from PIL import Image
 
     from packline.imaging.label_maps import decode_label_map
 
     labels = decode_label_map(data, settings.max_pixels, settings.page)
     if labels.is_colour:
-        counted = Image.fromarray(labels.values[..., :3]).getcolors(_MOST_COLOURS) or ()
-        sample.colours.update(tuple(np.ravel(colour).tolist()) for _, colour in counted)
+        sample.has_colours = True
     else:
         sample.values.update(np.unique(labels.to_indexes(None).values).tolist())
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ _PAPER_LEVEL = 200
 
 
 class _Picture(NamedTuple):
-    size: tuple[int, int]
+    edges: list[int]  # sorted, since a photo may be stored on its side
     values: int = 0  # how many colours it has, or 0 for as many as a photo
     is_numbers: bool = False  # one band that is too dark, or too deep, to be looked at
     is_on_paper: bool = False
@@ -35,18 +36,40 @@ def _look_at(tree: Tree, path: str) -> _Picture:
     with configure_pillow(kind, _MOST_PIXELS), translate_decode_errors(data, kind):
         image = Image.open(io.BytesIO(data), formats=[kind])
         if not path.lower().endswith(LOSSLESS):
-            return _Picture(image.size)
+            return _Picture(sorted(image.size))
         check_pixels(*image.size, _MOST_PIXELS)
         if image.mode[0] in "IF":
             count = len(np.unique(np.asarray(image)))
-            return _Picture(image.size, count * (count <= _MOST_VALUES), count <= _MOST_VALUES)
+            return _Picture(sorted(image.size), count * (count <= _MOST_VALUES), count <= _MOST_VALUES)
         colours = image.convert("RGBA").getcolors(min(_MOST_VALUES, max(4, image.width * image.height // 4)))
         grey = np.asarray(image.convert("L"))
     if not colours:
-        return _Picture(image.size)
+        return _Picture(sorted(image.size))
     border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
     is_numbers = image.mode == "L" and int(grey.max()) < _PAPER_LEVEL
-    return _Picture(image.size, len(colours), is_numbers, int(np.bincount(border).argmax()) >= _PAPER_LEVEL)
+    return _Picture(
+        sorted(image.size), len(colours), is_numbers, int(np.bincount(border).argmax()) >= _PAPER_LEVEL
+    )
+
+
+def are_photos(tree: Tree, paths: list[str]) -> bool:
+    """Whether pictures that are named like label maps are plainly none, as in a `gt/` of clean photos."""
+    import numpy as np
+
+    from packline.imaging.label_maps import decode_label_map
+
+    votes = []
+    for path in paths[:_MOST_PAIRS]:
+        with suppress(Rejected):
+            values = decode_label_map(tree.read(path, _MOST_BYTES), _MOST_PIXELS).values
+            codes = (
+                values[..., :3] @ np.array([1 << 16, 1 << 8, 1])[: values.shape[2]]
+                if values.ndim == 3
+                else values
+            )
+            is_flat = codes.shape[1] < 2 or (codes[:, 1:] == codes[:, :-1]).mean() > 0.7
+            votes.append(values.itemsize == 1 and not is_flat and len(np.unique(codes)) > _MOST_VALUES)
+    return 2 * sum(votes) > len(votes)
 
 
 def _are_maps(tree: Tree, pairs: list[tuple[str, str]], *, is_only_partner: bool) -> bool:
@@ -59,7 +82,7 @@ def _are_maps(tree: Tree, pairs: list[tuple[str, str]], *, is_only_partner: bool
             maps.append(one)
         except Rejected:
             continue
-    if 2 * sum(one.size == photo.size for one, photo in zip(maps, photos, strict=True)) <= len(maps):
+    if 2 * sum(one.edges == photo.edges for one, photo in zip(maps, photos, strict=True)) <= len(maps):
         return False
     if all(one.values == 1 for one in maps):
         return False
@@ -69,7 +92,8 @@ def _are_maps(tree: Tree, pairs: list[tuple[str, str]], *, is_only_partner: bool
         return False
     # Classes often number their files alike, but then their sizes do not vary in step.
     sizes_vary = (
-        len({one.size for one, photo in zip(maps, photos, strict=True) if one.size == photo.size}) > 1
+        len({tuple(one.edges) for one, photo in zip(maps, photos, strict=True) if one.edges == photo.edges})
+        > 1
     )
     return sizes_vary or (is_only_partner and not all(one.is_on_paper for one in maps))
 

@@ -61,7 +61,7 @@ def make_part_key(names: Iterable[str], values: Mapping[str, str]) -> str:
 
 
 def scan_by_patterns(
-    dataset: DatasetBuilder, options: PartOptions, *, images_only: bool = False
+    dataset: DatasetBuilder, options: PartOptions, *, ids_are_paths: bool = False
 ) -> Iterator[ListingEntry]:
     patterns, types = {name: Pattern(part.path) for name, part in options.parts.items()}, options.part_types()
     image, files = patterns["image"], dataset.files
@@ -100,9 +100,13 @@ def scan_by_patterns(
         raise UsageError(
             f"The pattern of {name}, {patterns[name].text}, fits no file that makes a record: check it."
         )
-    items = (_make_item(file, values, labels) for file, values in images() if files.use(file.path))
+    items = (
+        _make_item(file, values, labels, file.path if ids_are_paths else None)
+        for file, values in images()
+        if files.use(file.path)
+    )
     optional = {name for name, part in options.parts.items() if part.optional}
-    yield from items if images_only else matcher.join(items, types, optional)
+    yield from matcher.join(items, types, optional)
     yield from files.list_unused(
         "Images that fit no pattern are left out", "add a part to source.parts for them"
     )
@@ -112,11 +116,13 @@ def _split(values: Mapping[str, str]) -> str | None:
     return parse_plain_split(values["split"]) or split_from(values["split"]) if "split" in values else None
 
 
-def _make_item(file: File, values: Mapping[str, str], labels: Mapping[str, int]) -> Item:
+def _make_item(
+    file: File, values: Mapping[str, str], labels: Mapping[str, int], item_id: str | None = None
+) -> Item:
     fields: dict[str, Any] = {
         name: value for name, value in values.items() if name not in ("id", "split", "image")
     }
-    item_id = "/".join([*fields.values(), values["id"]]) if "id" in values else file.path
+    item_id = item_id or ("/".join([*fields.values(), values["id"]]) if "id" in values else file.path)
     if "class" in fields:
         fields["label"] = labels[fields["class"]]
     return file.as_item(item_id, _split(values), fields)

@@ -10,7 +10,8 @@ from packline.core.splits import parse_plain_split
 from packline.sources.catalog import FileCatalog
 from packline.sources.folders import find_part_folders
 from packline.sources.parts.file_groups import MAP_WORDS, NAMINGS, PART_WORDS, FileGroup, FileGroups
-from packline.sources.parts.map_search import LOSSLESS, find_label_maps
+from packline.sources.parts.map_search import LOSSLESS, are_photos, find_label_maps
+from packline.sources.parts.pair_search import find_photo_pairs
 from packline.sources.parts.patterns import Pattern, make_part_key
 from packline.storage.trees.base import Tree
 
@@ -24,11 +25,15 @@ _Partners = Mapping[FileGroup, FileGroup]
 class Proposal(NamedTuple):
     example: tuple[str, str]  # the paths of a part and of its photo
     parts: dict[str, Any] | None  # None if no patterns were found that read the folder right
+    is_by_pixels: bool  # no name says that they are parts
 
 
-def propose_parts(files: FileCatalog, tree: Tree) -> Proposal | None:
-    roots = find_part_folders(files.folders)
-    if not roots and not any(files.images_ending(*LOSSLESS)):
+def propose_parts(files: FileCatalog, tree: Tree, *, with_pairs: bool) -> Proposal | None:
+    roots, may_have_pairs = (
+        find_part_folders(files.folders),
+        with_pairs and len(files.folders) > 1 and files.has_namesakes(),
+    )
+    if not roots and not may_have_pairs and not any(files.images_ending(*LOSSLESS)):
         return None
     for naming in NAMINGS:
         groups, kinds = FileGroups(files, naming), defaultdict[str, list[FileGroup]](list)
@@ -36,8 +41,10 @@ def propose_parts(files: FileCatalog, tree: Tree) -> Proposal | None:
             root = next((name for at, name in enumerate(group.folder, 1) if group.folder[:at] in roots), "")
             if root or (_PART_SUFFIX.match(group.suffix) and group.ending.lower() in LOSSLESS):
                 kinds[f"{root} {group.suffix}"].append(group)
-        if not kinds:
+        if is_by_pixels := not kinds:
             kinds |= {f"mask{number}": own for number, own in enumerate(find_label_maps(tree, groups), 1)}
+        if not kinds and may_have_pairs and (pairs := find_photo_pairs(tree, groups)):
+            kinds[pairs.name] = pairs.groups
         parts = {group for own in kinds.values() for group in own}
         partners = {
             words: found
@@ -48,12 +55,14 @@ def propose_parts(files: FileCatalog, tree: Tree) -> Proposal | None:
             first = next(iter(next(iter(partners.values())).items()))
             depths = {len(photos.folder) for own in partners.values() for photos in own.values()}
             photos = [group for group in groups.ids if group not in parts and len(group.folder) in depths]
-            return Proposal(groups.list_pairs(*first)[0], _write_parts(groups, photos, partners))
+            return Proposal(
+                groups.list_pairs(*first)[0], _write_parts(tree, groups, photos, partners), is_by_pixels
+            )
     return None
 
 
 def _write_parts(
-    groups: FileGroups, photos: Sequence[FileGroup], partners: Mapping[str, _Partners]
+    tree: Tree, groups: FileGroups, photos: Sequence[FileGroup], partners: Mapping[str, _Partners]
 ) -> dict[str, Any] | None:
     parts: dict[str, Any] = {"image": _write_pattern(photos, {})}
     image = Pattern(parts["image"])
@@ -69,12 +78,25 @@ def _write_parts(
         name = (re.findall("[a-z][a-z0-9]*", words.lower()) or ["part"])[-1][:25]
         if not re.search(f"(?i){MAP_WORDS}|depth|ground", words) or "color" in name:
             name = "lq" if re.search(r"(?i)l[rq]|x\d", words) and "lq" not in parts else name
+        elif "depth" not in name and are_photos(
+            tree, [path for path, _ in groups.list_pairs(*min(own.items()))]
+        ):
+            name = "target" if name == "mask" else name
         elif "mask" not in parts and "depth" not in name:
             name = "mask"
         else:
             name, part["type"] = f"{name}_map", "label_map"
         parts[name] = part if len(part) > 1 else part["path"]
-    return parts
+    return _name_class_folder(parts)
+
+
+def _name_class_folder(parts: dict[str, Any]) -> dict[str, Any]:
+    """MVTec has a folder for each kind of defect, and one of good pictures that have no masks."""
+    mask, folders = parts.get("mask"), re.findall(r"\{folder\d*\}", parts["image"])
+    if not (folders and isinstance(mask, dict) and mask.get("optional") and "ground_truth/" in mask["path"]):
+        return parts
+    image, path = (text.replace(folders[-1], "{class}") for text in (parts["image"], mask["path"]))
+    return parts | {"image": image, "mask": mask | {"path": path}}
 
 
 def _write_pattern(groups: Sequence[FileGroup], captured: Mapping[FileGroup, Mapping[str, str]]) -> str:

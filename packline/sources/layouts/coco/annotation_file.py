@@ -12,9 +12,12 @@ from packline.core.schema import Frame
 from packline.core.text import open_text
 from packline.sources.builder import DatasetBuilder
 from packline.sources.catalog import open_catalog
-from packline.sources.layouts.coco.files import KEYPOINTS, Annotations, CocoFiles, Place
+from packline.sources.layouts.coco.files import KEYPOINTS, PANOPTIC, Annotations, CocoFiles, Place
+from packline.sources.layouts.coco.image_labels import SCHEMA as LABELS_SCHEMA
+from packline.sources.layouts.coco.image_labels import ImageLabels, is_image_label
 from packline.sources.layouts.coco.objects import SCHEMA as OBJECTS_SCHEMA
 from packline.sources.layouts.coco.objects import CocoOptions, Objects, as_number
+from packline.sources.layouts.coco.panoptic import is_panoptic, list_segments
 from packline.sources.names import id_from_json, id_from_text
 from packline.sources.unused_files import list_unused
 from packline.storage.scratch import from_blob, to_blob
@@ -25,6 +28,7 @@ SCHEMA = f"""
     CREATE TABLE captions (image BLOB, caption BLOB);
     CREATE TABLE listed (path BLOB PRIMARY KEY) WITHOUT ROWID;
     {OBJECTS_SCHEMA}
+    {LABELS_SCHEMA}
 """
 # Tells the id "7" from 7, in a file that has images with both. In any other they are the same.
 _AS_TEXT = b"\0"
@@ -59,6 +63,7 @@ class AnnotationFile:
     ) -> None:
         self._dataset, self._options, self._settings = dataset, options, dataset.settings
         self._objects: Objects | None = None
+        self._image_labels: ImageLabels | None = None
         self._layout = layout
         self._file = file
         self._database = database
@@ -112,11 +117,14 @@ class AnnotationFile:
         else:
             is_there = (is_export or reads_all) and self._has_boxes()
         reads_objects = settings.instances or settings.masks or has_points or is_there
-        if kind != "captions" and not self._has_boxes():
-            self._check_unread()
+        panoptic = self._find_panoptic()
+        if kind != "captions" and not panoptic and not self._has_boxes():
+            self._load_image_labels()
         if kind in ("captions", None):
             yield from self._load_captions()
-        if reads_objects:
+        if panoptic:
+            self._load_segments(panoptic)
+        elif reads_objects:
             yield from self._load_objects(
                 keypoints=has_points
                 or (None if (is_export or reads_all) and settings.keypoints is None else False)
@@ -148,7 +156,7 @@ class AnnotationFile:
             yield from self._unlisted(folder)
 
     def _entries(self, section: str, file: Annotations | None = None) -> Iterator[Any]:
-        from packline.sources.layouts.coco.json_stream import entries_of  # detecting a layout needs no NumPy
+        from packline.sources.json_stream import entries_of  # detecting a layout needs no NumPy
 
         place, name = (file or self._file).place, (file or self._file).name
         try:
@@ -161,11 +169,60 @@ class AnnotationFile:
             raise DataError(f"The annotations can't be read: {problem.detail}.") from None
 
     def _has_boxes(self) -> bool:
-        return any(isinstance(entry, dict) and "bbox" in entry for entry in self._entries("annotations"))
+        return any(
+            isinstance(entry, dict) and "bbox" in entry and not is_image_label(entry)
+            for entry in self._entries("annotations")
+        )
 
-    def _check_unread(self) -> None:
+    def _find_panoptic(self) -> Annotations | None:
+        file, is_wanted = self._file, self._options.panoptic
+        if is_wanted is False or not (is_wanted or self._settings.is_current):
+            return None
+        if file.kind in (None, PANOPTIC) and is_panoptic(next(self._entries("annotations"), None)):
+            return file
+        is_all_there_is = (
+            file.kind == "captions"
+            and not self._layout.is_single_file
+            and self._options.instances is None
+            and not self._layout.find_sibling(file, "instances")
+        )
+        found = (
+            self._layout.find_sibling(file, PANOPTIC)
+            if file.kind and (is_wanted or is_all_there_is)
+            else None
+        )
+        if is_wanted and not found:
+            raise UsageError(
+                f"source.panoptic needs a panoptic file for {file.name}: download it, or leave the key out."
+            )
+        return found
+
+    def _load_segments(self, file: Annotations) -> None:
+        folder = self._layout.find_segment_folder(file)
+        self.files_read |= {file.place, folder}
+
+        def read(name: str) -> bytes:
+            self._database.execute("INSERT OR IGNORE INTO listed VALUES (?)", (to_blob(folder.path + name),))
+            return self._layout.tree(folder.archive).read(folder.path + name, self._settings.max_bytes)
+
+        segments = (
+            (self._image_key(entry), segment)
+            for number, entry in enumerate(self._entries("annotations", file), 1)
+            for segment in list_segments(entry, read, f"annotation {number} of {file.name}")
+        )
+        self._objects = Objects(
+            self._dataset, self._database, file.name, masks=self._options.masks, keypoints=False
+        )
+        self._objects.load(self._entries("categories", file), segments)
+
+    def _load_image_labels(self) -> None:
         first = next(self._entries("annotations"), None)
-        if isinstance(first, dict) and "caption" not in first:
+        if is_image_label(first) and self._settings.is_current:
+            keyed = ((self._image_key(entry), entry) for entry in self._entries("annotations"))
+            self._image_labels = ImageLabels(
+                self._dataset, self._database, self._entries("categories"), keyed
+            )
+        elif isinstance(first, dict) and "caption" not in first:
             self._dataset.refuse_unread_labels(
                 f'The annotations in {self._file.name} have neither a "bbox" nor a "caption", so nothing reads them.',
                 "Export them as COCO instances.",
@@ -218,6 +275,8 @@ class AnnotationFile:
                     f"another image in {self._file.name} has this id, so its annotations could be either's"
                 )
                 item.problem = Rejected(Reason.DUPLICATE_ID, detail)
+            if self._image_labels:
+                item.fields = {**item.fields, **self._image_labels.of_image(key)}
             if self._objects:
                 try:
                     frame = Frame(width, height, is_upright)

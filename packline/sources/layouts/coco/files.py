@@ -8,18 +8,18 @@ from itertools import islice
 from pathlib import Path
 
 from packline.core.errors import DataError, UsageError
-from packline.core.splits import parse_plain_split, parse_split_folder
+from packline.core.splits import parse_plain_split, parse_split_folder, parse_split_name
 from packline.sources.names import split_from
 from packline.sources.probe import SourceProbe
 from packline.storage.trees.base import File, Location, Skip, Tree
 from packline.storage.trees.opening import is_archive, open_tree
 from packline.storage.trees.zip import is_zip
 
-KEYPOINTS = "person_keypoints"
+KEYPOINTS, PANOPTIC = "person_keypoints", "panoptic"
 _MOST_EXPORTS = 4
 _OWN_KEYS = re.compile(rb'"(images|annotations|categories|file_name|image_id|category_id|height)"\s*:')
 _NAME = re.compile(
-    r"(?P<kind>captions|instances|person_keypoints|image_info)_"
+    r"(?P<kind>captions|instances|person_keypoints|image_info|panoptic|labels)_"
     r"(?P<split>[a-z][a-z_-]*)(?P<year>[0-9]{4})?\.json",
     re.IGNORECASE,
 )
@@ -49,7 +49,10 @@ class Annotations:
         """`folder_name` is that of the folder which the path starts from."""
         *folders, name = [folder_name, *place.path.split("/")]
         match = _NAME.fullmatch(name)
-        if not match:
+        # `panoptic_examples.json` names no split.
+        if not match or (
+            match["kind"].lower() in (PANOPTIC, "labels") and not parse_split_name(match["split"])
+        ):
             named = parse_split_folder(name)
             return Annotations(place, split=named[0] if named else parse_plain_split(folders[-1]))
         split, year = match["split"], match["year"] or ""
@@ -98,7 +101,8 @@ class CocoFiles:
             found.setdefault(file.name, file)
         files = [found[name] for name in sorted(found)]
         by_kind = (
-            [file for file in files if file.kind == kind] for kind in ("captions", "instances", KEYPOINTS)
+            [file for file in files if file.kind == kind]
+            for kind in ("captions", "instances", KEYPOINTS, PANOPTIC, "labels")
         )
         return next(filter(None, by_kind), None) or self._exported_files()
 
@@ -138,6 +142,17 @@ class CocoFiles:
         return next(
             (one for one in named if not self.tree(one.place.archive).file(one.place.path).problem), None
         )
+
+    def find_segment_folder(self, file: Annotations) -> Place:
+        """A panoptic file's PNGs are in a folder of its own name, or still in a zip of that."""
+        path = file.place.path.removesuffix(".json")
+        name, archive = path.rpartition("/")[2], file.place.archive
+        for folder in (f"{path}/{name}/", f"{path}/", f"{name}/", f"../{name}/")[: 3 + self.is_single_file]:
+            if self.tree(archive).has_folder(folder):
+                return Place(archive, folder)
+        if not archive and is_zip(self._base / f"{path}.zip"):
+            return Place(f"{path}.zip", "")
+        raise UsageError(f"The PNGs of {file.name} are not beside it: unpack them into {path}/.")
 
     def files_of_year(self, year: int | None) -> list[Annotations]:
         files = self.annotation_files()

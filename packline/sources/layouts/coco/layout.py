@@ -11,7 +11,7 @@ from packline.core.recipe.source import SourceSettings
 from packline.sources.base import Confidence, Layout, Match
 from packline.sources.builder import DatasetBuilder
 from packline.sources.layouts.coco.annotation_file import SCHEMA, AnnotationFile
-from packline.sources.layouts.coco.files import KEYPOINTS, Annotations, CocoFiles, Place
+from packline.sources.layouts.coco.files import KEYPOINTS, PANOPTIC, Annotations, CocoFiles, Place
 from packline.sources.layouts.coco.objects import CocoOptions
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
@@ -19,7 +19,7 @@ from packline.sources.unused_files import describe_unused
 from packline.storage.scratch import open_scratch
 from packline.storage.trees.base import Location
 
-_SETTING_FOR = {"instances": "instances", KEYPOINTS: "keypoints"}
+_SETTING_FOR = {"instances": "instances", KEYPOINTS: "keypoints", PANOPTIC: "panoptic"}
 
 
 class CocoLayout(Layout):

@@ -1,6 +1,5 @@
 """The objects in a COCO instances file, by image."""
 
-import cmath
 import json
 import math
 import sqlite3
@@ -12,6 +11,7 @@ from packline.core.errors import Reason, Rejected
 from packline.core.items import Id
 from packline.core.recipe.values import Positive
 from packline.core.schema import FieldType, Skeletons, is_box
+from packline.sources import shapes
 from packline.sources.base import ObjectOptions
 from packline.sources.builder import DatasetBuilder, LabelledObject
 from packline.sources.names import id_from_json, id_from_text
@@ -22,6 +22,8 @@ SCHEMA = "CREATE TABLE objects (image BLOB, number INTEGER, object TEXT);"
 
 class CocoOptions(ObjectOptions):
     year: Positive | None = None
+    # None reads them where there are no instances.
+    panoptic: bool | None = None
 
 
 def as_number(value: Any) -> Any:
@@ -31,7 +33,7 @@ def as_number(value: Any) -> Any:
     return value
 
 
-def _label(value: Any) -> Id | None:
+def parse_label(value: Any) -> Id | None:
     label = id_from_json(value)
     return id_from_text(label) if isinstance(label, str) else label
 
@@ -48,15 +50,19 @@ class Objects:
     ) -> None:
         """Masks and keypoints that are None are read if the file has any."""
         self._database, self._file_name, self._masks, self._keypoints = database, file_name, masks, keypoints
-        self._dataset, self._has_rotations, self._has_areas = dataset, False, False
+        self._dataset, self._has_rotations = dataset, False
+        # The further values that objects have, and whether each class is of things rather than stuff.
+        self._extras, self._is_thing = set[str](), dict[Any, int]()
         self._names: dict[Any, str] = {}
         self._skeletons: Skeletons = {}
 
     def load(self, categories: Iterable[Any], annotations: Iterable[tuple[bytes | None, Any]]) -> None:
         """Each annotation comes with its image's key."""
         for category in categories:
-            if isinstance(category, dict) and (label := _label(category.get("id"))) is not None:
+            if isinstance(category, dict) and (label := parse_label(category.get("id"))) is not None:
                 self._names[label] = str(category.get("name") or label)
+                if "isthing" in category and self._dataset.settings.is_current:
+                    self._is_thing[label] = int(as_number(category["isthing"]) == 1)
                 if isinstance(points := category.get("keypoints"), list) and points:
                     names = list(map(str, points))
                     skeleton = {"names": names, "flip": infer_flip(names)}
@@ -66,10 +72,10 @@ class Objects:
         rows = ((key, number, self._parse(entry)) for number, (key, entry) in enumerate(annotations, 1))
         self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
         self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
-        shapes = ["masks", "polygons"] * bool(self._masks) + ["rotated_boxes"] * self._has_rotations
-        shapes += ["keypoints"] * self._keypoints
-        types = {"crowd": FieldType.OBJECT_VALUES, **{name: name for name in shapes}}
-        types |= {"area_share": FieldType.OBJECT_VALUES} if self._has_areas else {}
+        kinds = ["masks", "polygons"] * bool(self._masks) + ["rotated_boxes"] * self._has_rotations
+        kinds += ["keypoints"] * self._keypoints
+        types = {"crowd": FieldType.OBJECT_VALUES, **{name: name for name in kinds}}
+        types |= dict.fromkeys(sorted(self._extras), FieldType.OBJECT_VALUES)
         self._dataset.declare_objects(self._names, types, self._skeletons if self._keypoints else {})
         if self._skeletons and not self._keypoints:
             self._dataset.warn(
@@ -77,10 +83,12 @@ class Objects:
             )
 
     def _parse(self, entry: Any) -> str | None:
-        """Return the label, the box and the other values as JSON, or None if the annotation is malformed."""
+        """Return the label, the box and the other values as JSON. A malformed annotation gives None, or the cause."""
+        if isinstance(entry, Rejected):
+            return json.dumps(entry.detail)
         if not (isinstance(entry, dict) and isinstance(entry.get("bbox"), list)):
             return None
-        box, label = list(map(as_number, entry["bbox"])), _label(entry.get("category_id"))
+        box, label = list(map(as_number, entry["bbox"])), parse_label(entry.get("category_id"))
         if label is None or not is_box(box) or min(box[2:]) < 0:
             return None
         values: dict[str, Any] = {"crowd": int(as_number(entry.get("iscrowd")) == 1)}
@@ -90,10 +98,19 @@ class Objects:
             is_flat = isinstance(shape, list) and not isinstance(shape[0], list)
             values["masks" if isinstance(shape, dict) else "polygons"] = [shape] if is_flat else shape
         elif self._dataset.settings.is_current and (share := _read_area_share(entry, box)):
-            values["area_share"], self._has_areas = share, True
+            values["area_share"] = share
         if degrees := _read_rotation(entry):
-            box, values["rotated_boxes"] = _rotate_box(box, degrees)
-            self._has_rotations = True
+            rotated = shapes.make_box([*box[:2], box[0] + box[2], box[1] + box[3]], degrees)
+            box, values["rotated_boxes"], self._has_rotations = (
+                rotated["boxes"],
+                rotated["rotated_boxes"],
+                True,
+            )
+        if label in self._is_thing:
+            values["is_thing"] = self._is_thing[label]
+        if self._dataset.settings.is_current and isinstance(given := entry.get("attributes"), dict):
+            values["attributes"] = {key: one for key, one in given.items() if key != "rotation"}
+        self._extras.update(values.keys() & {"area_share", "is_thing", "attributes"})
         points = values["keypoints"] = (entry.get("keypoints") or []) if self._keypoints else []
         is_sound = isinstance(points, list) and not len(points) % 3 and {int, float} >= set(map(type, points))
         return json.dumps([label, box, values]) if is_sound else None
@@ -115,7 +132,9 @@ class Objects:
                     Reason.MALFORMED,
                     f"{where} needs {needs}{', and keypoints in threes' * bool(self._keypoints)}",
                 )
-            label, box, values = json.loads(parsed)
+            if isinstance(found := json.loads(parsed), str):
+                raise Rejected(Reason.MALFORMED, found)
+            label, box, values = found
             if label not in self._names:
                 self._dataset.warn(
                     where, "Objects are of no listed category, and are named by its id", "add it to the file"
@@ -136,16 +155,3 @@ def _read_rotation(entry: dict[str, Any]) -> float:
     attributes = entry.get("attributes")
     degrees = as_number(attributes.get("rotation")) if isinstance(attributes, dict) else 0
     return float(degrees % 360) if type(degrees) in (int, float) and math.isfinite(degrees) else 0
-
-
-def _rotate_box(box: list[float], degrees: float) -> tuple[list[float], list[float]]:
-    """Return the upright box around the rotated one, and its corners."""
-    from packline.annotations.geometry import bounding_box, corners
-
-    outline, turn = corners(*box), cmath.rect(1, math.radians(degrees))
-    centre = complex(box[0] + box[2] / 2, box[1] + box[3] / 2)
-    points = (
-        centre + (complex(x, y) - centre) * turn for x, y in zip(outline[::2], outline[1::2], strict=True)
-    )
-    rotated = [round(value, 6) for point in points for value in (point.real, point.imag)]
-    return bounding_box(rotated), rotated

@@ -9,13 +9,16 @@ from typing import Annotated, Any, Literal
 
 from packline.core.errors import Rejected, UsageError
 from packline.core.items import FieldDeclaration, ListingEntry, SourceWarning
+from packline.core.plugins import SOURCES, list_plugins
 from packline.core.recipe.keys import Affects
 from packline.core.schema import CLASS_FIELDS
+from packline.sources import load_layout
+from packline.sources.annotation_files import is_annotation_file
 from packline.sources.base import Confidence, Layout, LayoutOptions, Match
 from packline.sources.builder import DatasetBuilder
 from packline.sources.folders import FolderStructure, Place, find_false_class, find_part_folders
 from packline.sources.layouts.folder.pairs import Pairs
-from packline.sources.layouts.table.layout import find_tables
+from packline.sources.layouts.table.search import find_named_tables
 from packline.sources.parts.options import PartOptions
 from packline.sources.parts.patterns import scan_by_patterns
 from packline.sources.parts.proposal import Proposal, propose_parts
@@ -41,7 +44,7 @@ class FolderLayout(Layout):
 
     @classmethod
     def detect(cls, probe: SourceProbe) -> Match | None:
-        if probe.is_tree and probe.options.get("parts") and not find_tables(probe):
+        if probe.is_tree and probe.options.get("parts") and not find_named_tables(probe):
             return Match(Confidence.RECIPE, "the recipe has source.parts")
         first = next(filter(has_image_suffix, probe.paths("")), None)
         first = first or next(
@@ -63,12 +66,16 @@ class FolderLayout(Layout):
             )
         pairs = Pairs(dataset, parts) if parts and not is_top else None
         is_paired = pairs and pairs.survey()
-        proposal = None if is_top or is_paired else propose_parts(files, dataset.tree)
+        proposal = (
+            None
+            if is_top or is_paired
+            else propose_parts(files, dataset.tree, with_pairs=self.settings.is_current)
+        )
+        if proposal and proposal.parts and self.settings.is_current:
+            yield from _scan_proposal(dataset, proposal)
+            return
         if proposal:
             _refuse_unread_parts(dataset, proposal)
-        if proposal and proposal.parts and self.settings.is_current and not pairs:
-            yield from scan_by_patterns(dataset, PartOptions(parts=proposal.parts), images_only=True)
-            return
         if pairs:
             structure, folders = pairs.structure, pairs.image_folders
             yield from pairs.join(_list_images(dataset, structure))
@@ -77,11 +84,7 @@ class FolderLayout(Layout):
                 _check_classes(dataset, structure)
             yield from map(SourceWarning, structure.warnings)
             yield from _list_images(dataset, structure)
-        if path := find_unread_labels(dataset, has_labels=bool(is_paired) or len(structure.classes()) > 1):
-            dataset.refuse_unread_labels(
-                f"Files such as {path} label the pictures, and nothing reads them.",
-                "If it is a table of the images or a COCO file, give it as the source.",
-            )
+        _refuse_unread_labels(dataset, has_labels=bool(is_paired) or len(structure.classes()) > 1)
         yield from structure.skip_outside(files.of_kind(), folders)
         yield from files.list_unused()
 
@@ -90,8 +93,34 @@ class FolderLayout(Layout):
         with DatasetBuilder(self.tree, self.settings, frozenset()) as dataset:
             parts = find_part_folders(dataset.files.folders)
             is_paired = parts and Pairs(dataset, parts).survey()
-            proposal = None if is_paired else propose_parts(dataset.files, dataset.tree)
+            proposal = None if is_paired else propose_parts(dataset.files, dataset.tree, with_pairs=True)
         return {"parts": proposal.parts} if proposal and proposal.parts else {}
+
+
+def _scan_proposal(dataset: DatasetBuilder, proposal: Proposal) -> Iterator[ListingEntry]:
+    if proposal.is_by_pixels:
+        part, photo = proposal.example
+        dataset.warn_of_source(
+            f"Pictures such as {part} are packed with photos such as {photo}, since their names and pixels match: "
+            "if they are of another class, add --set source.layout=top."
+        )
+    yield from scan_by_patterns(dataset, PartOptions(parts=proposal.parts or {}), ids_are_paths=True)
+    _refuse_unread_labels(dataset, has_labels=True)
+
+
+def _refuse_unread_labels(dataset: DatasetBuilder, *, has_labels: bool) -> None:
+    """Detection looks into a few folders only, so it may have missed a layout's files."""
+    if path := find_unread_labels(dataset, has_labels=has_labels):
+        kinds = (
+            kind for kind in list_plugins(SOURCES) if is_annotation_file(load_layout(kind), dataset, path)
+        )
+        kind = next(kinds, None)
+        dataset.refuse_unread_labels(
+            f"Files such as {path} label the pictures, and nothing reads them.",
+            f"To read them, add --set source.kind={kind}."
+            if kind
+            else "If it is a table of the images or a COCO file, give it as the source.",
+        )
 
 
 def _refuse_unread_parts(dataset: DatasetBuilder, proposal: Proposal) -> None:

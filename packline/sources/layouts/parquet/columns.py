@@ -12,9 +12,9 @@ from packline.core.bundles import join_bundle
 from packline.core.errors import UsageError
 from packline.core.items import Id
 from packline.core.messages import did_you_mean
-from packline.core.schema import FieldType
+from packline.core.schema import CLASS_FIELDS, TAG_FIELDS, FieldType
 from packline.formats.hub.columns import from_row
-from packline.sources.layouts.table.object_lists import CLASS_KEYS
+from packline.sources.layouts.table.object_lists import BOX_COLUMNS, CLASS_KEYS
 
 _IMAGE_NAMES = ("image", "img", "images", "jpg", "png", "webp", "pixel_values")
 _MAPS = re.compile(r"mask|annotation|label|seg")
@@ -52,7 +52,15 @@ def _metadata(schema: Any, key: bytes) -> dict[str, Any]:
 
 
 class Columns:
-    def __init__(self, schema: Any, name: str, chosen: str | None) -> None:
+    def __init__(
+        self,
+        schema: Any,
+        name: str,
+        chosen: str | None,
+        label_column: str | None = None,
+        *,
+        reads_tags: bool = False,
+    ) -> None:
         self.features = _metadata(schema, b"huggingface").get("info", {}).get("features", {})
         self.own = _metadata(schema, b"packline")
         files = [field.name for field in schema if _holds_files(field.type)]
@@ -77,7 +85,19 @@ class Columns:
         ]
         # Another column would take the place of a plain `label`.
         self.label = next((one for one in labelled if one == "label" or "label" not in self.others), None)
+        named = [one for one in self.others if _class_names(self.features.get(one))]
+        if label_column and label_column not in named:
+            raise UsageError(did_you_mean("ClassLabel column", label_column, named))
+        # Beside boxes, a list of classes is the objects'.
+        if reads_tags and not self.own and set(BOX_COLUMNS).isdisjoint(self.others):
+            self.label = self.label or next((one for one in named if one in ("labels", "tags")), None)
+        self.label = label_column or self.label
+        self.has_tags = self.label is not None and self.label not in labelled
         self.classes: dict[Id, str] = dict(enumerate(_class_names(self.features.get(self.label)) or ()))
+
+    @property
+    def class_types(self) -> dict[str, str]:
+        return dict(TAG_FIELDS if self.has_tags else CLASS_FIELDS if self.label else {})
 
     @property
     def part_types(self) -> dict[str, str]:
@@ -112,8 +132,13 @@ class Columns:
             return fields
         if "image" in fields:
             fields["source_image"] = fields.pop("image")
-        # Hugging Face gives the rows of a test set the label -1.
-        if self.label and (label := fields.pop(self.label, None)) in self.classes:
+        label = fields.pop(self.label, None) if self.label else None
+        if self.label not in (None, "label") and "label" in fields and not self.has_tags:
+            fields["source_label"] = fields.pop("label")
+        if isinstance(label, list):
+            labels = sorted(self.classes.keys() & label)
+            fields |= {"tag_labels": labels, "tags": [self.classes[one] for one in labels]}
+        elif label in self.classes:  # Hugging Face gives the rows of a test set the label -1
             fields |= {"label": label, "class": self.classes[label]}
         for column in ("captions", "caption", "text"):
             if isinstance(text := fields.get(column), str | list):

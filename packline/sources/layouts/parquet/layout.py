@@ -10,7 +10,7 @@ from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFile
 from packline.core.lazy import Lazy
 from packline.core.recipe.source import SourceSettings
-from packline.core.schema import CLASS_FIELDS, FieldType
+from packline.core.schema import FieldType
 from packline.dataset.index import content_hash
 from packline.sources.base import Confidence, Layout, Match
 from packline.sources.builder import DatasetBuilder
@@ -60,7 +60,9 @@ class ParquetLayout(Layout):
     def detect(cls, probe: SourceProbe) -> Match | None:
         """Beside images, a Parquet file only describes them."""
         paths = list(probe.paths("")) if probe.path.is_dir() else [probe.path.name]
-        own = [path for path in paths if path.lower().endswith(_ENDING)]
+        own = [
+            path for path in paths if path.lower().endswith(_ENDING) and not path.endswith("metadata.parquet")
+        ]
         is_found = len(own) >= max(1, sum(map(has_image_suffix, paths)))
         return Match(Confidence.CONTENT, f"it has Parquet files, such as {own[0]}") if is_found else None
 
@@ -83,7 +85,13 @@ class ParquetLayout(Layout):
         from packline.sources.layouts.parquet.row_groups import open_parquet
 
         with open_parquet(dataset.tree, path) as file:
-            columns = Columns(file.schema_arrow, path, self.options.column)
+            columns = Columns(
+                file.schema_arrow,
+                path,
+                self.options.column,
+                self.options.label_column,
+                reads_tags=self.settings.is_current,
+            )
             for name in columns.skipped:
                 yield SkippedFile(
                     f"{name} in {path}",
@@ -97,9 +105,7 @@ class ParquetLayout(Layout):
             if own := columns.own:
                 yield FieldDeclaration(own["types"], dict(map(tuple, own["classes"])), own["skeletons"])
             else:
-                yield FieldDeclaration(
-                    guessed | columns.part_types | (CLASS_FIELDS if columns.label else {}), columns.classes
-                )
+                yield FieldDeclaration(guessed | columns.part_types | columns.class_types, columns.classes)
             if own or FieldType.BOXES in guessed.values():
                 yield from (item for _, item in rows)
             else:

@@ -10,7 +10,7 @@ from packline.core.items import Id, Item
 from packline.core.schema import FieldType, Frame, is_box
 from packline.sources.builder import DatasetBuilder, LabelledObject
 from packline.sources.layouts.table.csv_file import plain_name
-from packline.sources.lines import bad_line
+from packline.sources.lines import bad_line, describe_line
 
 _CORNERS = (("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"), ("left", "top", "right", "bottom"))
 SIZED = (("x", "y", "w", "h"), ("x", "y", "width", "height"), ("bboxx", "bboxy", "bboxwidth", "bboxheight"))
@@ -111,4 +111,4 @@ class BoxColumns:
         box = parse_box(self._cells(row), self.box_format or "xyxy", self.name, line)
         if (name := self._class_of(row)) is None:
             raise bad_line(self.name, line, f"has no {self.class_column}")
-        return LabelledObject(*labels[name], box, f"line {line} of {self.name}", row.fields)
+        return LabelledObject(*labels[name], box, describe_line(self.name, line), row.fields)

@@ -10,10 +10,11 @@ from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import Item
 from packline.core.splits import parse_plain_split
 from packline.sources.builder import DatasetBuilder
+from packline.sources.catalog import only_file
 from packline.sources.layouts.table.csv_file import plain_name
 from packline.sources.layouts.table.options import TextTableOptions
-from packline.sources.layouts.table.rows import CAPTION_COLUMNS, Table
-from packline.sources.lines import bad_line
+from packline.sources.layouts.table.rows import CAPTION_COLUMNS, CONVERSATION_COLUMNS, Table
+from packline.sources.lines import bad_line, describe_line
 from packline.sources.names import id_from_json, split_from
 from packline.sources.parts.joining import add_parts
 from packline.sources.parts.patterns import Pattern
@@ -28,17 +29,30 @@ def _captions(value: Any) -> list[str]:
 
 
 def _as_path(value: Any) -> str | None:
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
     return str(value).replace("\\", "/") if type(value) in (str, int) and str(value).strip() else None
 
 
 class RowReader:
     def __init__(
-        self, dataset: DatasetBuilder, table: Table, path: str, split: str | None, options: TextTableOptions
+        self,
+        dataset: DatasetBuilder,
+        table: Table,
+        path: str,
+        split: str | None,
+        options: TextTableOptions,
+        *,
+        searches_all: bool,
     ) -> None:
+        """With `searches_all`, the images may be anywhere in the source, and not only below the table."""
         self._tree, self._table, self._name, self._split = dataset.tree, table, path, split
         self._folder = path.removesuffix(posixpath.basename(path))
         self._is_current = dataset.settings.is_current
-        self._catalog = partial(dataset.catalog, self._folder)
+        self._catalog, self._warn = (
+            partial(dataset.catalog, "" if searches_all else self._folder),
+            dataset.warn,
+        )
+        self._has_conversations = not table.filled.isdisjoint(CONVERSATION_COLUMNS)
         self._patterns = {name: Pattern(self._folder + part.path) for name, part in options.parts.items()}
 
     @cached_property
@@ -51,6 +65,12 @@ class RowReader:
     def _at(self, path: str) -> File:
         return find(self._tree, path if path.startswith("/") or "://" in path else self._folder + path)
 
+    def _search(self, path: str) -> File:
+        """Where several images have that name, the table's own split tells them apart."""
+        found = self._catalog().closest(path.strip())
+        own = [file for file in found if self._split in map(parse_plain_split, file.path.split("/")[:-1])]
+        return only_file(own if self._split and own else found, path)
+
     def _is_below(self, path: str) -> bool:
         """Folders elsewhere, such as `/home/dev`, name no split."""
         return self._is_current and not path.startswith(("/", "..")) and "://" not in path
@@ -58,6 +78,14 @@ class RowReader:
     def items(self) -> Iterator[tuple[int, Item]]:
         """Yield each item with the number of its line."""
         for number, row in self._table.rows():
+            if (
+                self._has_conversations
+                and isinstance(row, dict)
+                and not row.get(self._table.path_column or "", self._patterns)
+            ):
+                why = "Conversations about no image are left out"
+                self._warn(describe_line(self._name, number), why, "every record has an image")
+                continue
             found = row if isinstance(row, Rejected) else self._item(row, number)
             if isinstance(found, Rejected):
                 found = Item(id=f"{self._name}:{number}", split=self._split, problem=found)
@@ -65,11 +93,13 @@ class RowReader:
 
     def _files(self, row: dict[str, Any], number: int) -> dict[str, File] | Rejected:
         if column := self._table.path_column:
-            path = _as_path(row.get(column) if column == "id" else row.pop(column, None))
+            path = _as_path(cell := row.get(column) if column == "id" else row.pop(column, None))
+            if isinstance(cell, list) and len(cell) > 1:
+                return bad_line(self._name, number, f"names {len(cell)} images, and a record has one")
             if path is None:
                 return bad_line(self._name, number, f"has no path in its {column} column")
             if "://" not in path:
-                return {"image": self._catalog().find(path) if self._searches else self._at(path)}
+                return {"image": self._search(path) if self._searches else self._at(path)}
             if not (file := self._at(path)).fingerprint and self._searches:
                 raise UsageError(
                     f"Line {number} of {self._name} has a URL, and packline downloads none: fetch the images, "
@@ -91,7 +121,7 @@ class RowReader:
             return files
         file = files.pop("image")
         if file.problem and file.problem.reason is Reason.MISSING:
-            file.problem = Rejected(Reason.MISSING, f"{file.problem.detail} (line {number} of {name})")
+            file.problem = Rejected(Reason.MISSING, f"{file.problem.detail} ({describe_line(name, number)})")
         split, given_split = self._split, row.pop("split", None)
         if "split" in table.filled and table.path_column != "split":
             split = split_from(str(given_split)) if type(given_split) in (str, int) else None

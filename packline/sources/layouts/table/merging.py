@@ -10,7 +10,7 @@ from packline.core.items import Item, ListingEntry
 from packline.sources.builder import DatasetBuilder
 from packline.sources.layouts.table.boxes import BoxColumns, Rows
 from packline.sources.layouts.table.object_lists import read_object_lists
-from packline.sources.layouts.table.rows import CAPTION_COLUMNS
+from packline.sources.layouts.table.rows import CAPTION_COLUMNS, CONVERSATION_COLUMNS
 from packline.storage.scratch import open_scratch
 
 _SCHEMA = "CREATE TABLE rows (line INTEGER PRIMARY KEY, image TEXT, item BLOB)"
@@ -27,6 +27,9 @@ def merge_rows(
 ) -> Iterator[ListingEntry]:
     boxes = BoxColumns.find(columns, name, box_format)
     classes = dataset.settings.classes or ()
+    if dataset.settings.is_current and any(column in columns for column in CONVERSATION_COLUMNS):
+        yield from read_object_lists(dataset, _number_repeats(items), columns, name, box_format, classes)
+        return
     if not boxes and not any(column in columns for column in CAPTION_COLUMNS):
         yield from read_object_lists(dataset, items, columns, name, box_format, classes)
         return
@@ -46,6 +49,16 @@ def merge_rows(
         else:
             items = (one for rows in groups() for one in _merge_captions(rows))
             yield from read_object_lists(dataset, items, columns, name, box_format, classes)
+
+
+def _number_repeats(items: Iterable[tuple[int, Item]]) -> Iterator[tuple[int, Item]]:
+    """Each conversation is a record, so the later ones of an id become `7#1`, `7#2` and so on."""
+    count = "INSERT INTO ids VALUES (?, 0) ON CONFLICT DO UPDATE SET repeats = repeats + 1 RETURNING repeats"
+    with open_scratch("CREATE TABLE ids (id TEXT PRIMARY KEY, repeats INTEGER) WITHOUT ROWID") as database:
+        for line, item in items:
+            if repeats := database.execute(count, (json.dumps(item.id),)).fetchall()[0][0]:
+                item.id = f"{item.id}#{repeats}"
+            yield line, item
 
 
 def _merge_captions(rows: Rows) -> Rows:

@@ -13,9 +13,9 @@ from packline.core.schema import FieldType, Frame, is_box
 from packline.sources.builder import DatasetBuilder, LabelledObject
 from packline.sources.layouts.table.boxes import ONE_CLASS, SIZED, number_classes, parse_box, parse_class
 from packline.sources.layouts.table.csv_file import plain_name
-from packline.sources.lines import bad_line
+from packline.sources.lines import bad_line, describe_line
 
-_BOX_COLUMNS = ("boxes", "bboxes", "bbox", "objects")
+BOX_COLUMNS = ("boxes", "bboxes", "bbox", "objects")
 # In order of preference.
 CLASS_KEYS = (
     *("classes", "categories", "category", "labels", "label", "class", "class_name", "name"),
@@ -35,7 +35,7 @@ def read_object_lists(
     has_all_classes: bool = False,
 ) -> Iterator[ListingEntry]:
     """`name` is the table's. `classes` names the labels if those are numbers, and may be the table's own list."""
-    column = next((one for one in _BOX_COLUMNS if one in columns), None)
+    column = next((one for one in BOX_COLUMNS if one in columns), None)
     if not (column and box_format):
         plain = set(map(plain_name, columns))
         sized = next((", ".join(names) for names in SIZED if plain >= set(names)), None)
@@ -87,7 +87,7 @@ class _ListReader:
             given = {key: [one.get(key) for one in given] for each in given for key in each}
         if isinstance(given, dict):  # Hugging Face keeps all the lists in one column
             lists = dict(given)
-            given = next((lists.pop(key) for key in _BOX_COLUMNS if key in lists), [])
+            given = next((lists.pop(key) for key in BOX_COLUMNS if key in lists), [])
         boxes = self._parse_boxes(given, line, column)
         classes = self._take_classes(lists, len(boxes), line, is_nested=lists is not fields)
         others = {} if lists is fields else {f"object_{key}": own for key, own in lists.items()}
@@ -98,7 +98,7 @@ class _ListReader:
         item.fields = fields | others
         if others:
             self._dataset.declare(dict.fromkeys(others, FieldType.OBJECT_VALUES))
-        where = f"line {line} of {self._name}"
+        where = describe_line(self._name, line)
         objects = [LabelledObject(*one, box, where) for one, box in zip(classes, boxes, strict=True)]
         frame = Frame(0, 0, None, self._box_format.endswith("normalized"))
         self._dataset.set_objects(item, objects, frame)

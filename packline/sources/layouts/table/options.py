@@ -8,6 +8,8 @@ from packline.sources.parts.options import PartOptions
 
 class TableOptions(LayoutOptions):
     column: str | None = None
+    # The column of classes or of tags.
+    label_column: str | None = None
     box_format: Literal["xywh", "xyxy", "xywh-normalized", "xyxy-normalized"] | None = None
 
 

@@ -1,25 +1,26 @@
-"""A table's rows as mappings with settled names and types, from CSV, TSV or JSON Lines."""
+"""A table's rows as mappings with settled names and types, from CSV, TSV or any file of objects."""
 
 import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from packline.core.errors import Rejected, UsageError
 from packline.sources.layouts.table.csv_file import find_header, plain_name, rows
 from packline.sources.layouts.table.options import TextTableOptions
-from packline.sources.lines import TextFile, read_json_objects
+from packline.sources.lines import TextFile
 from packline.sources.names import plain_int
 from packline.sources.parts.patterns import Pattern
 
 CAPTION_COLUMNS = ("captions", "caption", "text")
+CONVERSATION_COLUMNS = ("conversations", "messages")
 # In order of preference, as `plain_name` spells them.
-_PATH_COLUMNS = ("filename", "path", "image", "filepath", "imagepath")
+_PATH_COLUMNS = ("filename", "path", "image", "filepath", "imagepath", "images")
 # These name a file without saying where it is.
 _NAME_COLUMNS = ("imagename", "imgname", "imageid", "imgid", "img", "file", "id")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]+)?|[eE][+-][0-9]+)")
@@ -38,6 +39,8 @@ class Table:
     filled: set[str]
     rows: Callable[[], Iterator[Row]]
     warnings: tuple[str, ...] = ()
+    # Each column's name as it is written.
+    spellings: Mapping[str, str] = field(default_factory=dict)
 
 
 def _lower_names(names: Iterable[str]) -> list[str]:
@@ -47,7 +50,7 @@ def _lower_names(names: Iterable[str]) -> list[str]:
     return [name.lower() if uses[name.lower()] == 1 else name for name in names]
 
 
-def _list_key_columns(options: TextTableOptions) -> list[str]:
+def list_key_columns(options: TextTableOptions) -> list[str]:
     """The columns by which the header is known, in order of preference."""
     in_patterns = [name for part in options.parts.values() for name in Pattern(part.path).names]
     given = [options.column] if options.column else in_patterns
@@ -148,7 +151,7 @@ class _Column:
 
 
 def read_csv(file: TextFile, options: TextTableOptions) -> Table:
-    name, wanted = file.name, _list_key_columns(options)
+    name, wanted = file.name, list_key_columns(options)
     header = find_header(file, lambda cell: plain_name(cell) in wanted)
     names = _lower_names(header.names if header else [])
     path_column = _find_path_column(names, name, wanted, options)
@@ -184,16 +187,18 @@ def read_csv(file: TextFile, options: TextTableOptions) -> Table:
         for key, each in named.items()
         if (reason := each.explain_text())
     )
-    return Table(path_column, {key for key, each in named.items() if each.is_filled}, typed, warnings)
+    filled = {key for key, each in named.items() if each.is_filled}
+    return Table(path_column, filled, typed, warnings, dict(zip(names, header.names, strict=True)))
 
 
-def read_json_lines(file: TextFile, options: TextTableOptions) -> Table:
-    name, wanted, whole_labels = file.name, _list_key_columns(options), False
+def read_objects(name: str, as_written: Callable[[], Iterator[Row]], options: TextTableOptions) -> Table:
+    wanted, whole_labels, spellings = list_key_columns(options), False, dict[str, str]()
 
     def objects() -> Iterator[Row]:
-        for number, found in read_json_objects(file):
+        for number, found in as_written():
             if isinstance(found, dict):
-                found = dict(zip(_lower_names(found), found.values(), strict=True))
+                spellings.update(zip(keys := _lower_names(found), found, strict=True))
+                found = dict(zip(keys, found.values(), strict=True))
                 if whole_labels and found.get("label") is not None:
                     found["label"] = _as_whole_number(str(found["label"]))
             yield number, found
@@ -201,13 +206,11 @@ def read_json_lines(file: TextFile, options: TextTableOptions) -> Table:
     first = [found for _, found in islice(objects(), 100)]
     if first and all(isinstance(found, Rejected) for found in first):
         assert isinstance(first[0], Rejected)
-        raise UsageError(f"{name} should hold one JSON object a line, but {first[0].detail}.")
-    names = [key for found in first if isinstance(found, dict) for key in found]
-    path_column = _find_path_column(names, name, wanted, options)
+        raise UsageError(f"{name} should hold one JSON object for each image, but {first[0].detail}.")
     filled, all_whole = set(), True
     for _, found in objects():
         if isinstance(found, dict):
             filled |= {key for key, value in found.items() if value not in (None, "")}
             all_whole &= found.get("label") is None or _as_whole_number(str(found["label"])) is not None
     whole_labels = all_whole
-    return Table(path_column, filled, objects)
+    return Table(_find_path_column(list(spellings), name, wanted, options), filled, objects, (), spellings)

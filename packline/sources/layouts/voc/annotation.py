@@ -2,13 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import DefusedXMLParser
+from xml.etree.ElementTree import Element
 
 from packline.core.errors import Reason, Rejected, UsageError
+from packline.sources.xml_stream import LINE, parse_xml
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -20,26 +17,6 @@ class Annotation:
     height: float
     # Each object's line, class, box, and whether it is difficult.
     objects: list[tuple[int, str, list[float], int]] = field(default_factory=list)
-
-
-def _parse_xml(data: bytes | str, path: str) -> Element:
-    def make_element(tag: str, attributes: object) -> Element:
-        return Element(tag.rpartition("}")[2].lower(), line=str(expat.CurrentLineNumber))
-
-    parser: Any = DefusedXMLParser(target=TreeBuilder(make_element))
-    expat = parser.parser
-    try:
-        parser.feed(data.lstrip())
-        root: Element = parser.close()
-    except DefusedXmlException:
-        raise Rejected(
-            Reason.MALFORMED, f"line {expat.CurrentLineNumber} of {path} declares an entity"
-        ) from None
-    except (ParseError, ValueError, LookupError) as error:
-        raise Rejected(
-            Reason.MALFORMED, f"{path} is cut off, is not XML, or needs source.encoding ({error})"
-        ) from None
-    return root
 
 
 def _text(element: Element, path: str) -> str:
@@ -56,14 +33,14 @@ def _number(element: Element, path: str) -> float | None:
 
 def read_annotation(data: bytes | str, path: str) -> Annotation:
     """Raises Rejected for a bad object, since training would take it for background."""
-    root = _parse_xml(data, path)
+    root = parse_xml(data, path)
     if root.tag != "annotation":
         raise Rejected(Reason.MALFORMED, f"{path} holds no <annotation>")
     width, height = (max(0, _number(root, f"size/{edge}") or 0) for edge in ("width", "height"))
     found = Annotation(_text(root, "filename"), width, height)
     # Only an object's own box: a <part> in it, such as a hand, has another.
     for one in root.findall("object"):
-        line, name = int(one.attrib["line"]), _text(one, "name")
+        line, name = int(one.attrib[LINE]), _text(one, "name")
         edges = [edge for corner in _CORNERS if (edge := _number(one, f"bndbox/{corner}")) is not None]
         if not edges and (one.find("polygon/pt") is not None or one.find("segm") is not None):
             raise UsageError(

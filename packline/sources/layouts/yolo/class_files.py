@@ -16,11 +16,13 @@ class ClassFiles:
 
     def __init__(self, dataset: DatasetBuilder, description: Description) -> None:
         self._description, self._by_folder = description, dict[str, Description]()
+        given = posixpath.basename(description.names_file.replace("\\", "/")).lower()
+        wanted = (given, *NAME_FILES) if given else NAME_FILES
         paths = [
             file.path
-            for kind in dict.fromkeys(posixpath.splitext(name)[1] for name in NAME_FILES)
+            for kind in dict.fromkeys(posixpath.splitext(name)[1] for name in wanted)
             for file in dataset.files.of_kind(kind)
-            if posixpath.basename(file.path).lower() in NAME_FILES and dataset.files.use(file.path)
+            if posixpath.basename(file.path).lower() in wanted and dataset.files.use(file.path)
         ]
         names: list[str] = []
         for path in sorted(paths, key=_train_first) if description.names is None else ():

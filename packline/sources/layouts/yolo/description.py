@@ -1,4 +1,4 @@
-"""A dataset's YAML: its splits, class names and keypoints. No other key is read, `download` least of all."""
+"""A dataset's YAML, or Darknet's `obj.data`: its splits, class names and keypoints. `download` is never read."""
 
 import posixpath
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ class Description:
     # Each split's folders and list files, as written.
     splits: dict[str, list[str]] = field(default_factory=dict)
     names: dict[int, str] | None = None
+    names_file: str = ""  # as written
     points: tuple[int, int] | None = None  # how many, and the numbers for each
     flip: list[int] | None = None
 
@@ -56,6 +57,16 @@ def read_description(text: str, name: str) -> Description:
     except (ValueError, TypeError, OverflowError) as error:
         raise UsageError(f"{name} cannot be read as a YOLO dataset: {error}.") from None
     return found
+
+
+def read_darknet_data(text: str) -> Description:
+    """Darknet's `obj.data` has lines such as `valid = data/test.txt`."""
+    given = {
+        key.strip().lower(): value.strip()
+        for key, _, value in (line.partition("=") for line in text.split("\n"))
+    }
+    splits = {split: [value] for key, value in given.items() if value and (split := parse_split_name(key))}
+    return Description(splits=splits, names_file=given.get("names", ""))
 
 
 def _names(names: Any, count: Any) -> dict[int, str] | None:

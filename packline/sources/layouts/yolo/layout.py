@@ -20,7 +20,7 @@ from packline.sources.base import Confidence, Layout, Match, ObjectOptions
 from packline.sources.builder import DatasetBuilder
 from packline.sources.folders import is_container
 from packline.sources.layouts.yolo.class_files import NAME_FILES, ClassFiles
-from packline.sources.layouts.yolo.description import Description, read_description
+from packline.sources.layouts.yolo.description import Description, read_darknet_data, read_description
 from packline.sources.layouts.yolo.rows import FRAME, count_shapes, looks_like_rows
 from packline.sources.probe import SourceProbe
 from packline.sources.unused_files import describe_unused
@@ -28,19 +28,30 @@ from packline.storage.paths import is_within
 from packline.storage.scratch import from_blob, open_scratch, to_blob
 from packline.storage.trees.base import File, Location, stem_of
 
-_YAML = (".yaml", ".yml")
-_KEYS = (re.compile(rb"(?m)(?:^|\r)\W{0,3}train\s*:"), re.compile(rb"(?m)(?:^|\r)\W{0,3}(names|nc)\s*:"))
+_YAML, _DARKNET = (".yaml", ".yml"), ".data"
+_DESCRIPTIONS = (*_YAML, _DARKNET)
+_KEYS = (
+    re.compile(rb"(?m)(?:^|\r)\W{0,3}train\s*[:=]"),
+    re.compile(rb"(?m)(?:^|\r)\W{0,3}(names|nc)\s*[:=]"),
+)
 _SCHEMA = """
     CREATE TABLE labels (stem BLOB PRIMARY KEY, loose_stem BLOB, path BLOB, text BLOB, problem TEXT);
     CREATE INDEX by_loose_stem ON labels (loose_stem);
 """
 
 
-def _find_descriptions(probe: SourceProbe) -> list[str]:
+def _find_descriptions(probe: SourceProbe, suffixes: tuple[str, ...] = _DESCRIPTIONS) -> list[str]:
     found = [
-        path for path in islice(probe.paths(*_YAML), 20) if all(key.search(probe.head(path)) for key in _KEYS)
+        path
+        for path in islice(probe.paths(*suffixes), 20)
+        if all(key.search(probe.head(path)) for key in _KEYS)
     ]
+    found = [path for path in found if not path.endswith(_DARKNET)] or found
     return [path for path in found if posixpath.basename(path) == "data.yaml"] or found
+
+
+def _parse_description(text: str, name: str) -> Description:
+    return read_darknet_data(text) if name.lower().endswith(_DARKNET) else read_description(text, name)
 
 
 def _label_stem(image: str) -> str:
@@ -54,8 +65,8 @@ class YoloLayout(Layout):
 
     @classmethod
     def detect(cls, probe: SourceProbe) -> Match | None:
-        if probe.path.suffix.lower() in _YAML and not probe.is_tree:
-            return Match(Confidence.FILE_NAMES, "it is YAML")
+        if probe.path.suffix.lower() in _DESCRIPTIONS and not probe.is_tree:
+            return Match(Confidence.FILE_NAMES, "its name says so")
         # What packline wrote in this layout is read through its index.
         if not probe.is_output and (found := _find_descriptions(probe)):
             return Match(Confidence.DESCRIPTION, f"it has {found[0]}")
@@ -82,7 +93,7 @@ class YoloLayout(Layout):
 
     def root(self) -> Location:
         """A YAML that is given as the source may point to its data with `path`."""
-        if self.path.suffix.lower() not in _YAML:
+        if self.path.suffix.lower() not in _DESCRIPTIONS or self.path.is_dir():
             return super().root()
         given = self._read_own_description().root
         if isinstance(self.path, Path) and given and (elsewhere := self.path.parent / given).is_dir():
@@ -91,7 +102,7 @@ class YoloLayout(Layout):
 
     def _read_own_description(self) -> Description:
         with open_text(self.path.open("rb"), self.path.name, self.settings.encoding) as text:
-            return read_description(text.read(16 << 20), self.path.name)
+            return _parse_description(text.read(16 << 20), self.path.name)
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
         files, (description, folder) = dataset.files, self._read_description(dataset)
@@ -136,7 +147,7 @@ class YoloLayout(Layout):
         """A folder outside the source is what the trainer would read, and one of its name inside is not."""
         if not (isinstance(root := self.root(), Path) and root.is_dir() and self.settings.is_current):
             return
-        start = root if self.path.suffix.lower() in _YAML else root / folder
+        start = root if self.root() != self.path else root / folder
         for split, entry in ((split, one) for split, own in description.splits.items() for one in own):
             path = Path(os.path.abspath(start / entry))
             if os.path.exists(path) and not is_within(str(path), str(root)) and not path.is_relative_to(root):
@@ -147,14 +158,14 @@ class YoloLayout(Layout):
 
     def _read_description(self, dataset: DatasetBuilder) -> tuple[Description, str]:
         """Also return the folder that its paths start from."""
-        is_given = self.path.suffix.lower() in _YAML
-        files, found = dataset.files, [] if is_given else _find_descriptions(SourceProbe(self.path))
+        is_given, suffixes = self.root() != self.path, _DESCRIPTIONS if self.settings.is_current else _YAML
+        files, found = dataset.files, [] if is_given else _find_descriptions(SourceProbe(self.path), suffixes)
         if len(found) > 1:
             raise UsageError(
                 f"{found[0]} and {found[1]} both describe a dataset: give one of them as the source."
             )
         if found:
-            description = read_description(dataset.read_text(found[0]), found[0])
+            description = _parse_description(dataset.read_text(found[0]), found[0])
         else:
             description = self._read_own_description() if is_given else Description()
         files.use(found[0] if found else self.path.name)

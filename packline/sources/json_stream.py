@@ -1,7 +1,8 @@
 """Stream the entries of a large JSON file, within limits, and with the numbers that Python writes and JSON lacks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TextIO
 
 import ijson
@@ -71,13 +72,38 @@ class _LimitedReader:
         return _ODD_NUMBER.sub(respell, data) if is_odd else data
 
 
-def entries_of(text: TextIO, name: str, section: str) -> Iterator[Any]:
-    """NaN and the infinities become None, and a whole number of 19 digits or more becomes text."""
+def entries_of(text: TextIO, name: str, section: str = "") -> Iterator[Any]:
+    """Yield the entries of the array under that key, or at the top.
+
+    NaN and the infinities become None, and a whole number of 19 digits or more becomes text.
+    """
+    return _parse(ijson.items, text, name, f"{section}.item".removeprefix("."))
+
+
+def pairs_of(text: TextIO, name: str, section: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the keys and values of the object under that key, or at the top."""
+    return _parse(ijson.kvitems, text, name, section)
+
+
+def _parse(parser: Callable[..., Iterator[Any]], text: TextIO, name: str, prefix: str) -> Iterator[Any]:
     try:
-        yield from ijson.items(_LimitedReader(text, name), f"{section}.item", use_float=True)
+        yield from parser(_LimitedReader(text, name), prefix, use_float=True)
     except ijson.JSONError as error:
         said = error.args[0].decode("ascii", "replace") if type(error.args[0]) is bytes else error
         cause = str(said).partition("\n")[0].rstrip(".")
         raise DataError(
-            f"{name} is cut off or is not valid JSON ({cause}): download or write it again."
+            f"{name} is cut off or is not valid JSON (line {_find_bad_line(text)}: {cause}): "
+            "download or write it again."
         ) from None
+
+
+def _find_bad_line(text: TextIO) -> int:
+    """The parser counts no lines, so it is given them again one at a time."""
+    text.seek(0)
+    parser, number = ijson.basic_parse_coro(events := ijson.sendable_list()), 1
+    with suppress(ijson.JSONError):
+        while line := text.readline(_BLOCK):
+            parser.send(_ODD_NUMBER.sub(b"0", line.encode()))
+            events.clear()
+            number += line.endswith("\n")
+    return number
