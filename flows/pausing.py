@@ -13,9 +13,8 @@ def is_paused() -> bool:
     with get_client(sync_client=True) as client:
         state = client.read_flow_run(flow_run.id).state
         is_paused_now = bool(state and state.is_paused())
-        if (
-            state and is_paused_now and state.state_details.pause_timeout
-        ):  # the server would fail the run then
+        # The server would fail the run when that time is up.
+        if state and is_paused_now and state.state_details.pause_timeout:
             client.set_flow_run_state(flow_run.id, Paused(), force=True)
     return is_paused_now
 

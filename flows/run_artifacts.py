@@ -94,6 +94,11 @@ class RunReporter(ProgressListener):
         if self._total and self._stage in _BAR_ENDS:
             self._percent = _BAR_ENDS[self._stage] * min(1, self._done / self._total)
 
+    def _check_pause(self) -> None:
+        if self._form is not None:
+            with self._ignore_failure():
+                self._is_paused = is_paused()
+
     def _follow_pause(self) -> None:
         if self._is_paused:
             self._log.info("Paused. Resume the run to go on.")
@@ -138,9 +143,8 @@ class RunReporter(ProgressListener):
         return text.sanitize_text(message)
 
     def finish(self, report: Report) -> None:
-        if self._form is not None:
-            with self._ignore_failure():
-                wait_while_paused()
+        self._check_pause()
+        self._follow_pause()
         self._ended.set()
         if report["ok"]:
             self._stage, self._total, self._percent = "done", None, 100
@@ -173,9 +177,7 @@ class RunReporter(ProgressListener):
         while not self._ended.wait(_UPDATE_SECONDS):
             reset_timeout()
             self._send_progress()
-            if self._form is not None:
-                with self._ignore_failure():
-                    self._is_paused = is_paused()
+            self._check_pause()
 
     def _send_progress(self, lead: str = "") -> None:
         count = f": {self._done:,} of {self._total:,}" if self._total else ""

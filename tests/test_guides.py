@@ -29,7 +29,7 @@ def test_it_works_as_typed(title, server, hugging_face, tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     write_all(Path("datasets"))
     Path("examples").symlink_to(ROOT / "examples")
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", GUIDES[title], re.DOTALL):
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", GUIDES[title], re.DOTALL):
         if language == "python":
             exec(code, {})
             continue

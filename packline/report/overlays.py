@@ -10,6 +10,7 @@ from packline.annotations.geometry import Array
 from packline.core.schema import Fields, Schema
 
 _TINTS = np.random.default_rng(5).integers(40, 256, (251, 3), np.uint8)
+_MOST_SHAPES, _MOST_MASKS = 5000, 100
 
 
 def draw_label_map(photo: Image.Image, values: Array) -> None:
@@ -23,21 +24,30 @@ def draw_label_map(photo: Image.Image, values: Array) -> None:
     )
 
 
-def draw_annotations(photo: Image.Image, scale: float, fields: Fields, schema: Schema, most: int) -> None:
-    """Draw all but the objects' own boxes, which the page draws with their names."""
-    for name in (name for name in schema.shapes if name != schema.boxes):
-        for number, entry in enumerate((fields.get(name) or [])[:most], 1):
-            if entry:
-                load_type(schema.shapes[name]).draw(entry, _Canvas(photo, scale, number))
+def draw_annotations(
+    photo: Image.Image, scale: float, fields: Fields, schema: Schema, *, is_crowded: bool
+) -> None:
+    """The page draws the objects' own boxes with their names, unless they are too many for that."""
+    outlined = set()
+    for name in sorted(schema.shapes.keys() - {schema.boxes}) + [schema.boxes or ""] * is_crowded:
+        kind = load_type(schema.shapes[name])
+        for number, entry in enumerate(
+            (fields.get(name) or [])[: _MOST_MASKS if kind.is_raster else _MOST_SHAPES]
+        ):
+            if entry and not (name == schema.boxes and number in outlined):
+                kind.draw(
+                    entry, _Canvas(photo, scale, 1 + number % (len(_TINTS) - 1), 1 if is_crowded else 2)
+                )
+                outlined.update([number] * (kind.has_area or kind.is_raster))
 
 
 class _Canvas:
-    def __init__(self, photo: Image.Image, scale: float, number: int) -> None:
-        self._photo, self._scale, self._number = photo, scale, number
+    def __init__(self, photo: Image.Image, scale: float, number: int, width: int) -> None:
+        self._photo, self._scale, self._number, self._width = photo, scale, number, width
         self._pen, self._colour = ImageDraw.Draw(photo), tuple(_TINTS[number].tolist())
 
     def line(self, points: Sequence[float]) -> None:
-        self._pen.line([value * self._scale for value in points], self._colour, 2)
+        self._pen.line([value * self._scale for value in points], self._colour, self._width)
 
     def dot(self, x: float, y: float) -> None:
         self._pen.circle((x * self._scale, y * self._scale), 2.5, self._colour, "white")

@@ -88,10 +88,10 @@ def draw_record(records: Records, position: int) -> Thumbnail:
     captions, names = fields.get("captions"), class_names(fields)
     if isinstance(captions, list) and captions:
         thumbnail["text"] = shorten_text(captions[0])
-    if (boxes := records.schema.boxes_in(fields)) is None:
-        return thumbnail | {"label": shorten_text(", ".join(map(str, names[:5])), 60)}
+    if (boxes := records.schema.boxes_in(fields)) is None or len(boxes) > _MOST_BOXES:
+        return thumbnail | {"label": shorten_text(", ".join(map(str, [*dict.fromkeys(names)][:5])), 60)}
     thumbnail["label"] = shorten_text(", ".join(fields["tags"][:5]), 60) if "tag_labels" in fields else ""
-    named = zip(boxes[:_MOST_BOXES], [*names, *[""] * _MOST_BOXES], strict=False)
+    named = zip(boxes, [*names, *[""] * _MOST_BOXES], strict=False)
     return thumbnail | {
         "boxes": [to_percentages(thumbnail, box, shorten_text(name, 24)) for box, name in named]
     }
@@ -111,7 +111,9 @@ def _draw_with_parts(schema: Schema, fields: Fields, value: bytes) -> Thumbnail:
     def draw(image: "Image.Image", scale: float) -> None:
         if label_map:
             overlays.draw_label_map(image, decode_label_map(parts[label_map], sys.maxsize).values)
-        overlays.draw_annotations(image, scale, fields, schema, _MOST_BOXES)
+        overlays.draw_annotations(
+            image, scale, fields, schema, is_crowded=len(schema.boxes_in(fields) or ()) > _MOST_BOXES
+        )
 
     thumbnail = draw_image(fields["id"], photo, draw=draw)
     return thumbnail | {"other": draw_image(other, parts[other])} if other else thumbnail

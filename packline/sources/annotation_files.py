@@ -65,6 +65,8 @@ class _AnnotationLayout(Layout):
         )
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
+        if (given := self.given_file) and not self.has_marker(dataset, given):
+            raise UsageError(f"{self.path} is no annotation file of that kind: check source.kind.")
         with gather_labels(dataset) as images:
             self.parse_all(dataset, images)
             if not images.folders:

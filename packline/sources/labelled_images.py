@@ -101,7 +101,8 @@ class LabelledImages:
         self._tags.declare(dataset, numbers, may_be_classes=not has_objects)
         for item, labels in self._read_back():
             # A tool's one subset is all of the data, whatever it is called.
-            own = split_from(labels.split or "") if len(self._splits) > 1 else None
+            subset = labels.split or "" if len(self._splits) > 1 else ""
+            own = parse_plain_split(subset) or split_from(subset)
             item.split = (own != "default" and own) or by_folder.get(folder_of(str(item.id))) or item.split
             item.fields = labels.fields | self._tags.to_fields(labels.tags)
             if self._has_regions:

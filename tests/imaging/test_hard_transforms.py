@@ -34,7 +34,7 @@ def list_dots(image, points):
 @pytest.mark.parametrize("name", ["ElasticTransform", "GridDistortion", "OpticalDistortion"])
 @pytest.mark.parametrize("flips", [0, 1])
 def test_a_flip_beside_a_distortion_swaps_left_and_right(name, flips):
-    pipeline = Pipeline([{"HorizontalFlip": {"p": flips}}, {name: {"p": 1}}], POSE)
+    pipeline = Pipeline([{"HorizontalFlip": {"p": flips}}, {name: {"p": 1}}], POSE, 255)
     for seed in range(8):
         pipeline.seed(seed)
         made = pipeline(posed())
@@ -44,7 +44,9 @@ def test_a_flip_beside_a_distortion_swaps_left_and_right(name, flips):
 
 
 def test_each_copy_in_a_reflected_border_has_its_own_keypoints():
-    made = Pipeline([{"PadIfNeeded": {"min_height": 80, "min_width": 360, "border_mode": 2}}], POSE)(posed())
+    made = Pipeline([{"PadIfNeeded": {"min_height": 80, "min_width": 360, "border_mode": 2}}], POSE, 255)(
+        posed()
+    )
     by_place = sorted(zip(made["boxes"], made["keypoints"], strict=True))
     dots = [list_dots(made["image"], np.reshape(points, (2, 3))) for _, points in by_place]
     assert dots == [["g", "r"], ["r", "g"], ["g", "r"]]
@@ -73,20 +75,23 @@ def masked():
 
 
 def test_transforms_that_choose_their_place_by_the_mask():
-    made = Pipeline([{"CropNonEmptyMaskIfExists": {"height": 20, "width": 20}}], MASKS)(masked())
+    made = Pipeline([{"CropNonEmptyMaskIfExists": {"height": 20, "width": 20}}], MASKS, 255)(masked())
     assert made["masks"].any() and made["image"].shape == (20, 20, 3)
-    made = Pipeline([{"MaskDropout": {"p": 1}}], MASKS)(masked())
+    made = Pipeline([{"MaskDropout": {"p": 1}}], MASKS, 255)(masked())
     assert not made["image"][60:70, 100:110].any() and made["image"][:60].any()
 
 
 def test_many_masks_are_never_all_held_as_pixels():
     """As pixels, they would take 300 MB."""
-    mask = np.zeros((750, 1000), np.uint8)
-    mask[10:20, 10:20] = 1
-    fields = {"boxes": [[10, 10, 10, 10]] * 400, "labels": [0] * 400, "masks": [encode_rle(mask)] * 400}
-    pipeline = Pipeline([{"HorizontalFlip": {"p": 1}}], MASKS)
+    boxes, masks, mirrored = [[40 * (at % 20), 30 * (at // 20), 10, 10] for at in range(400)], [], []
+    for x, y, _, _ in boxes:
+        (mask := np.zeros((750, 1000), np.uint8))[y : y + 10, x : x + 10] = 1
+        masks.append(encode_rle(mask))
+        mirrored.append(encode_rle(mask[:, ::-1]))
+    fields = {"boxes": boxes, "labels": [0] * 400, "masks": masks}
+    pipeline = Pipeline([{"HorizontalFlip": {"p": 1}}], MASKS, 255)
     tracemalloc.start()
     made = pipeline({"image": np.zeros((750, 1000, 3), np.uint8), **fields})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert made["masks"] == [encode_rle(mask[:, ::-1])] * 400 and peak < 150e6
+    assert made["masks"] == mirrored and peak < 150e6

@@ -70,7 +70,7 @@ def test_colours_keep_their_labels_in_a_repack(server, tmp_path):
     succeeds("pack", source, "-o", out)
     assert [int(one["mask"].max()) for one in packline.open(out)] == [2, 1]
     (source / "images/1.jpg").unlink()
-    assert succeeds("pack", source, "-o", out, "--set", "run.max_removed=1")["processed"] == 0
+    assert succeeds("pack", source, "-o", out)["processed"] == 0
     assert [int(one["mask"].max()) for one in packline.open(out)] == [2]
 
 
@@ -81,11 +81,7 @@ def test_a_table_of_colours_names_the_classes_and_may_grow(server, tmp_path):
     write(write_maps(source, (9, 0, 0), (0, 9, 0)), {"labelmap.txt": f"{table}stem:0,9,0::"})
     succeeds("pack", source, "-o", out)
     data = packline.open(out)
-    assert [int(one["mask"].max()) for one in data] == [1, 2] and data.classes == {
-        0: "ground",
-        1: "leaf",
-        2: "stem",
-    }
+    assert [int(one["mask"].max()) for one in data] == [1, 2] and data.classes == ["ground", "leaf", "stem"]
 
 
 def test_blended_colours_stop_the_pack(server, tmp_path):

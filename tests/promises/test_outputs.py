@@ -76,7 +76,8 @@ def test_a_rerun_leaves_stores_and_indexes_alone_and_growth_decodes_only_the_new
     )
     assert succeeds(*released.pack(released.source), *keep)["processed"] == 0
     assert spy.take_decodes() == []
-    assert as_they_lie(store_files(released)) == before
+    # That release wrote rows for crowds, so its label files are made again.
+    assert (as_they_lie(store_files(released)) == before) != (released.output.parent.name == "yolo-masks")
     assert released.read() == released.records
 
     succeeds(*released.pack(released.grown_source), *keep)

@@ -121,7 +121,7 @@ def test_the_ui_starts_a_run_and_schedules_one_that_decodes_only_what_is_new(ser
         expect(page.get_by_text(f"{output} (").first).to_be_visible()
         expect(page.get_by_role("link", name="progress-y-b")).to_contain_text("done")
         page.get_by_role("link", name="summary-y-b").click()
-        expect(page.get_by_text("train: 26 records")).to_be_visible()
+        expect(page.get_by_test_id("markdown-display").get_by_text("train: 26 records")).to_be_visible()
 
     values = lmdb_entries(serve.folder / output / "train").values()
     assert [min(pixels_of(value).shape[:2]) for value in values if value[:2] == b"\xff\xd8"] == [32] * 26

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from packline import UsageError
 from packline.core.errors import PacklineError, Rejected
 from packline.core.items import Item
 from packline.core.recipe.source import SourceSettings

@@ -68,9 +68,10 @@ def test_patterns_join_any_layout_and_name_what_they_leave(tmp_path):
 def test_without_patterns_no_class_is_invented_and_init_proposes_them(tmp_path):
     source = cities(tmp_path / "in")
     for file in source.rglob("*.png"):
-        file.write_bytes(saved(photo(16, 16).convert("L" if "gtFine" in file.name else "RGB"), "PNG"))
-    found = listed("auto", source, ignore_labels=True)
-    assert {name for _, name in found.places.values()} == {None} and "source.parts" in found.notices
+        file.write_bytes(saved(photo(16, 16).quantize(4) if "gtFine" in file.name else photo(16, 16), "PNG"))
+    found = listed("auto", source)
+    assert {name for _, name in found.places.values()} == {None}
+    assert all("labelIds" in item.location["mask"] for item in found.good.values())
 
     assert main(["init", str(source), "-o", str(tmp_path / "recipe.yaml")]) == 0
     parts = yaml.safe_load((tmp_path / "recipe.yaml").read_text())["source"]["parts"]

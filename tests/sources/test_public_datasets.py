@@ -135,6 +135,18 @@ def test_panoptic_segments_are_objects_with_masks(tmp_path):
         ) and "2.png" in found.bad[2]
 
 
+def test_cvats_masks_are_no_crowds(tmp_path):
+    mask = {
+        "image_id": 1,
+        "category_id": 3,
+        "bbox": [0, 0, 1, 1],
+        "iscrowd": 1,
+        "segmentation": {"size": [1, 1], "counts": [0, 1]},
+    }
+    files = {"1.jpg": JPEG, "2.jpg": JPEG, "all.json": coco(mask, mask | {"attributes": {"occluded": False}})}
+    assert listed("auto", write(tmp_path, files)).fields[1]["crowd"] == [1, 0]
+
+
 def test_cocos_labels_of_whole_images_are_tags(tmp_path):
     text = coco(*({"image_id": 1, "category_id": number} for number in (9, 3)))
     files = {"images/train/1.jpg": JPEG, "images/train/2.jpg": JPEG, "annotations/labels_train.json": text}

@@ -40,7 +40,11 @@ def drawing(dice, size, mode):
 
 
 def draw_names(dice, count):
-    return ["".join(dice.sample("abcdefhkmnopquvwxyz", dice.randint(3, 7))) for _ in range(count)]
+    return [
+        "".join(dice.sample("abcdefhkmnopquvwxyz", dice.randint(3, 7)))
+        + dice.choice(["", " old one"]) * (not at)
+        for at in dice.sample(range(count), count)
+    ]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -55,6 +59,8 @@ def test_photos_beside_label_maps_are_read_under_any_names(tmp_path, seed):
             "{split}/{kind}",
             "{split}_{kind}",
             "{kind}/{split}/{city}",
+            "{kind}/{video}",
+            "{video}/{kind}",
         ]
     )
     ending, suffix, varies = (
@@ -65,9 +71,13 @@ def test_photos_beside_label_maps_are_read_under_any_names(tmp_path, seed):
     for number in range(12):
         split = "val" if "split" in pattern and number % 3 == 0 else "train"
         folders = [
-            pattern.format(kind=one, split=split, city=f"{split}town{number % 2}") for one in (photos, maps)
+            pattern.format(kind=one, split=split, city=f"{split}town{number % 2}", video=f"v{number % 3}")
+            for one in (photos, maps)
         ]
-        name, size = f"{number // 3 if split == 'val' else number:03}", (48 + number * varies, 36)
+        name, size = (
+            f"{number // 3 if split == 'val' or 'video' in pattern else number:03}",
+            (48 + number * varies, 36),
+        )
         files[image := f"{folders[0]}/{name}.{ending}"] = photo(
             number, size, "PNG" if ending == "png" else "JPEG"
         )

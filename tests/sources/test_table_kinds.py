@@ -103,6 +103,12 @@ def test_a_lists_numbers_are_named_by_a_file_or_by_the_folders(tmp_path):
     assert column(listed("auto", write(tmp_path, {"synsets.txt": "cat\ndog"})), "class") == ["dog", "cat"]
 
 
+def test_a_list_may_name_more_images_than_the_folder_has(tmp_path):
+    found = read(tmp_path, "list.txt", "a.jpg 0\nb.jpg 0\nd.jpg 1")
+    assert len(found.good) == 2 and not found.bad and "line 3 of list.txt" in found.notices
+    assert list(listed("auto", tmp_path / "list.txt").bad) == ["d.jpg"]
+
+
 def test_a_list_of_several_numbers_stops(tmp_path):
     with pytest.raises(UsageError, match="several numbers"):
         read(tmp_path, "list.txt", "a.jpg 1,2,30,40,0\nb.jpg 5,6,30,40,1")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, starmap
 from typing import TYPE_CHECKING
 
 from packline.core.bundles import split_bundle
@@ -49,7 +49,7 @@ def number_colours(
 ) -> ResolvedRecipe:
     """Look through every label map. Black is the first colour, and the others follow in sorted order."""
     sql = "SELECT rowid, 0, id, location, fingerprint, stamp, size, '', NULL, NULL FROM items WHERE reason IS NULL"
-    items, seen, solid = map(PlannedItem._make, listing.query(sql)), set[Colour](), set[Colour]()
+    items, seen, solid = starmap(PlannedItem, listing.query(sql)), set[Colour](), set[Colour]()
     while (batch := list(islice(items, _BATCH))) and len(seen) <= _MOST_COLOURS:
         found = workers.run(_list_colours, recipe.source, pixel_settings(recipe), maps, batch)
         seen, solid = seen | found[0], solid | found[1]

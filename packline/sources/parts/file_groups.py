@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import zip_longest
 from typing import NamedTuple
 
 from packline.sources.catalog import FileCatalog
@@ -16,6 +17,10 @@ NAMINGS = (
 _MOST_GROUPS, _MOST_FILES = 20_000, 50
 
 
+def _list_words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.lower()))
+
+
 class FileGroup(NamedTuple):
     folder: tuple[str, ...]
     prefix: str
@@ -24,7 +29,16 @@ class FileGroup(NamedTuple):
 
     @property
     def words(self) -> set[str]:
-        return set(re.findall(r"[^\W_]+", "/".join(self.folder).lower()))
+        return _list_words("/".join(self.folder))
+
+    def measure_closeness(self, other: "FileGroup") -> float:
+        """Each folder counts for up to 1, by the share of its words that the other's folders have too."""
+        names, words = filter(None, map(_list_words, self.folder)), other.words
+        return sum(len(name & words) / len(name) for name in names) + (other.folder == self.folder)
+
+    def list_other_levels(self, other: "FileGroup") -> tuple[int, ...]:
+        """Return the depths at which their folders differ."""
+        return tuple(at for at, (a, b) in enumerate(zip_longest(self.folder, other.folder)) if a != b)
 
     def path_of(self, item_id: str) -> str:
         return "/".join([*self.folder, f"{self.prefix}{item_id}{self.suffix}{self.ending}"])
@@ -47,6 +61,13 @@ class FileGroups:
         """Return the paths of the files that have one id."""
         return [(group.path_of(one), other.path_of(one)) for one in self.ids[group] if one in self.ids[other]]
 
+    def find_partners_by_level(self, group: FileGroup, excluded: set[FileGroup]) -> list[list[FileGroup]]:
+        """`masks/day1` is as close to `masks/day2` as to `photos/day1`, and those are different kinds of partner."""
+        by_level = defaultdict[tuple[int, ...], list[FileGroup]](list)
+        for other in self.find_partners(group, excluded):
+            by_level[group.list_other_levels(other)].append(other)
+        return list(by_level.values())
+
     def find_partners(self, group: FileGroup, excluded: set[FileGroup]) -> list[FileGroup]:
         """Find the groups that have most of this one's ids. Of those, return the ones whose folders are closest."""
         ids = self.ids[group]
@@ -57,7 +78,7 @@ class FileGroups:
             return 2 * len(set(comparable).intersection(self.ids[other])) >= len(comparable)
 
         others = {other for one in ids for other in self._with_id[one]} - excluded - {group}
-        shared = {other: len(other.words & group.words) + (other.folder == group.folder) for other in others}
+        shared = {other: group.measure_closeness(other) for other in others}
         for best in sorted(set(shared.values()), reverse=True):
             if found := sorted(other for other in others if shared[other] == best and has_most(other)):
                 return found

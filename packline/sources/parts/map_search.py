@@ -105,18 +105,25 @@ def find_label_maps(tree: Tree, groups: FileGroups) -> Iterator[list[FileGroup]]
     for group in islice(lossless, 0, None, 1 + len(lossless) // _MOST_GROUPS):
         if group in found:
             continue
-        partners = groups.find_partners(group, found)
+        if photos := _find_photos(tree, groups, group, found):
+            words = group.words - photos.words
+            names = set() if words else set(group.folder) - set(photos.folder)
+            alike = [
+                one
+                for one in lossless
+                if one[1:] == group[1:] and words <= one.words and names <= {*one.folder}
+            ]
+            found.update(alike)
+            yield alike
+
+
+def _find_photos(
+    tree: Tree, groups: FileGroups, maps: FileGroup, excluded: set[FileGroup]
+) -> FileGroup | None:
+    for partners in groups.find_partners_by_level(maps, excluded):
         # Another kind of label map may be as close as the photos are.
         partners = [one for one in partners if one.ending.lower() not in LOSSLESS] or partners
         for photos in partners[:3]:
-            if _are_maps(tree, groups.list_pairs(group, photos), is_only_partner=len(partners) == 1):
-                words = group.words - photos.words
-                names = set() if words else set(group.folder) - set(photos.folder)
-                alike = [
-                    one
-                    for one in lossless
-                    if one[1:] == group[1:] and words <= one.words and names <= {*one.folder}
-                ]
-                found.update(alike)
-                yield alike
-                break
+            if _are_maps(tree, groups.list_pairs(maps, photos), is_only_partner=len(partners) == 1):
+                return photos
+    return None

@@ -68,8 +68,11 @@ def _compare(tree: Tree, pairs: list[tuple[str, str]]) -> float | None:
 
 
 def find_photo_pairs(tree: Tree, groups: FileGroups) -> PhotoPairs | None:
-    for group in list(groups.ids)[:_MOST_GROUPS]:
-        if len(partners := groups.find_partners(group, set())) != 1:
+    firsts = list(groups.ids)[:_MOST_GROUPS]
+    for group, partners in (
+        (one, own) for one in firsts for own in groups.find_partners_by_level(one, set())
+    ):
+        if len(partners) != 1:
             continue
         names = [_list_own_folders(group, partners[0]), _list_own_folders(partners[0], group)]
         words = [" ".join(own) for own in names]

@@ -109,6 +109,9 @@ class Objects:
         if label in self._is_thing:
             values["is_thing"] = self._is_thing[label]
         if self._dataset.settings.is_current and isinstance(given := entry.get("attributes"), dict):
+            # CVAT marks every mask as a crowd, since COCO has run lengths for crowds alone.
+            if "occluded" in given and "masks" in values:
+                values["crowd"] = int(given.get("is_crowd") is True)
             values["attributes"] = {key: one for key, one in given.items() if key != "rotation"}
         self._extras.update(values.keys() & {"area_share", "is_thing", "attributes"})
         points = values["keypoints"] = (entry.get("keypoints") or []) if self._keypoints else []

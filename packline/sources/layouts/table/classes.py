@@ -33,7 +33,8 @@ class ClassColumn:
             if len(labels) > _MOST_CLASSES:
                 return
         if chosen or self._column != "class" or "label" not in filled:
-            self._classes = number_classes(labels, names)
+            are_numbers = bool(labels) and all(isinstance(value, int) for value in labels)
+            self._classes = number_classes([*labels, *range(len(names) * are_numbers)], names)
         elif all(type(label) is int for label in labels.values()) and len(set(labels.values())) == len(
             labels
         ):

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from packline.core.errors import UsageError
+from packline.core.errors import Reason, UsageError
 from packline.core.items import FieldDeclaration, Item, ListingEntry, SourceWarning
 from packline.core.messages import did_you_mean
 from packline.core.splits import find_split_in_path, parse_plain_split
@@ -21,6 +21,7 @@ from packline.sources.layouts.table.rows import Table
 from packline.sources.layouts.table.search import find_named_tables, find_other_tables, is_json_table
 from packline.sources.layouts.table.tag_columns import TagColumns
 from packline.sources.layouts.table.unread_geometry import refuse_unread_geometry
+from packline.sources.lines import describe_line
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.unread_labels import list_named_pictures
@@ -118,6 +119,7 @@ class TableLayout(Layout):
         for path, table in tables.items():
             yield from map(SourceWarning, table.warnings)
             items = RowReader(dataset, table, path, splits[path], self.options, searches_all=is_found).items()
+            items = _skip_absent(dataset, items, path) if is_found and not table.has_header else items
             entries = merge_rows(dataset, items, table.filled, path, self.options.box_format)
             if is_found or suffix_of(path) == "json":
                 entries = refuse_unread_geometry(dataset, entries, path)
@@ -138,6 +140,21 @@ class TableLayout(Layout):
             return classes, None
         tags = TagColumns(tables, chosen, names)
         return classes, None if classes.has_classes and not tags.has_several else tags
+
+
+def _skip_absent(
+    dataset: DatasetBuilder, items: Iterator[tuple[int, Item]], table: str
+) -> Iterator[tuple[int, Item]]:
+    """A list such as ImageNet's comes whole with any part of its images, and the user has asked for those."""
+    for line, item in items:
+        if item.problem and item.problem.reason is Reason.MISSING and not dataset.files.named(str(item.id)):
+            dataset.warn(
+                describe_line(table, line),
+                "Lines name images that are not there",
+                "download any that you want",
+            )
+        else:
+            yield line, item
 
 
 def _is_table(probe: SourceProbe) -> bool:

@@ -62,7 +62,7 @@ def read_list(file: TextFile) -> Table:
             else:
                 yield number, {"path": cells[0], column: int(cells[2]) if column == "label" else cells[2]}
 
-    return Table("path", {"path", column} - {""}, rows)
+    return Table("path", {"path", column} - {""}, rows, has_header=False)
 
 
 def _choose_column(file: TextFile) -> str:

@@ -41,6 +41,7 @@ class Table:
     warnings: tuple[str, ...] = ()
     # Each column's name as it is written.
     spellings: Mapping[str, str] = field(default_factory=dict)
+    has_header: bool = True
 
 
 def _lower_names(names: Iterable[str]) -> list[str]:
