@@ -58,7 +58,7 @@ def _write_exports(photos: list[Path], folder: Path) -> None:
             f'<image id="{number}" name="{name}" width="{width}" height="{height}">{"".join(boxes)}</image>'
         )
     labels = "".join(f"<label><name>class{at}</name><attributes/></label>" for at in range(_CLASSES))
-    meta = f"<version>1.1</version><meta><task><mode>annotation</mode><labels>{labels}</labels></task></meta>"
+    meta = f"<version>1.1</version><meta><task><subset>train</subset><labels>{labels}</labels></task></meta>"
     (folder / "cvat/annotations.xml").write_text(
         "\n".join(["<annotations>", meta, *images, "</annotations>"])
     )

@@ -70,5 +70,6 @@ def test_we_split_a_folder_with_one_table_as_datasets_does(server, hugging_face,
     succeeds("pack", source, "-o", tmp_path / "out")
     loaded = hugging_face.load_dataset("imagefolder", data_dir=str(source))
     for split, name in (("train", "train"), ("valid", "validation")):
-        ours = [record["class"] for record in packline.open(tmp_path / "out", split)]
-        assert ours == list(loaded[name]["label"])
+        ours = [str(source / record["id"]) for record in packline.open(tmp_path / "out", split)]
+        files = loaded[name].cast_column("image", hugging_face.Image(decode=False))["image"]
+        assert ours == [one["path"] for one in files]

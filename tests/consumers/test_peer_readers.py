@@ -19,7 +19,9 @@ from tests.support.commands import succeeds
 from tests.support.sources import write
 
 NAMES = ["kite", "zebra", "car", "boat", "sign"]
-# By the peer's name for the format: our writer of it, and the folder that the peer wants to be given.
+# Datumaro leaves Open Images' classes under their ids.
+BY_ID = {f"/m/0{at}": name for at, name in enumerate(NAMES)}
+# By the peer's name for the format: our writer of it, and the folder to read.
 FORMATS = {
     "labelme": (partial(tool_layouts.labelme, task="boxes"), "train"),
     "cvat": (partial(tool_layouts.cvat, task="boxes"), ""),
@@ -51,6 +53,9 @@ def as_the_peer_wants(form, files):
 def test_they_read_what_we_read(server, tmp_path, form):
     dice, (layout, inner) = random.Random(2), FORMATS[form]
     scenes = paint_scenes(dice, 6, one_figure=layout in ONE_FIGURE, orientations=[1])
+    # Datumaro cannot merge the splits of these.
+    is_unsplit = form in ("labelme", "dota", "kitti_detection")
+    scenes = [one for one in scenes if one.split == "train" or not is_unsplit]
     files = layout([replace(one, index=one.number, suffix=".jpg") for one in scenes], NAMES, dice).files
     source = write(tmp_path / "in", as_the_peer_wants(form, files)) / inner
     command = [
@@ -61,13 +66,15 @@ def test_they_read_what_we_read(server, tmp_path, form):
     ]
     theirs = json.loads(subprocess.check_output(command).splitlines()[-1])
     succeeds("pack", source, "-o", tmp_path / "out")
-    splits = ["train"] if inner else ["train", "valid"]
+    splits = ["train"] if is_unsplit else ["train", "valid"]
     ours = {
         Path(str(one["id"])).stem: one for split in splits for one in packline.open(tmp_path / "out", split)
     }
     assert ours.keys() == theirs.keys() and len(ours) >= 4
     for name, record in ours.items():
-        objects = [one for one in theirs[name]["objects"] if one[0] != "DontCare"]
+        objects = [
+            (BY_ID.get(label, label), box) for label, box in theirs[name]["objects"] if label != "DontCare"
+        ]
         assert bool(objects) == ("boxes" in record)
         if not objects:
             assert theirs[name]["tags"] == [record["class"]]

@@ -65,7 +65,7 @@ def coco_files(dataset, pairs, names, kind, annotate):
             dataset.files[f"{short}2017/{scene.index}{scene.suffix}"] = scene.file()
             size = {"width": drawn.size[0], "height": drawn.size[1]}
             images.append({"id": scene.number, "file_name": f"{scene.index}{scene.suffix}", **size})
-            annotations.append({"image_id": scene.number} | annotate(drawn, stem))
+            annotations.append({"id": scene.number + 1, "image_id": scene.number} | annotate(drawn, stem))
         dataset.files[f"{stem}.json"] = json.dumps(
             {"images": images, "annotations": annotations, "categories": categories}
         )
@@ -100,22 +100,38 @@ def coco_labels(scenes, names, dice):
 
 def open_images(scenes, names, dice):
     dataset = Dataset({"boxes", "outlines"})
+    flags = ("IsOccluded", "IsTruncated", "IsGroupOf", "IsDepiction", "IsInside")
     dataset.files["annotations/class-descriptions-boxable.csv"] = as_csv(
         (f"/m/0{at}", name) for at, name in enumerate(names)
     )
     for split, folder in (("train", "train"), ("valid", "validation")):
-        boxes = [
-            ("ImageID", "Source", "LabelName", "Confidence", "XMin", "XMax", "YMin", "YMax", "IsGroupOf")
+        boxes = [("ImageID", "Source", "LabelName", "Confidence", "XMin", "XMax", "YMin", "YMax", *flags)]
+        masks = [
+            (
+                "MaskPath",
+                "ImageID",
+                "LabelName",
+                "BoxID",
+                "BoxXMin",
+                "BoxXMax",
+                "BoxYMin",
+                "BoxYMax",
+                "PredictedIoU",
+                "Clicks",
+            )
         ]
-        masks = [("MaskPath", "ImageID", "LabelName", "BoxID", "BoxXMin", "BoxXMax", "BoxYMin", "BoxYMax")]
         for scene in (one for one in scenes if one.split == split):
             key, stored = f"{scene.seed:016x}", scene.as_stored()
             dataset.files[f"images/{folder}/{key}{scene.suffix}"] = scene.file()
             for number, one in enumerate(stored.figures):
                 left, top, right, bottom = flat(one.edges, stored.size)
-                boxes.append((key, "xclick", f"/m/0{one.category}", 1, left, right, top, bottom, 0))
+                boxes.append(
+                    (key, "xclick", f"/m/0{one.category}", 1, left, right, top, bottom, *[0] * len(flags))
+                )
                 name = f"{key}_m0{one.category}_{number:08x}.png"
-                masks.append((name, key, f"/m/0{one.category}", number, left, right, top, bottom))
+                masks.append(
+                    (name, key, f"/m/0{one.category}", f"{number:08x}", left, right, top, bottom, 0.9, "")
+                )
                 larger = one.mask(stored.size).repeat(2, 0).repeat(2, 1)
                 dataset.files[f"masks/{folder}/{name}"] = encode(Image.fromarray(larger), "PNG")
         dataset.files[f"annotations/{folder}-annotations-bbox.csv"] = as_csv(boxes)
@@ -132,6 +148,7 @@ def celeba(scenes, names, dice):
     dataset.files["Anno/list_bbox_celeba.txt"] = (
         f"{len(scenes)}\nimage_id x_1 y_1 width height\n{spell_rows(boxes)}"
     )
+    dataset.files["Anno/identity_CelebA.txt"] = spell_rows([name, 7] for name, _ in splits)
     dataset.files["Eval/list_eval_partition.txt"] = spell_rows(splits)
     return dataset
 

@@ -108,7 +108,10 @@ def cvat(scenes, names, dice, task=None):
     task = task or dice.choice(["boxes", "outlines", "corners", "keypoints"])
     dataset, splits, root = Dataset({"boxes", task}), spell_splits(dice), ElementTree.Element("annotations")
     add(root, "version", "1.1")
-    labels = add(add(add(root, "meta"), "project"), "labels")
+    tasks = add(project := add(add(root, "meta"), "project"), "tasks")
+    for subset in splits.values():
+        add(add(tasks, "task"), "subset", subset)
+    labels = add(project, "labels")
     for name in names:
         add(add(labels, "label"), "name", name)
         for point in KEYPOINTS * (task == "keypoints"):
