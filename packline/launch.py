@@ -10,7 +10,7 @@ from typing import Any
 
 from packline.core.errors import UsageError
 from packline.core.os_errors import translate_os_errors
-from packline.core.recipe.loading import as_overrides, load_request
+from packline.core.recipe.loading import as_overrides, load_recipe, load_request
 from packline.flows.pasted_paths import trim_pasted_paths
 from packline.pipeline.resize.early_start import start_early_resize
 from packline.pipeline.resolve import resolve_pack, resolve_repair_settings
@@ -18,6 +18,8 @@ from packline.pipeline.run import PRELOADED_MODULES
 from packline.report.model import Report
 from packline.server.flow_call import call_flow
 from packline.server.quiet import quiet_environment
+from packline.sources.dataframes import DataFrame, save_dataframe
+from packline.storage.paths import full_path
 from packline.workers.fork_server import prestart_fork_server
 
 StrPath = str | os.PathLike[str]
@@ -25,7 +27,7 @@ StrPath = str | os.PathLike[str]
 
 def launch_pack(
     recipe: StrPath | Mapping[str, Any] | None,
-    source: StrPath | Sequence[StrPath] | None,
+    source: StrPath | Sequence[StrPath] | DataFrame | None,
     output: StrPath | None,
     overrides: Mapping[str, Any],
     overwrite: bool,
@@ -33,6 +35,15 @@ def launch_pack(
     # The flow takes both of these as overrides, which is how the form gives them too.
     if isinstance(recipe, Mapping):
         overrides, recipe = {**as_overrides(recipe), **overrides}, None
+    if isinstance(recipe, DataFrame) and source is None:
+        recipe, source = None, recipe
+    if isinstance(source, DataFrame):
+        settings = load_recipe(None if recipe is None else os.fspath(recipe), _plain(overrides))
+        output = output or settings.output.path or "packed/table"
+        saved = save_dataframe(
+            source, full_path(os.fspath(output)), settings.source.options.get("root") or "."
+        )
+        overrides, source = {**overrides, **saved}, None
     if source is not None and not isinstance(source, str | os.PathLike):
         overrides, source = {**overrides, "source.path": list(source)}, None
     overrides = _plain(overrides)

@@ -18,6 +18,9 @@ SAYS = {
     "Classify": "epoch 5",
     "Detect": "step 3",
     "Segment": "torch.Size([4, 192, 256]) tensor([  0,",
+    "Merge classes and split anew": "2 classes (circle, polygon)",
+    "Cut large pictures into tiles": "Tile [",
+    "Cross-validate on balanced batches": "Fold 4 has",
     "Fine-tune a diffusion model": "A drawing",
     "Publish to the Hub": "['circle', 'square', 'triangle']",
     "Keep a growing set packed": "1 added (circle/new.jpg)",
@@ -27,6 +30,7 @@ SAYS = {
 @pytest.mark.parametrize("title", GUIDES)
 def test_it_works_as_typed(title, server, hugging_face, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write_all(Path("datasets"))
     Path("examples").symlink_to(ROOT / "examples")
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", GUIDES[title], re.DOTALL):

@@ -14,7 +14,7 @@ from packline.core.progress import current_listener
 from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.index import EXCLUDED
 from packline.formats.sharded import ShardWriter
-from packline.pipeline.discover.list_source import announce_source, list_source
+from packline.pipeline.discover.list_source import announce_source, edit_listing, list_source
 from packline.pipeline.discover.source_defaults import fit_recipe_to_source
 from packline.pipeline.resize.resizer import Resizer, ResizeRequest
 from packline.pipeline.split.assign import split_listing
@@ -62,9 +62,10 @@ def preview_source(recipe: ResolvedRecipe) -> Iterator[Preview]:
     ):
         recipe = recipe.working_in(Path(scratch))
         own = frozenset[Path | str]({Path(recipe.output.path).resolve(), recipe.output.path})
-        listing = list_source(recipe.source, Path(scratch, "listing"), own)
+        listing = list_source(recipe, Path(scratch, "listing"), own)
         announce_source(current_listener(), recipe.source.kind, listing)
         recipe = fit_recipe_to_source(worker, recipe, listing, current_listener().note)
+        edit_listing(worker, recipe, listing, current_listener())
         renumbered = number_classes(listing, recipe, {})
         counts, warnings = split_listing(listing, recipe)
         warnings += renumbered

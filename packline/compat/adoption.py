@@ -86,7 +86,7 @@ class _OldStore:
         self.index = scratch / "index.sqlite"
         self._path = output.store(self.name)
         self._found: OldStoreSummary = workers.run(summarize_old_store, self._path, recipe)
-        self._listing = list_source(recipe.source, scratch / "listing.sqlite")
+        self._listing = list_source(recipe, scratch / "listing.sqlite")
 
         wanted = split_listing(self._listing, _narrow(recipe, split, None, None))[0][split]
         if self._found.reach > wanted:

@@ -29,6 +29,8 @@ class Item:
     frame: Frame | None = None
     # Set when the listing already shows that the item is bad. It is then never read.
     problem: Rejected | None = None
+    # The setting that leaves it out, if one does.
+    excluded_by: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +88,13 @@ class FieldDeclaration:
     skeletons: Skeletons = field(default_factory=dict)
 
 
-ListingEntry = Item | Text | IgnoredFiles | ItemWarning | SourceWarning | ArrayLayout | FieldDeclaration
+class MergedClasses:
+    """Says that classes were merged or dropped, so that their labels have repeats or gaps."""
+
+
+ListingEntry = (
+    Item | Text | IgnoredFiles | ItemWarning | SourceWarning | ArrayLayout | FieldDeclaration | MergedClasses
+)
 
 
 @dataclass(frozen=True, slots=True)

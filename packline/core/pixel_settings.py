@@ -52,3 +52,11 @@ class PartSettings:
     upright: bool | None = False
     # Those of a label map's values. None leaves its channels as they are.
     colors: tuple[tuple[int, int, int], ...] | None = None
+    # Each value of the map of classes, with the one that it becomes. None keeps them.
+    values: tuple[tuple[int, int], ...] | None = None
+
+    @property
+    def class_map(self) -> str | None:
+        """The label map that holds classes, where others may hold instances or depths."""
+        maps = [name for name, kind in self.types.items() if kind == "label_map"]
+        return "mask" if "mask" in maps else maps[0] if len(maps) == 1 else None

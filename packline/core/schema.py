@@ -10,6 +10,8 @@ Fields = dict[str, Any]
 AT_SIZE = "at_size"
 # Among an item's fields as they were listed, this key holds its `Frame`. No record has it.
 FRAME = "packline:frame"
+# The number of a train record's fold.
+FOLD = "fold"
 
 
 class FieldType(enum.StrEnum):

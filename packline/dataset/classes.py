@@ -24,6 +24,19 @@ def find_class_conflicts(lists: Mapping[str, Classes]) -> Iterator[str]:
                 yield f"label {label} is {its_name} in {there} and {name} in {where}"
 
 
+def join_classes(lists: Iterable[Classes]) -> dict[Id, str]:
+    """Earlier lists keep their labels. Of a list that disagrees with them, the new names get the next ones."""
+    joined: dict[Id, str] = {}
+    for classes in lists:
+        if not any(find_class_conflicts({"earlier": joined.items(), "this": classes})):
+            joined.update((label, name) for label, name in classes)
+            continue
+        known = set(joined.values())
+        new = dict.fromkeys(name for _, name in classes if name not in known)
+        joined |= enumerate(new, 1 + max((label for label in joined if isinstance(label, int)), default=-1))
+    return joined
+
+
 def find_class_problems(lists: Mapping[str, Classes]) -> list[str]:
     return [
         f"The labels disagree: {clash}. Pack all splits again, which gives them one list of classes."

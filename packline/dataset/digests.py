@@ -48,7 +48,10 @@ def part_settings(recipe: Recipe, types: Mapping[str, str]) -> PartSettings:
     upright, colors = source.upright_boxes, source.colors or ()
     if not source.is_current:
         upright, colors = bool(upright), source.colors  # type: ignore[assignment]
-    return PartSettings(types=dict(types), ignore_label=source.ignore_label, upright=upright, colors=colors)
+    values = tuple(sorted(recipe.classes.values.items())) or None
+    return PartSettings(
+        types=dict(types), ignore_label=source.ignore_label, upright=upright, colors=colors, values=values
+    )
 
 
 def _non_default(recipe: Recipe, effect: Affects) -> dict[str, Any]:

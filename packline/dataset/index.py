@@ -14,7 +14,8 @@ import xxhash
 
 from packline.core.errors import DataError
 from packline.core.items import Id, StoredRecord, Text
-from packline.core.schema import Schema
+from packline.core.schema import FOLD, Schema
+from packline.core.tiles import split_tile_id
 from packline.dataset.upgrade import upgrade_index
 
 CHECKSUM_BYTES = 8
@@ -135,6 +136,11 @@ def checksum(value: bytes) -> bytes:
 
 def content_hash(source_bytes: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(source_bytes)
+
+
+def hash_tile(file_hash: str, tile_id: str) -> str:
+    """A tile's content hash differs from those of the picture's other tiles, which are no copies of it."""
+    return content_hash(f"{file_hash}@{split_tile_id(tile_id)[1]}".encode())
 
 
 def make_read_only_uri(path: Path) -> str:
@@ -272,6 +278,15 @@ class Index:
         """Return each label that the records have, with its name."""
         records = self.packed_fields() if schema.has_classes else ()
         return list({pair: None for fields, _ in records for pair in schema.classes_in(fields)})
+
+    def list_places(self) -> Iterator[tuple[str, int | None]]:
+        """The id and fold of every item, whether or not it became a record."""
+        return self._query(f"SELECT id, json_extract(fields, '$.{FOLD}') FROM records WHERE copy = 0")
+
+    def list_values(self, field: str) -> Iterator[Any]:
+        """Each record's value of a field, in order. It is None where a record lacks it."""
+        sql = "SELECT json_quote(json_extract(fields, ?)) FROM records WHERE position NOT NULL ORDER BY position"
+        return (json.loads(value) for (value,) in self._query(sql, f'$."{field}"'))
 
     def pictures(self) -> Iterator[tuple[str, int, int, bytes | None]]:
         """The content hash, width, height and thumbnail of each item that decoded."""

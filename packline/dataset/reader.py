@@ -5,13 +5,14 @@ import operator
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from packline.core.errors import DataError, UsageError
 from packline.core.pixel_settings import PartSettings
-from packline.core.schema import FieldType, Schema, sort_by_label
+from packline.core.schema import FOLD, ClassList, FieldType, Schema, sort_by_label
+from packline.core.splits import parse_split_name
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.opening import open_at_url, open_on_disk
 from packline.dataset.records import Records, find_size_index
@@ -41,7 +42,12 @@ class Reader:
         size: int | str | None,
         transform: Transform | Sequence[Any] | None,
         cache: str | int,
+        fold: int | None = None,
     ) -> None:
+        """With a `fold`, train is without it, and valid is that fold of train."""
+        is_held_out = fold is not None and parse_split_name(split or "") == "valid"
+        fold = fold if is_held_out or parse_split_name(split or "train") == "train" else None
+        split = "train" if is_held_out else split
         self._split, limit = split, parse_byte_size(cache)
         found = open_at_url(str(path), split, limit) if is_url(path) else Path(path).expanduser().absolute()
         self._path = found if isinstance(found, Path) else str(path)
@@ -51,6 +57,11 @@ class Reader:
         self._schema, self._size = records.schema, find_size_index(records.store, size)
         self.transform = as_callable(transform, self._schema, records.entry)
         self._alpha = bool(records.entry and records.entry.recipe["image"]["alpha"] == "keep")
+        self._fold = fold
+        self._classes: ClassList | None = None
+        # The place in the store of each of its records, if those are not all.
+        self.positions = None if fold is None else _select_fold(records, fold, is_held_out=is_held_out)
+        self._count = self._count if self.positions is None else len(self.positions)
 
     def _open(self) -> Records:
         if self._records is None:
@@ -72,13 +83,29 @@ class Reader:
     @property
     def classes(self) -> list[str]:
         """The names of the whole output's classes, in the order of their labels."""
+        return [name for _, name in self.list_classes()]
+
+    def list_classes(self) -> list[list[Any]]:
+        """Each class as its label and its name."""
         records = self._open()
+        if self._classes:
+            return sort_by_label(self._classes.names)
         if records.entry and records.entry.schema:
-            return [name for _, name in records.entry.classes]
-        fields = map(records.details, range(self._count if self._schema.has_classes else 0))
-        return [
-            name for _, name in sort_by_label(dict(chain.from_iterable(map(self._schema.classes_in, fields))))
-        ]
+            return list(map(list, records.entry.classes))
+        fields = map(records.details, range(records.count if self._schema.has_classes else 0))
+        return sort_by_label(dict(chain.from_iterable(map(self._schema.classes_in, fields))))
+
+    def use_labels(self, classes: ClassList) -> None:
+        """Give the classes the labels that they have in another list."""
+        self._classes = classes
+
+    def list_values(self, field: str) -> Iterator[Any]:
+        """Yield each record's value of a field, without decoding."""
+        values = self._open().list_values(field)
+        if self.positions is None:
+            return values
+        wanted = set(self.positions.tolist())
+        return (value for position, value in enumerate(values) if position in wanted)
 
     def index_of(self, id: str | int) -> int:
         """Find the index of the record with that id, or of its first copy."""
@@ -88,18 +115,21 @@ class Reader:
                 row.position for row in records.index.rows_of(json.dumps(id)) if row.position is not None
             )
         else:
-            found = (at for at in range(self._count) if records.details(at)["id"] == id)
+            found = (at for at in range(records.count) if records.details(at)["id"] == id)
+        if self.positions is not None:
+            found = (int(self.positions.searchsorted(at)) for at in found if at in self.positions)
         if (position := next(found, None)) is None:
             raise UnknownId(f"{self._path} has no record with the id {id!r}.")
         return position
 
-    # With `transform` and `schema`, the next five are all that a loader needs to know.
+    # For a loader
 
     @property
     def inputs_digest(self) -> str:
         """Changes when the store is packed from other records or with other settings."""
         entry = self._open().entry
-        return entry.inputs if entry else str(self._count)
+        digest = entry.inputs if entry else str(self._count)
+        return digest if self._fold is None else f"{digest} fold {self._fold} of {self._count}"
 
     @property
     def stream(self) -> StreamedRecords | None:
@@ -111,18 +141,21 @@ class Reader:
         """The width of a batch of tags: one more than the highest label. 0 if the records have no tags."""
         if FieldType.TAGS not in self._schema.types.values():
             return 0
-        entry = self._open().entry
-        labels = (label for label, _ in (entry.classes if entry else ()) if isinstance(label, int))
-        return 1 + max(labels, default=-1)
+        return 1 + max((label for label, _ in self.list_classes() if isinstance(label, int)), default=-1)
 
     def shard_lengths(self) -> list[int]:
         """The number of records in each shard. Empty if the store has no shards."""
         index = self._open().index
-        return [shard.records for shard in index.shards()] if index else []
+        lengths = [shard.records for shard in index.shards()] if index else []
+        if self.positions is None:
+            return lengths
+        ends = self.positions.searchsorted([0, *accumulate(lengths)]).tolist()
+        return [stop - start for start, stop in pairwise(ends)]
 
     def bucket_ids(self) -> "NDArray[np.int64] | None":
         """A number for each record's aspect bucket. None if the store has no buckets."""
-        return self._open().shapes()
+        shapes = self._open().shapes()
+        return shapes if shapes is None or self.positions is None else shapes[self.positions]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_records": None}
@@ -137,7 +170,10 @@ class Reader:
         position = operator.index(index)
         if not -self._count <= position < self._count:
             raise IndexError(f"There is no record {position}: the store has {self._count:,}.")
-        record = self._open().record(position % self._count, self._size, alpha=self._alpha)
+        position = position % self._count if self.positions is None else int(self.positions[position])
+        record = self._open().record(position, self._size, alpha=self._alpha)
+        if self._classes:
+            record = self._schema.relabel(record, self._classes.find_label)
         if self._schema.masks:
             from packline.annotations.objects import add_mask_array
 
@@ -146,6 +182,17 @@ class Reader:
 
     def __repr__(self) -> str:
         return f"<packline reader of {self._path}, {self._count:,} records>"
+
+
+def _select_fold(records: Records, fold: int, *, is_held_out: bool) -> "NDArray[np.int64]":
+    import numpy as np
+
+    folds = np.fromiter((one if type(one) is int else -1 for one in records.list_values(FOLD)), np.int64)
+    if not (known := np.unique(folds[folds >= 0]).tolist()):
+        raise UsageError(f"{records.store.path} has no folds: pack it with --set split.folds=5.")
+    if type(fold) is bool or fold not in known:
+        raise UsageError(f"{records.store.path} has the folds {known[0]} to {known[-1]}, and not {fold!r}.")
+    return np.flatnonzero((folds == fold) == is_held_out)
 
 
 def as_callable(

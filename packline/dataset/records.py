@@ -1,6 +1,7 @@
 """Random access to the records of any store."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -63,6 +64,12 @@ class Records:
             return None
         buckets = (json.loads(row.fields)["bucket"] for row in self.index.between(0, self.count))
         return np.fromiter((width << 16 | height for width, height in buckets), np.int64, self.count)
+
+    def list_values(self, field: str) -> Iterator[Any]:
+        """Yield each record's value of a field, or None where it has none."""
+        if self.index:
+            return self.index.list_values(field)
+        return (self.details(position).get(field) for position in range(self.count))
 
     def details(self, position: int) -> dict[str, Any]:
         """The record's id and fields."""

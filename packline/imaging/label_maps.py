@@ -1,7 +1,7 @@
 """Label maps. Their values are classes, so they are only ever picked, and stored without loss."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +59,25 @@ class LabelMap:
             numbers.astype(np.uint8 if len(colors) <= 256 else np.uint16), palette, self.orientation
         )
 
+    def replace_values(self, table: Mapping[int, int], ignore_label: int) -> "LabelMap":
+        """Any value that the table lacks becomes the ignore label. Each label keeps the colour of its first value."""
+        if self.values.ndim != 2:
+            raise UsageError(
+                "classes.values is for label maps of numbers, and these are in colour: set source.colors."
+            )
+        lookup = np.full(
+            1 << 16, ignore_label, np.uint8 if max(ignore_label, *table.values()) < 256 else np.uint16
+        )
+        lookup[list(table)] = list(table.values())
+        palette = [0] * 768
+        for old, new in sorted(table.items(), reverse=True) if self.palette else ():
+            if max(old, new) < 256:
+                palette[3 * new : 3 * new + 3] = [*(self.palette or ())[3 * old : 3 * old + 3], 0, 0, 0][:3]
+        return LabelMap(lookup[self.values], self.palette and palette, self.orientation)
+
     def orient(self, orientation: int) -> "LabelMap":
+        if orientation == 1:
+            return LabelMap(self.values, self.palette)
         return LabelMap(
             np.asarray(apply_orientation(Image.fromarray(self.values), orientation)), self.palette
         )

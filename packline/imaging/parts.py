@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from PIL import Image
 
@@ -13,7 +14,7 @@ from packline.imaging import render
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, Size, orient_size
 from packline.imaging.guards import configure_pillow, reject_if_too_large
-from packline.imaging.label_maps import decode_label_map
+from packline.imaging.label_maps import LabelMap, decode_label_map
 from packline.imaging.signatures import identify
 from packline.imaging.stored import decode_stored
 
@@ -24,14 +25,16 @@ def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> re
     rendered = render.render(image, settings)
     made: dict[str, list[bytes]] = {}
     for name in (name for name in parts.types if name in given):
-        try:
-            with reject_if_too_large(), configure_pillow(identify(given[name]), settings.max_pixels):
-                if parts.types[name] == FieldType.LABEL_MAP:
-                    made[name] = list(_render_label_maps(given[name], rendered, settings, parts))
-                else:
-                    made[name] = list(_render_photos(given[name], rendered, settings))
-        except Rejected as error:
-            raise Rejected(error.reason, f"in its {name}, {error.detail}") from None
+        with guard_part(name, given[name], settings):
+            if parts.types[name] == FieldType.LABEL_MAP:
+                labels = load_label_map(
+                    given[name], rendered.placements[0], rendered.orientation, settings, parts
+                )
+                if parts.values and name == parts.class_map:
+                    labels = labels.replace_values(dict(parts.values), parts.ignore_label)
+                made[name] = [labels.resize(one, parts.ignore_label).encode() for one in rendered.placements]
+            else:
+                made[name] = list(_render_photos(given[name], rendered, settings))
     if not made:
         return rendered
     values = (
@@ -41,16 +44,33 @@ def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> re
     return dataclasses.replace(rendered, values=tuple(values))
 
 
+@contextmanager
+def guard_part(name: str, data: bytes, settings: PixelSettings) -> Iterator[None]:
+    """Apply the limits, and name the part in whatever is wrong with it."""
+    try:
+        with reject_if_too_large(), configure_pillow(identify(data), settings.max_pixels):
+            yield
+    except Rejected as error:
+        raise Rejected(error.reason, f"in its {name}, {error.detail}") from None
+
+
+def check_proportions(size: Size, original: Size) -> None:
+    """Each edge may have been rounded to a whole pixel."""
+    if abs(size[0] * original[1] - size[1] * original[0]) > max(sum(size), sum(original)):
+        raise _size_mismatch(size, original)
+
+
 def _size_mismatch(size: Size, original: Size) -> Rejected:
     return Rejected(Reason.MALFORMED, "{}x{} does not fit the image's {}x{}".format(*size, *original))
 
 
-def _render_label_maps(
-    data: bytes, rendered: render.Rendered, settings: PixelSettings, parts: PartSettings
-) -> Iterator[bytes]:
-    labels, first = decode_label_map(data, settings.max_pixels, settings.page), rendered.placements[0]
+def load_label_map(
+    data: bytes, first: Placement, tag: int, settings: PixelSettings, parts: PartSettings
+) -> LabelMap:
+    """Decode it, and turn it as its image was turned. `tag` is the image's EXIF orientation."""
+    labels = decode_label_map(data, settings.max_pixels, settings.page)
     labels = labels if parts.colors is None else labels.to_indexes(parts.colors)
-    in_file, tag = orient_size(first.original, first.orientation), rendered.orientation
+    in_file = orient_size(first.original, first.orientation)
     is_upright = labels.orientation != 1 or parts.upright
     labels = labels.orient(labels.orientation)
     fitting = [
@@ -63,17 +83,14 @@ def _render_label_maps(
     if fitting[0] != first.orientation:
         # Back to the file's pixels. All turns but the two quarter turns undo themselves.
         labels = labels.orient({6: 8, 8: 6}.get(fitting[0], fitting[0])).orient(first.orientation)
-    return (labels.resize(placement, parts.ignore_label).encode() for placement in rendered.placements)
+    return labels
 
 
 def _render_photos(data: bytes, rendered: render.Rendered, settings: PixelSettings) -> Iterator[bytes]:
     is_resized = any(at.size != at.original or at.resized for at in rendered.placements)
     codec = "raw" if is_resized else settings.codec
     whole = render.render(data, dataclasses.replace(settings, mode="none", sizes=(), codec=codec))
-    size, original = whole.placements[0].original, rendered.placements[0].original
-    # Each edge may have been rounded to a whole pixel.
-    if abs(size[0] * original[1] - size[1] * original[0]) > max(sum(size), sum(original)):
-        raise _size_mismatch(size, original)
+    check_proportions(whole.placements[0].original, rendered.placements[0].original)
     for placement in rendered.placements:
         if not is_resized:
             yield whole.values[0]

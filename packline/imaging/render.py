@@ -33,7 +33,7 @@ class Rendered:
 
 
 @dataclass(frozen=True, slots=True)
-class _Picture:
+class Picture:
     """A file that has decoded, and the way to its pixels at each placement."""
 
     placements: tuple[Placement, ...]
@@ -83,12 +83,21 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
     )
 
 
+def load(data: bytes, settings: PixelSettings) -> Picture:
+    """Decode a file. A bad image raises Rejected."""
+    kind = identify(data)
+    with reject_if_too_large(), configure_pillow(kind, settings.max_pixels):
+        return (
+            _load_jpeg(jpeg.with_end_marker(data), settings)
+            if kind == "JPEG"
+            else _load(data, kind, settings)
+        )
+
+
 def preview(data: bytes, edge: int, orientation: Orientation) -> tuple[Image.Image, Size]:
     """The whole picture with at most this long an edge, and its full size. A bad image raises Rejected."""
-    kind = identify(data)
-    settings = PixelSettings(mode="long_edge", sizes=(edge,), orientation=orientation, codec="raw")
-    with reject_if_too_large(), configure_pillow(kind, settings.max_pixels):
-        picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
+    picture = load(data, PixelSettings(mode="long_edge", sizes=(edge,), orientation=orientation, codec="raw"))
+    with reject_if_too_large():
         return picture.resize_to(picture.placements[0]), picture.placements[0].original
 
 
@@ -101,7 +110,7 @@ def codec_for(kind: str, settings: PixelSettings) -> str:
     return settings.codec if settings.codec != "keep" else "jpeg" if kind == "JPEG" else "png"
 
 
-def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
+def _load_jpeg(data: bytes, settings: PixelSettings) -> Picture:
     header = jpeg.read_header(data)
     check_pixels(header.width, header.height, settings.max_pixels)
     orientation = orientation_in(header.metadata)
@@ -124,10 +133,10 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> _Picture:
         return _load(data, "JPEG", settings, orientation)
     image = profile.apply(fast.as_image(pixels))
     resize = partial(fast.resize, image, name=settings.filter, shrink=shrink)
-    return _Picture(placements, plain, orientation, resize, image, profile.finding, shrink)
+    return Picture(placements, plain, orientation, resize, image, profile.finding, shrink)
 
 
-def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | None = None) -> _Picture:
+def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | None = None) -> Picture:
     decoded = decode(data, kind, settings)
     orientation = orientation or decoded.orientation
     placements = compute_placements(decoded.image.size, orientation, settings)
@@ -145,4 +154,4 @@ def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | No
         resize = partial(
             exact.resize, exact.apply_orientation(image, placements[0].orientation), settings=settings
         )
-    return _Picture(placements, plain, orientation, resize, image, findings, peak=decoded.peak)
+    return Picture(placements, plain, orientation, resize, image, findings, peak=decoded.peak)

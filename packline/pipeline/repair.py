@@ -9,31 +9,30 @@ from pathlib import Path
 
 from packline.core.errors import DataError, PacklineError, Rejected, UsageError
 from packline.core.messages import did_you_mean, escape_unprintable, format_count
-from packline.core.recipe.model import ResolvedRecipe
+from packline.core.recipe.model import FilterSettings, ResolvedRecipe
 from packline.core.schema import Schema
 from packline.core.splits import parse_split_name
 from packline.core.steps import StepCode
 from packline.dataset.checks import check_store
 from packline.dataset.classes import Classes, find_class_problems
 from packline.dataset.digests import dump_for_manifest, pixel_digest
-from packline.dataset.index import IndexRow, content_hash
+from packline.dataset.index import IndexRow, content_hash, hash_tile
 from packline.dataset.key_checks import Depth
 from packline.dataset.locating import find_published
 from packline.dataset.manifest import FORMAT_VERSION
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import IndexedStore
-from packline.pipeline.discover.list_source import list_for_run
+from packline.pipeline.discover.list_source import edit_listing, list_for_run
 from packline.pipeline.resolve import resolve_source
 from packline.pipeline.run import Run
 from packline.pipeline.split.assign import split_listing
 from packline.pipeline.split.classes import number_classes
 from packline.pipeline.split.resume import stage_stores
-from packline.pipeline.split.stable_splits import restore_pins
+from packline.pipeline.split.stable_splits import restore_pins, restore_places
 from packline.pipeline.split.store_plans import add_digests, plan_store
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
 from packline.sources import open_source
-from packline.sources.base import Layout
 from packline.sources.listing import Listing, PlannedItem, insert_unlisted
 from packline.sources.listing_writer import write_listing
 from packline.storage.paths import full_path
@@ -138,7 +137,8 @@ def _restore_recipe(
 
 def _list_source(run: Run, store: IndexedStore, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:
     recipe = recipe.model_copy(update={"source": resolve_source(recipe.source)})
-    return recipe, list_for_run(run, recipe.source, store.name)
+    edit_listing(run.workers, recipe, listing := list_for_run(run, recipe, store.name), run.progress)
+    return recipe, listing
 
 
 def _source_gone_error(store: IndexedStore, error: PacklineError) -> _Unrepairable:
@@ -156,6 +156,7 @@ def _plan_from_recipe(
         recipe, listing = _list_source(run, store, recipe)
         number_classes(listing, recipe, {store.name: store.entry.classes})
         restore_pins(listing, recipe.split, run.published())
+        restore_places(listing, recipe.split, run.published(), rest=store.split)
         items = split_listing(listing, recipe)[0].get(store.split, 0)
     except (UsageError, DataError) as error:
         raise _source_gone_error(store, error) from None
@@ -175,14 +176,16 @@ def _plan_from_index(
     named: set[int],
     warn: Callable[[str], None],
 ) -> PlannedStore:
-    index = store.open_index()
+    index, filters = store.open_index(), recipe.filter
     try:
-        recipe, listing = _list_source(run, store, recipe)
+        # The index says what was excluded, whatever that file says now.
+        recipe, listing = _list_source(run, store, recipe.model_copy(update={"filter": FilterSettings()}))
+        recipe = recipe.model_copy(update={"filter": filters})
     except PacklineError as error:
         if lost or named:
             raise _source_gone_error(store, error) from None
         listing = write_listing(run.output.listings / f"{store.name}.sqlite", [], 0)
-    matcher = _Matcher(open_source(recipe.source), store.split, lost | named, named, warn)
+    matcher = _Matcher(recipe, store.split, lost | named, named, warn)
     with listing.connect() as db:
         for row in index.rows():
             insert_unlisted(db, store.name, matcher.match(db, row))
@@ -210,9 +213,15 @@ class _Matcher:
     """Finds each record's item in the source as it is now."""
 
     def __init__(
-        self, source: Layout, split: str, needed: set[int], named: set[int], warn: Callable[[str], None]
+        self,
+        recipe: ResolvedRecipe,
+        split: str,
+        needed: set[int],
+        named: set[int],
+        warn: Callable[[str], None],
     ) -> None:
-        self._warn, self._source, self._split = warn, source, split
+        self._warn, self._source, self._split = warn, open_source(recipe.source), split
+        self._has_tiles = bool(recipe.tile)
         self._needed, self._named = needed, named
         self.lost: list[str] = []
         self.remake: list[int] = []
@@ -244,6 +253,7 @@ class _Matcher:
         except Rejected as error:
             self.lost.append(f"{name} is {error.reason}")
             return
+        now = hash_tile(now, row.id) if self._has_tiles else now
         if now == row.content_hash or (row.content_hash is None and fingerprint == row.fingerprint):
             return
         if row.position in self._named:

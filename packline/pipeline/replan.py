@@ -1,4 +1,4 @@
-"""Plan a pack again with what decoding has found out: copies in two splits, and classes that a step has named.
+"""Plan a pack again with what decoding has found out: copies in two splits or folds, and classes that a step has named.
 
 The stores are then built once more, from the records that they hold already.
 """
@@ -25,10 +25,8 @@ def _list_divided(plan: Plan) -> list[str]:
     if not plan.may_leak:
         return []
     recipe, own = plan.planned[0].recipe, plan.planned[0].listing.metadata.own_splits
-    names, splits = (
-        {one.entry.split: one.name for one in plan.planned},
-        list_divided_splits(recipe.split, own),
-    )
+    names = {one.entry.split: one.name for one in plan.planned}
+    splits = list_divided_splits(recipe.split, own) or ["train"] * bool(recipe.split.folds)
     is_free = recipe.split.group_copies and recipe.output.index != "filename" and names.keys() >= set(splits)
     return [names[split] for split in splits] if is_free else []
 
@@ -68,7 +66,7 @@ def _join_copies(run: Run, built: BuildResult) -> bool:
     run.progress.begin("copies")
     first, published = built.plan.planned[0], run.published()
     stores = [built.stores[name].target if name in built.stores else published[name] for name in names]
-    if groups := run.workers.run(find_copy_groups, stores, first.recipe.split.group, run.output.work):
+    if groups := run.workers.run(find_copy_groups, stores, first.recipe, run.output.work):
         earlier = (
             {}
             if built.plan.overwrite

@@ -7,12 +7,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
+
 from packline.core.errors import UsageError
 from packline.core.messages import escape_unprintable
 from packline.core.pixel_settings import parse_size
 from packline.core.recipe.keys import Section
-from packline.core.recipe.loading import load_recipe
+from packline.core.recipe.loading import describe_invalid_key, load_recipe
 from packline.core.recipe.model import (
+    FilterSettings,
     OutputSettings,
     Recipe,
     ResizeSettings,
@@ -29,7 +32,8 @@ from packline.formats import load_writer
 from packline.formats.base import FormatCapabilities
 from packline.pipeline.saved_settings import apply_saved_settings
 from packline.sources import MERGED, load_layout
-from packline.sources.detection import check_options, detect_kind
+from packline.sources.detection import check_options, choose_kind, detect_kind
+from packline.sources.layouts.merged import read_class_edits
 from packline.storage import location
 from packline.storage.paths import full_path, real_path
 from packline.storage.urls import is_url
@@ -56,10 +60,11 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
     codec = _resolve_codec(recipe, capabilities, resize)
     _check_keys(recipe, capabilities, resize)
     _check_split(recipe.split)
+    _check_edits(recipe, capabilities)
     if recipe.output.shuffle and recipe.output.index == "filename":
         raise UsageError("output.index: filename sets the order, and so does output.shuffle: leave one out.")
     source = resolve_source(recipe.source)
-    kinds = [detect_kind(one, source.options) for one in source.paths] if source.more_paths else [source.kind]
+    kinds = _check_each_source(source) if source.more_paths else [source.kind]
     check_options(source, kinds)
     source = source.model_copy(update=_choose_what_to_read(source, kinds, capabilities))
     path = _resolve_output_path(recipe.output, Path(source.path))
@@ -71,7 +76,33 @@ def resolve(recipe: Recipe) -> ResolvedRecipe:
             f"{output.path} would need a folder beside it for its manifest: leave out output.single."
         )
     sections = {"source": source, "resize": resize, "output": output, "run": _resolve_run(recipe.run)}
+    sections["filter"] = _resolve_filter(recipe.filter)
     return _complete(ResolvedRecipe, recipe, **sections, code=find_step_code(recipe))
+
+
+def _check_each_source(source: ResolvedSource) -> list[str]:
+    """Returns their kinds."""
+    kinds = []
+    for number in range(len(source.paths)):
+        try:
+            one = source.select_source(number)
+            read_class_edits(source, number)
+        except ValidationError as error:
+            raise UsageError(describe_invalid_key(error, "source")) from None
+        kinds.append(choose_kind(one))
+        own = {key: value for key, value in source.read_own_keys(number).items() if key in one.options}
+        check_options(SourceSettings(path=one.path, **own), kinds[-1:])
+    return kinds
+
+
+def _resolve_filter(settings: FilterSettings) -> FilterSettings:
+    if not settings.exclude:
+        return settings
+    if not os.path.isfile(path := full_path(settings.exclude)):
+        raise UsageError(
+            f"filter.exclude is a text file with an id on each line, and there is no file {path}."
+        )
+    return settings.model_copy(update={"exclude": path})
 
 
 def _choose_what_to_read(
@@ -121,14 +152,21 @@ def resolve_source(source: SourceSettings) -> ResolvedSource:
     if len(set(paths)) < len(paths) or (more and source.kind not in ("auto", MERGED)):
         raise UsageError("Several sources are each given once, and with source.kind at auto.")
     kind = MERGED if more else detect_kind(path, source.options) if source.kind == "auto" else source.kind
-    classes, *by_source = (
-        _read_classes(one, source.encoding) for one in (source.classes, *source.classes_by_source)
+    by_source = tuple(
+        own | {"classes": _read_classes(own["classes"], source.encoding)} if "classes" in own else own
+        for own in source.settings_by_source
     )
-    found = {"kind": kind, "classes": classes, "classes_by_source": tuple(by_source)}
+    if isinstance(root := source.options.get("root"), str):
+        source = source.model_copy(update={"root": full_path(root)})
+    found = {
+        "kind": kind,
+        "classes": _read_classes(source.classes, source.encoding),
+        "settings_by_source": by_source,
+    }
     return _complete(ResolvedSource, source, path=path, more_paths=tuple(more), **found)
 
 
-def _read_classes(names: str | tuple[str, ...] | None, encoding: str | None) -> tuple[str, ...] | None:
+def _read_classes(names: str | Sequence[Any] | None, encoding: str | None) -> tuple[str, ...] | None:
     if isinstance(names, str):
         path = Path(full_path(names))
         if not path.is_file():
@@ -146,7 +184,7 @@ def _read_classes(names: str | tuple[str, ...] | None, encoding: str | None) -> 
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise UsageError(f"source.classes has '{escape_unprintable(name)}' twice: keep one.")
-    return names
+    return None if names is None else tuple(map(str, names))
 
 
 def find_host_root(roots: Mapping[str, Any]) -> str | None:
@@ -246,6 +284,27 @@ def _check_split(split: SplitSettings) -> None:
         raise UsageError("split.valid and split.test should both be counts, or both fractions.")
     if sum(shares) >= 1:
         raise UsageError("split.valid and split.test leave nothing for train: lower them.")
-    if (split.group or split.stratify) and not shares:
+    if (split.group or split.stratify) and not (shares or (split.folds and not sizes)):
         key = "group" if split.group else "stratify"
-        raise UsageError(f"split.{key} needs split.valid or split.test to be a fraction, such as 0.1.")
+        raise UsageError(
+            f"split.{key} needs split.folds, or split.valid or split.test as a fraction, such as 0.1."
+        )
+
+
+def _check_edits(recipe: Recipe, capabilities: FormatCapabilities) -> None:
+    split = recipe.split
+    if split.folds and recipe.augment:
+        raise UsageError(
+            "Each fold is validated on in turn, so it cannot be stored augmented: "
+            "leave out augment, and give its list to the loader as transform."
+        )
+    if recipe.tile and (
+        split.train or any(isinstance(size, int) and size for size in (split.valid, split.test))
+    ):
+        raise UsageError(
+            "All tiles of a picture share a split, so give split.valid and split.test as fractions."
+        )
+    if recipe.tile and (
+        (recipe.output.codec or capabilities.codec) == "copy" or recipe.output.index == "filename"
+    ):
+        raise UsageError("Tiles are new pictures with new names: leave out the codec copy and output.index.")

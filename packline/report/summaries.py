@@ -77,7 +77,8 @@ class _Viewer:
 
     def before(self, position: int) -> Thumbnail | None:
         """The record's source, with the part that was kept marked on it."""
-        thumbnail = self.original(self.index.at(position).rank) if self.index else None
+        is_tile = self._sources and self._sources.recipe.tile
+        thumbnail = self.original(self.index.at(position).rank) if self.index and not is_tile else None
         if thumbnail and self._sources:
             placement = compute_placements(
                 (thumbnail["width"], thumbnail["height"]), 1, pixel_settings(self._sources.recipe)

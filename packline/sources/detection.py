@@ -11,7 +11,7 @@ from packline.core.items import SkippedFile
 from packline.core.messages import did_you_mean
 from packline.core.plugins import SOURCES, list_plugins
 from packline.core.recipe.loading import describe_invalid_key
-from packline.core.recipe.source import SourceSettings
+from packline.core.recipe.source import ResolvedSource, SourceSettings
 from packline.sources import MERGED, load_layout
 from packline.sources.probe import SourceProbe
 from packline.sources.unused_files import WarningGroups, list_unused
@@ -36,6 +36,10 @@ def detect_kind(path: str | Path, options: Mapping[str, Any] | None = None) -> s
             f"set source.kind to {first} or to {others[0]}."
         )
     return first
+
+
+def choose_kind(source: ResolvedSource) -> str:
+    return detect_kind(source.path, source.options) if source.kind == "auto" else source.kind
 
 
 def _no_layout_error(probe: SourceProbe) -> UsageError:

@@ -9,24 +9,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packline.core.items import Id, Text
-from packline.core.schema import Skeletons
+from packline.core.schema import FOLD, Skeletons
 from packline.dataset.index import DROPPED
 from packline.storage.scratch import LARGE_PAGES
 
-# Starts the fingerprint of an item that the listing already shows to be bad.
+# Starts the fingerprint of an item that the listing already shows to be bad, or leaves out.
 LISTED_BAD = "!"
 
-# Values are ASCII JSON, as in the index.
+# Values are ASCII JSON, as in the index. `picture` is the id of the picture that a tile is cut from.
 TABLES = f"""
 {LARGE_PAGES}
 CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, stamp TEXT, size INTEGER,
-                    fields TEXT, reason TEXT, detail TEXT, content TEXT, former_id TEXT, pin TEXT);
+                    fields TEXT, reason TEXT, detail TEXT, content TEXT, former_id TEXT, pin TEXT,
+                    picture TEXT, fold INTEGER);
 CREATE TABLE texts (split TEXT, id TEXT, text TEXT, image_ids TEXT);
 CREATE TABLE places (store TEXT, rank INTEGER, copy INTEGER, item INTEGER, dropped_for TEXT,
                      PRIMARY KEY (store, rank)) WITHOUT ROWID;
-CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, stamp, size, fields,
+CREATE TABLE earlier (id TEXT PRIMARY KEY ON CONFLICT IGNORE, split TEXT, fold INTEGER) WITHOUT ROWID;
+CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, stamp, size,
+    CASE WHEN fold IS NULL THEN fields ELSE json_set(fields, '$.{FOLD}', fold) END AS fields,
     CASE WHEN dropped_for IS NULL THEN reason ELSE '{DROPPED}' END AS reason,
-    coalesce(dropped_for, detail) AS detail, content, former_id, pin
+    coalesce(dropped_for, detail) AS detail, content, former_id, pin, picture
     FROM places CROSS JOIN items ON items.rowid = item;
 """
 # The split that an item is held in because of its copies, or null.
@@ -62,6 +65,7 @@ class SourceMetadata:
     types: dict[str, str] = field(default_factory=dict)
     # Each class's name by its label. A source may number them anew for each split.
     classes: list[dict[Id, str]] = field(default_factory=list)
+    has_merged_classes: bool = False
     skeletons: Skeletons = field(default_factory=dict)
     array_layout: dict[str, dict[str, Any]] | None = None
     has_captions: bool = False
@@ -147,6 +151,6 @@ def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> No
 def insert_unlisted(db: sqlite3.Connection, store: str, item: PlannedItem) -> None:
     """Choose an item that did not come from the source. It has no split."""
     row = db.execute(
-        "INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", item[2:]
+        "INSERT INTO items VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)", item[2:]
     ).lastrowid
     insert_chosen(db, [(store, item.rank, item.copy, row)])

@@ -17,11 +17,13 @@ from packline.core.items import (
     Item,
     ItemWarning,
     ListingEntry,
+    MergedClasses,
     SkippedFile,
     SourceWarning,
     Text,
 )
 from packline.core.schema import FRAME, FieldType, Frame, Schema, infer_types
+from packline.dataset.index import EXCLUDED
 from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceMetadata, insert_text
 from packline.sources.unused_files import WarningGroups
 
@@ -106,6 +108,8 @@ class _Collector:
                 self._known_classes.update(listed.classes.items())
                 metadata.classes += [dict(listed.classes)] if listed.classes else []
                 metadata.skeletons |= listed.skeletons
+            case MergedClasses():
+                metadata.has_merged_classes = True
             case ArrayLayout():
                 layout = json.loads(json.dumps(listed.layout))
                 if metadata.array_layout not in (None, layout):
@@ -141,14 +145,17 @@ class _Collector:
             over = f"{item.size:,} bytes is over source.max_bytes ({self._max_bytes:,})"
             problem = Rejected(Reason.TOO_LARGE, over)
         item_id = _as_json(item.id)
+        reason, detail = (problem.reason.value, problem.detail) if problem else ("", "")
+        if item.excluded_by:
+            reason, detail = EXCLUDED, item.excluded_by
         return (
             split,
             item_id,
             item_id if item.location is item.id else _as_json(item.location),
-            LISTED_BAD + problem.reason if problem else item.fingerprint,
-            "" if problem else item.stamp,
+            LISTED_BAD + reason if reason else item.fingerprint,
+            "" if reason else item.stamp,
             item.size,
             fields,
-            problem.reason.value if problem else "",
-            json.dumps(problem.detail) if problem else "",
+            reason,
+            json.dumps(detail) if reason else "",
         )

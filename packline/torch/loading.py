@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,18 +18,19 @@ from packline.core.errors import UsageError
 from packline.dataset.reader import Reader, Transform
 from packline.imaging.fast import reuse_freed_memory
 from packline.torch.batches import allocate_images, collate_records, to_tensors
+from packline.torch.mixing import Mixture, WeightedSampler, check_weights
 from packline.torch.order import BatchPlan, Positions, choose_window, shuffle_records
 from packline.torch.prefetching import Prefetcher
 from packline.torch.seeding import preserve_random_state, seed_record
 from packline.workers.cores import usable_cores
 
-# The seed, the epoch, and the records.
-_Task = tuple[int, int, list[int]]
+# The seed, the epoch, the records, and for each a number that no other draw of the epoch has.
+_Task = tuple[int, int, list[int], list[int]]
 _PREFETCH_FACTOR = 2  # batches for each worker
 
 
 def loader(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Mapping[str | os.PathLike[str], float],
     split: str | None = None,
     batch_size: int = 64,
     shuffle: bool = True,
@@ -41,13 +42,22 @@ def loader(
     drop_last: bool = False,
     rank: int | None = None,
     world_size: int | None = None,
+    fold: int | None = None,
+    balance: str | None = None,
 ) -> "Loader":
-    """Load one split in batches, for one rank. The ranks come from `torch.distributed` unless they are given."""
+    """Load one split in batches, for one rank. The ranks come from `torch.distributed` unless they are given.
+
+    `path` may map several outputs to their weights. `balance` names a field whose values are drawn equally often.
+    """
     find_rank = partial(_find_rank, rank, world_size)
     if None not in (rank, world_size):
         find_rank()
+    paths, weights = (list(path), check_weights(path)) if isinstance(path, Mapping) else ([path], [1.0])
+    mixture = Mixture([Reader(one, split, size, transform, cache, fold) for one in paths])
     return Loader(
-        Reader(path, split, size, transform, cache),
+        mixture,
+        weights=weights,
+        balance=balance,
         batch_size=require_at_least(1, "batch_size", batch_size),
         seed=require_at_least(0, "seed", seed),
         workers=min(4, usable_cores()) if workers is None else require_at_least(0, "workers", workers),
@@ -74,8 +84,8 @@ def _find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
 class _BatchDataset:
     """The DataLoader's dataset. An item is a whole batch."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._schema, self._class_count = reader, reader.schema, reader.count_tag_labels()
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture, self._class_count = mixture, max(one.count_tag_labels() for one in mixture.readers)
         self._blocks: deque[Any] = deque()
 
     def _allocate(self, shape: tuple[int, ...]) -> Any:
@@ -89,21 +99,23 @@ class _BatchDataset:
         return self._blocks[-1]
 
     def __getitem__(self, task: _Task) -> Any:
-        (seed, epoch, positions), transform = task, self._reader.transform
-        if stream := self._reader.stream:
+        (seed, epoch, positions, draws), readers = task, self._mixture.readers
+        for stream in filter(None, (reader.stream for reader in readers)):
             stream.fetches_shards = False
         reuse_freed_memory()
         if get_worker_info():
             cv2.setNumThreads(0)  # each worker has one core
 
-        def record_at(position: int) -> Any:
-            if transform:
-                seed_record(transform, seed, epoch, position)
-            return self._reader[position]
+        def record_at(position: int, draw: int) -> Any:
+            reader, index = self._mixture.locate(position)
+            if reader.transform:
+                seed_record(reader.transform, seed, epoch, draw)
+            return reader[index]
 
-        with preserve_random_state() if transform else nullcontext():
+        with preserve_random_state() if readers[0].transform else nullcontext():
+            records = map(record_at, positions, draws)
             return collate_records(
-                map(record_at, positions), len(positions), self._schema, self._allocate, self._class_count
+                records, len(positions), self._mixture.schema, self._allocate, self._class_count
             )
 
 
@@ -142,8 +154,10 @@ class Loader:
 
     def __init__(
         self,
-        dataset: Reader,
+        mixture: Mixture,
         *,
+        weights: Sequence[float],
+        balance: str | None,
         batch_size: int,
         seed: int,
         workers: int,
@@ -151,15 +165,18 @@ class Loader:
         drop_last: bool,
         find_rank: Callable[[], tuple[int, int]],
     ) -> None:
-        self.dataset, self._at = dataset, _Position()
+        first, *others = mixture.readers
+        self.dataset, self._mixture, self._at = mixture if others else first, mixture, _Position()
+        self._sampling = {"weights": list(weights), "balance": balance} if others or balance else None
+        self._sampler = WeightedSampler(mixture, weights, balance) if self._sampling else None
         self._batch_size, self._drop_last, self._find_rank = batch_size, drop_last, find_rank
-        self._shards, self._buckets = dataset.shard_lengths(), dataset.bucket_ids()
-        window = choose_window(len(self._shards)) if dataset.stream else 0
+        self._shards, self._buckets = first.shard_lengths(), mixture.bucket_ids()
+        window = choose_window(len(self._shards)) if first.stream else 0
         self._order = {"seed": seed, "shuffle": shuffle, "window": window}
         self._passes = 0  # how many have begun and not ended
         self._tasks = _TaskSampler()
         self._loader = DataLoader(
-            _BatchDataset(dataset),
+            _BatchDataset(mixture),
             batch_size=None,
             sampler=self._tasks,
             num_workers=workers,
@@ -185,7 +202,11 @@ class Loader:
     def _describe_data(self) -> dict[str, Any]:
         """A position in the middle of an epoch holds only while these stay the same."""
         global_batch = None if self._buckets is None else self._batch_size * self._find_rank()[1]
-        return {"store": self.dataset.inputs_digest, "global_batch": global_batch}
+        digests = [reader.inputs_digest for reader in self._mixture.readers]
+        return {
+            "store": " ".join(digests + [str(self._sampling)] * bool(self._sampling)),
+            "global_batch": global_batch,
+        }
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position as plain data. It is the same on every rank."""
@@ -197,31 +218,36 @@ class Loader:
             raise UsageError(f"That is not the state of a packline loader: it lacks {min(missing)}.")
         if state["records"] and any(state[key] != value for key, value in self._describe_data().items()):
             raise UsageError(
-                "That state is from the middle of an epoch over other records, or with buckets of another global "
-                "batch size: begin the epoch again with set_epoch."
+                "That state is from the middle of an epoch over other records, other weights, or buckets of another "
+                "global batch size: begin the epoch again with set_epoch."
             )
         self._order = {key: state[key] for key in self._order} | ({} if self._shards else {"window": 0})
-        has_ended = not self._plan(np.arange(len(self.dataset))).has_batches_after(state["records"])
+        has_ended = not self._plan(state["epoch"], shuffles=False)[0].has_batches_after(state["records"])
         self._at = _Position(state["epoch"], state["records"], state["records"], has_ended)
 
-    def _plan(self, order: Positions) -> BatchPlan:
-        return BatchPlan(order, self._buckets, self._batch_size, self._find_rank()[1], self._drop_last)
+    def _plan(self, epoch: int, *, shuffles: bool) -> tuple[BatchPlan, Positions]:
+        """Return an order of draws, and the record of each draw. Counting the batches needs no shuffle."""
+        count, (seed, shuffle, window) = len(self.dataset), self._order.values()
+        order = records = np.arange(count)
+        if self._sampler:
+            records = self._sampler.draw(seed, epoch, shuffle=bool(shuffle))
+        elif shuffles and shuffle:
+            order = shuffle_records(count, seed, epoch, self._shards, window)
+        buckets = None if self._buckets is None else self._buckets[records]
+        return BatchPlan(order, buckets, self._batch_size, self._find_rank()[1], self._drop_last), records
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
-        return len(self._plan(np.arange(len(self.dataset))))
+        return len(self._plan(self.epoch, shuffles=False)[0])
 
     def __iter__(self) -> Iterator[Any]:
         before, is_nested = self._at, self._passes > 0
         start = 0 if before.is_used else before.start
         at = self._at = _Position(before.epoch + before.is_used, start, start)
-        count, (seed, shuffles, window) = len(self.dataset), self._order.values()
-        plan = self._plan(
-            shuffle_records(count, seed, at.epoch, self._shards, window) if shuffles else np.arange(count)
-        )
+        plan, records = self._plan(at.epoch, shuffles=True)
         self._passes += 1
         try:
-            yield from self._run_pass(plan, at)
+            yield from self._run_pass(plan, records, at)
             if self._at is at:
                 self._at = _Position(at.epoch + 1)
         finally:
@@ -229,17 +255,24 @@ class Loader:
             if is_nested and not at.is_used and self._at is at:
                 self._at = before
 
-    def _run_pass(self, plan: BatchPlan, at: _Position) -> Iterator[Any]:
+    def _run_pass(self, plan: BatchPlan, records: Positions, at: _Position) -> Iterator[Any]:
         """If another pass takes the workers over, this one starts them again where it was."""
-        (rank, _), streamed, is_first = self._find_rank(), self.dataset.stream, True
+        is_first = True
         while plan.has_batches_after(at.done):
             in_flight: deque[int] = deque()
-            with (
-                closing(Prefetcher(streamed, plan.order, at.done))
-                if streamed
-                else nullcontext() as prefetcher
-            ):
-                tasks = self._tasks.tasks_of_epoch = self._list_tasks(plan, rank, at, prefetcher, in_flight)
+            with ExitStack() as stack:
+                prefetchers = [
+                    stack.enter_context(
+                        closing(
+                            Prefetcher(stream, reader.shard_lengths(), records[plan.order] - start, at.done)
+                        )
+                    )
+                    for reader, start in zip(self._mixture.readers, self._mixture.starts, strict=False)
+                    if (stream := reader.stream)
+                ]
+                tasks = self._tasks.tasks_of_epoch = self._list_tasks(
+                    plan, records, at, prefetchers, in_flight
+                )
                 for batch in self._loader:
                     at.done = in_flight.popleft()
                     at.is_used, is_first = not (is_first and plan.has_batches_after(at.done)), False
@@ -249,10 +282,15 @@ class Loader:
                         break
 
     def _list_tasks(
-        self, plan: BatchPlan, rank: int, at: _Position, prefetcher: Prefetcher | None, in_flight: deque[int]
+        self,
+        plan: BatchPlan,
+        records: Positions,
+        at: _Position,
+        prefetchers: list[Prefetcher],
+        in_flight: deque[int],
     ) -> Iterator[_Task]:
-        for positions, end in plan.for_rank(rank, at.done):
-            if prefetcher:
+        for draws, end in plan.for_rank(self._find_rank()[0], at.done):
+            for prefetcher in prefetchers:
                 prefetcher.advance(at.done, end)
             in_flight.append(end)
-            yield self._order["seed"], at.epoch, positions.tolist()
+            yield self._order["seed"], at.epoch, records[draws].tolist(), draws.tolist()

@@ -1,6 +1,7 @@
 """Fetch an epoch's shards ahead of the workers, each once, as far as the cache has room."""
 
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -24,11 +25,12 @@ class _ShardSpan(NamedTuple):
 
 
 class Prefetcher:
-    def __init__(self, records: StreamedRecords, order: Positions, start: int) -> None:
-        shards = list(records.shards.values())
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        of_shard = np.split(places, np.cumsum([shard.records for shard in shards])[:-1])
+    def __init__(
+        self, records: StreamedRecords, lengths: Sequence[int], order: Positions, start: int
+    ) -> None:
+        """`lengths` has how many of the reader's records each shard holds. `order` may have others' records too."""
+        shards, places = list(records.shards.values()), np.argsort(order, kind="stable")
+        of_shard = np.split(places, order[places].searchsorted(np.cumsum([0, *lengths])))[1:-1]
         left = ((own[own >= start], shard) for own, shard in zip(of_shard, shards, strict=True))
         self._pending = deque(
             sorted(_ShardSpan(own.min(), own.max(), shard) for own, shard in left if len(own))

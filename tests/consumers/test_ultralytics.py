@@ -9,7 +9,7 @@ import yaml
 
 import packline
 from tests.scenes.checks import Example, Expected, Label, check_example
-from tests.scenes.layouts import KEYPOINTS, yolo
+from tests.scenes.layouts import KEYPOINTS, label_img, voc, yolo
 from tests.scenes.public_layouts import dota
 from tests.scenes.trials import NAMES, paint_scenes
 from tests.support.commands import succeeds
@@ -88,6 +88,24 @@ def test_its_oriented_boxes_of_our_dota_output_are_dotas(server, tmp_path):
     for scene, example in zip(train, read_with_ultralytics(tmp_path / "out", "train", "obb"), strict=True):
         corners = [one.polygons[0] for one in example.objects]
         assert np.allclose(corners, [one.corners for one in scene.figures], atol=0.01)
+
+
+def test_it_reads_two_sources_that_were_merged_edited_and_split_anew(server, tmp_path):
+    dice, names = random.Random(4), list(NAMES[:5])
+    sources = [
+        write(tmp_path / one.__name__, one(paint_scenes(dice, 24, orientations=[1]), names, dice).files)
+        for one in (voc, label_img)
+    ]
+    recipe = {
+        "source": sources,
+        "classes": {"rename": {names[1]: names[0]}, "drop": [names[2]]},
+        "split": {"resplit": True, "valid": 0.1, "test": 0.1, "stratify": "classes", "group_copies": False},
+        "output": {"format": "yolo"},
+    }
+    packline.pack(recipe, output=tmp_path / "out")
+    for split in ("train", "val", "test"):
+        examples = read_with_ultralytics(tmp_path / "out", split, "detect")
+        assert {one.name for example in examples for one in example.objects} == {names[0], *names[3:]}
 
 
 def test_it_does_not_rewrite_a_jpeg_that_had_trailing_bytes(server, tmp_path):

@@ -93,15 +93,20 @@ def run_trial(seed, folder, count):
     forms += [*OWN_READERS] * 2 if "boxes" in dataset.labels else []
     form, transforms = dice.choice(forms), dice.choice(_TRANSFORMS)
     augment = {"augment": transforms} if dice.random() < 0.3 else {}
+    # The last tiles are flush with the edge, so each of these pictures has four.
+    tiles = {"tile": {"size": 150, "overlap": 30}} if seed % 3 == 1 and "class" not in dataset.labels else {}
     options = [
         "--format",
         form,
-        *dice.choice(_RESIZES),
-        *as_options(dataset.settings | augment),
+        *dice.choice(_RESIZES[: 2 if tiles else None]),
+        *as_options(dataset.settings | augment | tiles),
         "--workers",
         1,
     ]
-    counts, output = Counter(scene.split for scene in scenes), folder / "packed"
+    counts, output = (
+        Counter(scene.split for scene in scenes for _ in range(4 if tiles else 1)),
+        folder / "packed",
+    )
     command = ("pack", source, "-o", output, *options)
     require(not succeeds(*command)["rejected"], "pictures were rejected")
     check_output(output, form, counts, expected, augmented=bool(augment))

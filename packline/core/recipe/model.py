@@ -8,9 +8,18 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, FiniteFloat, JsonValue, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Metadata, Mode, Orientation, parse_size
+from packline.core.recipe.classes import ClassSettings
 from packline.core.recipe.keys import Affects, Section
 from packline.core.recipe.source import ResolvedSource, SourceSettings
 from packline.core.recipe.transforms import is_setting, normalize_transform
@@ -35,6 +44,8 @@ class SplitSettings(Section):
     valid: int | float | None = None
     test: int | float | None = None
     seed: int = 0
+    resplit: Annotated[bool, Affects.STORE] = False
+    folds: Annotated[Positive, Field(ge=2, le=1000)] | None = None
     stratify: Annotated[str | None, Affects.STORE] = None
     group: Annotated[str | None, Affects.STORE] = None
     duplicates: Annotated[Literal["report", "drop"], Affects.STORE | Affects.SELECTION] = "report"
@@ -93,9 +104,33 @@ class FilterSettings(Section):
     min_sharpness: Annotated[FiniteFloat, Field(gt=0)] | None = None
     require: Names = ()
     classes: Names = ()
+    # A text file of ids. What it leaves out shows in the listing.
+    exclude: Annotated[str | None, Affects.NOTHING] = None
 
     def __bool__(self) -> bool:
         return any(dict(self).values())
+
+
+class TileSettings(Section):
+    # Which objects and tiles are kept shows in the listing.
+    affects = Affects.NOTHING
+
+    size: Annotated[Size, Affects.PIXELS]
+    overlap: Annotated[Count, Affects.STORE] = 0
+    min_visible: Annotated[float, Field(ge=0, le=1)] = 0
+    keep_empty: Annotated[float, Field(ge=0, le=1)] = 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_size(cls, value: Any) -> Any:
+        return {"size": value} if isinstance(value, int | str) else value
+
+    @field_validator("overlap")
+    @classmethod
+    def _under_the_size(cls, overlap: int, info: ValidationInfo) -> int:
+        if "size" in info.data and overlap >= min(parse_size(info.data["size"])):
+            raise ValueError("should be fewer pixels than tile.size")
+        return overlap
 
 
 class ImageSettings(Section):
@@ -197,7 +232,9 @@ class ScheduleSettings(Section):
 
 class Recipe(Section):
     source: SourceSettings = SourceSettings()
+    classes: ClassSettings = ClassSettings()
     split: SplitSettings = SplitSettings()
+    tile: TileSettings | None = None
     resize: ResizeSettings = ResizeSettings()
     image: ImageSettings = ImageSettings()
     filter: FilterSettings = FilterSettings()

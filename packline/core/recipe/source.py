@@ -8,6 +8,18 @@ from packline.core.recipe.keys import Affects, Section
 from packline.core.recipe.values import Count, Positive
 
 _Level = Annotated[Count, Field(le=255)]
+_SHARED_KEYS = (
+    "more_paths",
+    "settings_by_source",
+    "max_bytes",
+    "polygons",
+    "version",
+    "flip_idx",
+    "ignore_label",
+    "colors",
+)
+# A source's own keys that are those of the `classes` section.
+CLASS_EDIT_KEYS = ("rename", "drop")
 
 
 class SourceSettings(Section):
@@ -20,8 +32,8 @@ class SourceSettings(Section):
     path: str | None = None
     # Where `path` is given as a list: all but the first.
     more_paths: tuple[str, ...] = ()
-    # Where that list has mappings: each source's own `classes`.
-    classes_by_source: tuple[str | tuple[str, ...] | None, ...] = ()
+    # Where that list has mappings: each source's own keys.
+    settings_by_source: tuple[dict[str, Any], ...] = ()
     kind: Annotated[str, Affects.SAVED] = "auto"
     max_bytes: Positive = 1 << 30
     # Outlines stay vertices. Without this they are stored as masks.
@@ -48,13 +60,15 @@ class SourceSettings(Section):
             given = {key: value for key, value in given.items() if key != "kind"}
         if isinstance(given, dict) and isinstance(paths := given.get("path"), list | tuple) and paths:
             each = [one if isinstance(one, dict) else {"path": one} for one in paths]
-            if not all({"path"} <= one.keys() <= {"path", "classes"} for one in each):
+            if not all("path" in one for one in each):
                 raise ValueError("should list paths, or entries such as {path: coco8, classes: coco.names}")
             if len(each) == 1:
                 return given | each[0]
-            classes = [one.get("classes") for one in each]
+            if shared := [key for one in each for key in one if key in _SHARED_KEYS]:
+                raise ValueError(f"should have one {shared[0]} for all its paths")
+            own = [{key: value for key, value in one.items() if key != "path"} for one in each]
             given = given | {"path": each[0]["path"], "more_paths": [one["path"] for one in each[1:]]}
-            return given | {"classes_by_source": classes} if any(classes) else given
+            return given | {"settings_by_source": own} if any(own) else given
         return given
 
     @property
@@ -86,10 +100,28 @@ class SourceSettings(Section):
 class ResolvedSource(SourceSettings):
     path: str
     classes: tuple[str, ...] | None = None
-    classes_by_source: tuple[tuple[str, ...] | None, ...] = ()
     # Where this run may unpack what cannot be read in place.
     work: str | None = Field(default=None, exclude=True)
+
+    def __hash__(self) -> int:
+        return hash((self.paths, self.work))
 
     @property
     def paths(self) -> tuple[str, ...]:
         return self.path, *self.more_paths
+
+    def select_source(self, number: int) -> "ResolvedSource":
+        """Return the settings of one among several sources. Its kind may be `auto`."""
+        # The shared list orders the names of all, so it cannot name the numbers of one.
+        alone: dict[str, Any] = {
+            "path": self.paths[number],
+            "more_paths": (),
+            "settings_by_source": (),
+            "kind": "auto",
+        }
+        alone |= {"classes": None} if self.is_current else {}
+        own = {key: one for key, one in self.read_own_keys(number).items() if key not in CLASS_EDIT_KEYS}
+        return ResolvedSource.model_validate(dict(self) | alone | own)
+
+    def read_own_keys(self, number: int) -> dict[str, Any]:
+        return self.settings_by_source[number] if self.settings_by_source else {}

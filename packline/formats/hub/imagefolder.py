@@ -11,6 +11,7 @@ import xxhash
 
 from packline.core.errors import UsageError
 from packline.core.items import Id, Record, StoredRecord
+from packline.core.schema import FOLD
 from packline.formats.base import (
     STEP_FIELDS,
     Contents,
@@ -113,7 +114,9 @@ class ImageFolderWriter(FormatWriter):
         filled = {
             name for fields in contents.fields() for name, value in fields.items() if value not in (None, [])
         }
-        empty = [name for name in columns["columns"] if name not in {*filled, "id", "copy", STEP_FIELDS}]
+        empty = [
+            name for name in columns["columns"] if name not in {*filled, "id", "copy", FOLD, STEP_FIELDS}
+        ]
         if empty and "metadata" not in columns:
             contents.warn(
                 f"No record of {contents.split} has {', '.join(empty[:5])}. If another split does, "
@@ -144,7 +147,9 @@ class ImageFolderWriter(FormatWriter):
 
         def make_row(record: StoredRecord) -> dict[str, Any]:
             # A column with no value in one split would get another type there.
-            fields = {"copy": 0} | record.fields if columns.get("copy") == "int64" else record.fields
+            fields = {
+                name: one for name, one in (("copy", 0), (FOLD, -1)) if columns.get(name) == "int64"
+            } | record.fields
             cells = {_column_name(name): one for name, one in to_row(record.id, fields, columns).items()}
             return dict(zip(files, record.keys, strict=True)) | cells
 

@@ -35,7 +35,12 @@ def apply_colour_table(recipe: ResolvedRecipe, listing: Listing, *, are_in_colou
     if not table or tuple(table)[: len(given)] != given:
         return recipe
     names = tuple(table.values())
-    are_all_named = set(listing.metadata.class_names.values()) <= set(names) and len(set(names)) == len(names)
+    edited = recipe.classes.edit_names(names)
+    are_all_named = set(listing.metadata.class_names.values()) <= set(edited) and len(set(names)) == len(
+        names
+    )
+    # With new values, the table's names would be those of other labels.
+    are_all_named &= not recipe.classes.values
     update = {"colors": tuple(table), "classes": source.classes or (names if are_all_named else None)}
     return recipe.model_copy(update={"source": source.model_copy(update=update)})
 

@@ -5,30 +5,36 @@ from pathlib import Path
 from packline.core.own_files import MANIFEST, PAGE, REPORT
 from packline.core.progress import WARNING, ProgressListener
 from packline.core.recipe.model import ResolvedRecipe
-from packline.core.recipe.source import ResolvedSource
 from packline.core.schema import sort_by_label
 from packline.core.splits import display_sort_key
+from packline.pipeline.discover.exclusions import exclude_ids
+from packline.pipeline.discover.pooling import pool_splits
 from packline.pipeline.discover.source_defaults import fit_recipe_to_source
+from packline.pipeline.discover.tiling import cut_into_tiles
 from packline.pipeline.run import Run
 from packline.pipeline.split.store_plans import build_schema
 from packline.report.model import Report
 from packline.report.reading import MOST_CLASSES, SourceSummary, describe_reading
 from packline.sources import open_source
+from packline.sources.class_edits import edit_classes
 from packline.sources.listing import Listing
 from packline.sources.listing_writer import write_listing
 from packline.sources.skeletons import apply_flip
 from packline.storage.trees.base import Skip
+from packline.workers.pool import Workers
 
 
-def list_source(source: ResolvedSource, path: Path, own: Skip = frozenset()) -> Listing:
+def list_source(recipe: ResolvedRecipe, path: Path, own: Skip = frozenset()) -> Listing:
     """`own` is packline's output, which may lie within the source."""
-    listing = write_listing(path, open_source(source).list_items(own), source.max_bytes)
+    entries = open_source(source := recipe.source).list_items(own)
+    entries = edit_classes(entries, recipe.classes) if recipe.classes.edits_names else entries
+    listing = write_listing(path, entries, source.max_bytes)
     if source.flip_idx:
         listing.metadata.skeletons = apply_flip(listing.metadata.skeletons, source.flip_idx)
     return listing
 
 
-def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
+def list_for_run(run: Run, recipe: ResolvedRecipe, name: str) -> Listing:
     output = run.output
     # An output in the source's own folder cannot be skipped whole.
     parts = [
@@ -36,7 +42,7 @@ def list_for_run(run: Run, source: ResolvedSource, name: str) -> Listing:
         *(output.home / one for one in ("index", MANIFEST, REPORT, PAGE)),
     ]
     own: list[Path | str] = [output.path, output.home, *parts, run.destination.name]
-    return list_source(source, output.listings / f"{name}.sqlite", frozenset(own))
+    return list_source(recipe, output.listings / f"{name}.sqlite", frozenset(own))
 
 
 def discover(run: Run, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:
@@ -44,9 +50,23 @@ def discover(run: Run, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]
     run.progress.begin("discover")
     recipe = recipe.working_in(run.output.listings)
     run.scans.begin_early(run.published().values())
-    listing = list_for_run(run, recipe.source, "source")
+    listing = list_for_run(run, recipe, "source")
     announce_source(run.progress, recipe.source.kind, listing)
-    return fit_recipe_to_source(run.workers, recipe, listing, run.progress.note), listing
+    recipe = fit_recipe_to_source(run.workers, recipe, listing, run.progress.note)
+    edit_listing(run.workers, recipe, listing, run.progress)
+    return recipe, listing
+
+
+def edit_listing(
+    workers: Workers, recipe: ResolvedRecipe, listing: Listing, progress: ProgressListener
+) -> None:
+    """Apply the keys that change which items there are."""
+    if recipe.split.resplit:
+        pool_splits(listing)
+    if recipe.tile:
+        cut_into_tiles(workers, recipe, listing, progress)
+    if recipe.filter.exclude:
+        exclude_ids(listing, recipe.filter.exclude, recipe.source.encoding)
 
 
 def describe_source(kind: str, listing: Listing) -> SourceSummary:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from packline.core.errors import UsageError
+from packline.core.pixel_settings import PartSettings
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import FieldType, Schema
 from packline.dataset.digests import pixel_settings
@@ -24,6 +26,14 @@ def fit_recipe_to_source(
         for name, kind in schema.parts.items()
         if kind == FieldType.LABEL_MAP and capabilities.holds_parts
     ]
+    if (
+        recipe.classes.values
+        and listing.metadata.own_splits
+        and not PartSettings(types=schema.parts).class_map
+    ):
+        raise UsageError(
+            "classes.values is for a label map named mask, and the source has none: leave it out."
+        )
     has_annotations = maps or (schema.boxes and capabilities.only_fields is None)
     if has_annotations and recipe.resize.mode == "cover" and "mode" not in recipe.resize.model_fields_set:
         recipe = recipe.model_copy(update={"resize": recipe.resize.model_copy(update={"mode": "pad"})})
@@ -41,7 +51,8 @@ def fit_recipe_to_source(
     recipe = apply_colour_table(recipe, listing, are_in_colour=sample.has_colours)
     if sample.has_colours:
         return recipe if recipe.source.colors else number_colours(workers, recipe, listing, maps, note)
-    if sample.values == {0, 255} and "ignore_label" not in recipe.source.model_fields_set:
+    labels = set(recipe.classes.values.values()) or sample.values
+    if labels == {0, 255} and "ignore_label" not in recipe.source.model_fields_set:
         note(f"The masks hold 0 and 255, so padding gets the ignore label {_BETWEEN_0_AND_255}.")
         source = recipe.source.model_copy(update={"ignore_label": _BETWEEN_0_AND_255})
         return recipe.model_copy(update={"source": source})

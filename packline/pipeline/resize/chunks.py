@@ -76,12 +76,17 @@ def _pieces(store: StagedStore, each: int, total: float) -> Iterator[Piece]:
         return max(_LEAST_PIECE, min(_LARGEST_PIECE, min(left / 4, total - left) / store.workers))
 
     most = wanted()
-    sql = "SELECT rank, copy, size, length(fields) FROM chosen WHERE store = ? ORDER BY rank"
-    for rank, copy, size, fields in store.listing.query(sql, store.name):
+    picture = "coalesce(nullif(location, 'null'), rank - copy)" if store.recipe.tile else "rank - copy"
+    sql, last = (
+        f"SELECT rank, {picture}, size, length(fields) FROM chosen WHERE store = ? ORDER BY rank",
+        None,
+    )
+    for rank, source, size, fields in store.listing.query(sql, store.name):
+        # An item is decoded once, so its copies stay together, and so do a picture's tiles.
+        is_first, last = source != last, source
         more = (fixed or estimate_output_bytes(size, settings)) + _FIELDS_WEIGHT * fields
-        # An item is decoded once, so its copies stay together.
         is_full = cost >= most or output + more > _PIECE_BYTES or rank - start >= _PIECE_ITEMS
-        if is_full and rank > start and not copy:
+        if is_full and rank > start and is_first:
             yield Piece(start, rank, cost, output)
             left, start, cost, output = left - cost, rank, 0, 0
             most = wanted()

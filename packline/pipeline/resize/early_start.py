@@ -46,7 +46,7 @@ def start_early_resize(forks: ForkServer, recipe: ResolvedRecipe) -> None:
     is_first = not (
         is_url(recipe.output.path) or any(map(os.path.exists, (output.work, output.home / MANIFEST)))
     )
-    is_plain = not (recipe.augment or recipe.code or recipe.split.limit or recipe.run.cluster)
+    is_plain = not (recipe.augment or recipe.code or recipe.tile or recipe.split.limit or recipe.run.cluster)
     if not (is_first and is_plain and os.path.isdir(source)):
         return
     regions = min(_REGIONS, usable_cores() - 1, recipe.run.workers or _REGIONS)

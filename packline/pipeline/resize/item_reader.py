@@ -3,15 +3,15 @@
 import functools
 import json
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import groupby, islice
 
 from packline.core.errors import Reason, Rejected
 from packline.core.lazy import Lazy
 from packline.core.recipe.source import ResolvedSource
 from packline.core.threads import thread_map
-from packline.dataset.index import content_hash
+from packline.dataset.index import content_hash, hash_tile
 from packline.sources import open_source
 from packline.sources.base import Layout
 from packline.sources.listing import PlannedItem
@@ -33,20 +33,25 @@ class ItemReader:
     def __init__(self, marker: CrashMarker, settings: ResolvedSource, token: str) -> None:
         self._marker, self._is_remote = marker, is_url(settings.path)
         self._source = Lazy(functools.partial(_source, settings, token))
+        # The tiles of a picture follow each other, and share its bytes.
+        self._last: tuple[str, bytes | Rejected] = "", b""
         self.expect(())
 
     def expect(self, items: Iterable[PlannedItem]) -> None:
         """These will be read, in this order. Any other is read when it is asked for."""
-        self._coming, self._reads = deque(items), 0
+        self._coming = deque(next(same) for _, same in groupby(items, lambda item: item.location))
+        self._reads = 0
         self._fetched = thread_map(self._try, list(self._coming), _BATCH, _has_room)
 
     def read(self, item: PlannedItem) -> bytes:
-        if not self._is_remote:
-            self._prefetch(item)
-        # A slow network is not the image's fault.
-        self._marker.begin(item.rank, timed=not self._is_remote)
-        result = self._take(item) if self._is_remote else self._try(item)
-        if isinstance(result, Rejected):
+        if item.location != self._last[0]:
+            self._last = "", b""
+            if not self._is_remote:
+                self._prefetch(item)
+            # A slow network is not the image's fault.
+            self._marker.begin(item.rank, timed=not self._is_remote)
+            self._last = item.location, self._take(item) if self._is_remote else self._try(item)
+        if isinstance(result := self._last[1], Rejected):
             raise result
         return result
 
@@ -86,13 +91,28 @@ def _has_room(under_way: Sequence[PlannedItem]) -> bool:
 
 
 def hash_items(
-    marker: CrashMarker, source: ResolvedSource, token: str, items: Sequence[PlannedItem]
+    marker: CrashMarker, source: ResolvedSource, token: str, items: Sequence[PlannedItem], are_tiles: bool
 ) -> list[tuple[str, int]]:
     """One that cannot be read is left for the resize stage, which says why."""
     hashes, items = [], [item for item in items if item.rank not in marker.failed]
     with closing(ItemReader(marker, source, token)) as reader:
         reader.expect(items)
-        for item in items:
+        for _, (first, *others) in groupby(items, lambda item: item.location):
             with suppress(Rejected):
-                hashes.append((content_hash(reader.read(item)), item.rank))
+                found = content_hash(reader.read(first))
+                hashes += [
+                    (hash_tile(found, one.id) if are_tiles else found, one.rank) for one in (first, *others)
+                ]
     return hashes
+
+
+def make_batches(items: Iterable[PlannedItem], most: int) -> Iterator[list[PlannedItem]]:
+    """Cut items into the calls of a worker that reads them."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        if (size := size + item.size) >= _MOST_BYTES // 2 or len(batch) == most:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -23,7 +23,8 @@ from packline.pipeline.resize.chunk_file import ItemResult
 from packline.pipeline.resize.deep_images import make_range_error
 from packline.pipeline.resize.early_start import find_early_result
 from packline.pipeline.resize.item_reader import ItemReader
-from packline.pipeline.resize.reuse import ReusableRecords
+from packline.pipeline.resize.reuse import ReusableRecords, carry_over
+from packline.pipeline.resize.tile_cutter import TileCutter
 from packline.pipeline.staging import PlannedStore
 from packline.sources.listing import PlannedItem
 from packline.workers.crash_marker import CrashMarker
@@ -78,6 +79,8 @@ class Resizer:
         self._known, self._classes = _SourceState(), ClassList(request.entry.classes)
         # The rank of the last decoded item's first copy, and what makes its copies.
         self._last: tuple[int, Callable[[int], EncodedItem]] | None = None
+        self._tiles = TileCutter(marker, self._settings, self._parts) if recipe.tile else None
+        self._augmenters: dict[PixelSettings, Augmenter] = {}
 
     def _may_reuse(self, item: PlannedItem) -> bool:
         # A damaged earlier store may be what killed the last worker, so the second try does without.
@@ -104,10 +107,7 @@ class Resizer:
             known.origin = SourceInfo(known.origin.content_hash)
             reason, detail = error.reason.value, json.dumps(error.detail)
         except UnknownOrientation:
-            raise UsageError(
-                f"{json.loads(item.id)} has an EXIF orientation, and its annotations could be for either way up. "
-                "If your labelling tool showed it upright, add --set source.upright_boxes=true; if not, false."
-            ) from None
+            raise make_orientation_error(item.id) from None
         except Excluded as left_out:
             reason, detail = EXCLUDED, json.dumps(left_out.by)
         if reason:
@@ -127,7 +127,7 @@ class Resizer:
     def _reuse(self, item: PlannedItem) -> EncodedItem | None:
         """Raises where the item's fate is known without its bytes."""
         if item.rank in self._marker.failed:
-            raise _describe_crash(self._marker.failed[item.rank], self._marker.seconds)
+            raise describe_crash(self._marker.failed[item.rank], self._marker.seconds)
         if self._filter:
             filters.filter_by_fields(
                 self._filter, self._schema, json.loads(item.fields), json.loads(item.location)
@@ -154,7 +154,7 @@ class Resizer:
                 images, json.dumps(self._schema.relabel(json.loads(row.fields), self._classes.find_label))
             )
         if self._schema.boxes in fields:
-            return EncodedItem(images, row.fields)
+            return EncodedItem(images, carry_over(row, item, self._schema) or row.fields)
         return EncodedItem(images, json.dumps(self._add_bucket(fields) | {"copy": item.copy}))
 
     def _make(self, item: PlannedItem) -> EncodedItem:
@@ -204,34 +204,40 @@ class Resizer:
 
         return render_item
 
-    @functools.cached_property
-    def _augmenter(self) -> "Augmenter":
-        self._marker.end()
-        from packline.imaging.augment.copies import Augmenter
+    def _find_augmenter(self, settings: PixelSettings) -> "Augmenter":
+        if settings not in self._augmenters:
+            self._marker.end()
+            from packline.imaging.augment.copies import Augmenter
 
-        return Augmenter(
-            self._augment, self._request.recipe.code, self._classes, self._schema, self._settings, self._parts
-        )
+            self._augmenters[settings] = Augmenter(
+                self._augment, self._request.recipe.code, self._classes, self._schema, settings, self._parts
+            )
+        return self._augmenters[settings]
 
     def decode(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
         """Returns what makes each of the item's copies, so that they need not all be in memory."""
-        self._known.origin, self._known.sharpness = SourceInfo(file_hash := content_hash(data)), None
+        file_hash, settings = (
+            self._tiles.hash(item, data) if self._tiles else content_hash(data),
+            self._settings,
+        )
+        self._known.origin, self._known.sharpness = SourceInfo(file_hash), None
+        if self._tiles:
+            data, settings = self._tiles.cut(item, data)
         if self._is_altered:
-            return self._decode_for_copies(item, data)
+            return self._decode_for_copies(item, data, settings)
         if self._request.arrays:
             self._marker.begin(item.rank)
             made = EncodedItem([self.writer.from_arrays(data)], item.fields)
         else:
             render = self._render
             self._marker.begin(item.rank)
-            rendered = find_early_result(file_hash, self._settings) or render(
-                data, self._settings, self._parts
-            )
+            rendered = find_early_result(file_hash, settings) or render(data, settings, self._parts)
             self._record_source(item, rendered)
             made = EncodedItem(rendered.values, self._transform_fields(item.fields))
         return lambda copy: made
 
     def _record_source(self, item: PlannedItem, made: "Rendered") -> None:
+        made = self._tiles.add_findings(made) if self._tiles else made
         if (
             made.findings & Finding.DARK
             and self._settings.codec != "copy"
@@ -242,8 +248,10 @@ class Resizer:
         self._known.origin = SourceInfo(self._known.origin.content_hash, *found)
         self._apply_filters(made.values[-1])
 
-    def _decode_for_copies(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
-        augmenter = self._augmenter
+    def _decode_for_copies(
+        self, item: PlannedItem, data: bytes, settings: PixelSettings
+    ) -> Callable[[int], EncodedItem]:
+        augmenter = self._find_augmenter(settings)
         self._marker.begin(item.rank)
         self._record_source(item, rendered := augmenter.decode(data))
         make_copy = augmenter.copies(data, rendered, item.id, self._add_bucket(json.loads(item.fields)))
@@ -256,7 +264,14 @@ class Resizer:
         return encoded
 
 
-def _describe_crash(reason: Reason, seconds: float) -> Rejected:
+def make_orientation_error(item_id: str) -> UsageError:
+    return UsageError(
+        f"{json.loads(item_id)} has an EXIF orientation, and its annotations could be for either way up. "
+        "If your labelling tool showed it upright, add --set source.upright_boxes=true; if not, false."
+    )
+
+
+def describe_crash(reason: Reason, seconds: float) -> Rejected:
     if reason == Reason.TIMEOUT:
         return Rejected(reason, f"it twice took over {seconds:g} s (run.image_seconds)")
     return Rejected(reason, "it twice killed its worker")

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from packline.core.errors import DataError
 from packline.core.recipe.model import ResolvedRecipe
-from packline.core.schema import FRAME, Schema
+from packline.core.schema import AT_SIZE, FRAME, Schema
 from packline.dataset.index import DROPPED, EXCLUDED, Index, IndexRow
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.records import Records
@@ -26,12 +26,34 @@ def is_same_file(row: IndexRow, item: PlannedItem) -> bool:
     return row.id == item.id and row.fingerprint == item.fingerprint and is_stamped_alike
 
 
+def carry_over(row: IndexRow, item: PlannedItem, schema: Schema) -> str | None:
+    """Return an augmented record's fields under the item's class names, if nothing else about its objects is new."""
+    if row.as_listed == item.fields:
+        return row.fields
+    before, now, stored = map(json.loads, (row.as_listed, item.fields, row.fields))
+    changed = {name for name in before.keys() | now.keys() if before.get(name) != now.get(name)}
+    for name in changed:
+        if name in schema.shapes or name == FRAME or name not in now or AT_SIZE in stored:
+            return None
+        if name not in schema.per_object:
+            stored[name] = now[name]
+        elif any(name in pair for pair in schema.class_fields) and name in before:
+            renamed = dict(pairs := list(zip(before[name], now[name], strict=False)))
+            if len(renamed) < len(set(pairs)) or len(before[name]) != len(now[name]):
+                return None
+            stored[name] = [renamed[one] for one in stored[name]]
+        else:
+            return None
+    return json.dumps(stored)
+
+
 class ReusableRecords:
     """They all have the store's pixel settings, so the same file means equal images."""
 
     def __init__(self, stores: Sequence[IndexedStore], recipe: ResolvedRecipe, entry: StoreEntry) -> None:
         self._stores, self._max_pixels = stores, recipe.image.max_pixels
-        self._has_steps, self._has_boxes = bool(recipe.code), bool(Schema(entry.schema).boxes)
+        self._schema = Schema(entry.schema)
+        self._has_steps, self._has_boxes = bool(recipe.code), bool(self._schema.boxes)
         self._augmented = bool(recipe.augment_in(entry.split) or recipe.code)
         self._outdated = [OutdatedRecords(store.entry, entry) for store in stores]
         self._opened: dict[int, Records | None] = {}
@@ -61,6 +83,8 @@ class ReusableRecords:
             return False
         # Boxes can be a reason to reject an item, and can steer its augmentation.
         is_changed = (row.reason or self._augmented) and row.as_listed != item.fields
+        if is_changed and self._has_boxes and not (row.reason or self._has_steps):
+            is_changed = not carry_over(row, item, self._schema)
         if is_changed and (self._has_boxes or self._has_steps or FRAME in json.loads(row.as_listed)):
             return False
         # An adopted record does not say how large its source was.

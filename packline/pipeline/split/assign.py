@@ -14,9 +14,11 @@ from packline.core.recipe.model import Recipe, ResolvedRecipe, SplitSettings
 from packline.dataset.digests import is_shuffled
 from packline.formats import load_writer
 from packline.pipeline.resize.filters import check_filter
-from packline.pipeline.split.rules import SplitKey, build_split_rule, list_divided_splits, list_splits
+from packline.pipeline.split.rules import build_split_rule, list_divided_splits, list_splits
 from packline.pipeline.split.store_plans import store_name
-from packline.sources.listing import PINNED_SPLIT, Listing, insert_chosen
+from packline.pipeline.split.stratify import assign_folds
+from packline.pipeline.split.units import SplitKey, Units
+from packline.sources.listing import PINNED_SPLIT, Listing, SourceMetadata, insert_chosen
 
 
 def split_listing(listing: Listing, recipe: ResolvedRecipe) -> tuple[dict[str, int], list[str]]:
@@ -84,14 +86,39 @@ def choose(
         db.create_function("file_number", 1, _parse_file_number, deterministic=True)
         db.execute("DELETE FROM places")
         order = "file_number(id), rowid" if by_name else "rowid"
-        insert_chosen(db, chosen(db.execute(f"SELECT rowid, split, id, pin FROM items ORDER BY {order}")))
+        insert_chosen(
+            db,
+            chosen(
+                db.execute(f"SELECT rowid, split, coalesce(picture, id), pin FROM items ORDER BY {order}")
+            ),
+        )
+        if settings.folds and "train" in counts:
+            _assign_folds(db, settings, listing.metadata, stores["train"])
         for split in counts:
             if is_shuffled(recipe, split):
                 _shuffle(db, stores[split], settings.seed)
-    warnings += _warn_of_shares(
-        listing, settings, {split: counts[split] for split in divided[1:] if split in counts}
-    )
+    held_out = {split: counts[split] for split in divided[1:] if split in counts and not recipe.tile}
+    warnings += _warn_of_shares(listing, settings, held_out)
     return counts
+
+
+def _assign_folds(
+    db: sqlite3.Connection, settings: SplitSettings, metadata: SourceMetadata, train: str
+) -> None:
+    assert settings.folds
+    db.execute("CREATE TEMP TABLE train AS SELECT DISTINCT item FROM places WHERE store = ?", (train,))
+    units = Units(db, settings, metadata)
+    units.load("items.rowid IN temp.train AND reason IS NULL", "earlier.fold", joins_copies=True)
+    (count,) = db.execute("SELECT count(*) FROM units").fetchone()
+    if count < settings.folds:
+        raise UsageError(
+            f"split.folds is {settings.folds}, and train has only {count:,} "
+            f"{f'values of {settings.group}' if settings.group else 'different pictures'}: ask for fewer."
+        )
+    assign_folds(units, settings.folds)
+    db.execute(
+        "UPDATE items SET fold = (SELECT part FROM item_units JOIN units USING (unit) WHERE item = items.rowid)"
+    )
 
 
 def _warn_of_shares(listing: Listing, settings: SplitSettings, counts: Mapping[str, int]) -> Iterator[str]:
@@ -107,14 +134,17 @@ def _warn_of_shares(listing: Listing, settings: SplitSettings, counts: Mapping[s
 
 
 def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:
-    """Order a store by a hash of the id, so that items keep their order when others are added or removed."""
+    """Order a store by a hash of the id, so that items keep their order when others are added or removed.
+
+    A picture's tiles stay together, since they share one decode.
+    """
     # Not the split's own hash, which is low for all of valid.
     db.create_function(
         "shuffle_key", 1, lambda id: xxhash.xxh3_64_digest(f"order {seed} {id}".encode()), deterministic=True
     )
     db.execute(
         """CREATE TEMP TABLE shuffled AS
-        SELECT row_number() OVER (ORDER BY shuffle_key(id), rank) - 1 AS rank, copy, item
+        SELECT row_number() OVER (ORDER BY shuffle_key(coalesce(picture, id)), rank) - 1 AS rank, copy, item
         FROM places CROSS JOIN items ON items.rowid = item WHERE store = ?""",
         (store,),
     )

@@ -9,9 +9,10 @@ from packline.core.items import Id
 from packline.core.messages import escape_unprintable
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import FieldType, Schema, sort_by_label
-from packline.dataset.classes import Classes, find_class_conflicts
+from packline.dataset.classes import Classes, find_class_conflicts, join_classes
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
+from packline.sources.class_edits import check_names
 from packline.sources.listing import Listing
 
 
@@ -19,35 +20,51 @@ def number_classes(
     listing: Listing, recipe: ResolvedRecipe, other_stores: Mapping[str, Classes]
 ) -> list[str]:
     """`other_stores` has the classes of the stores that the run leaves alone. Returns warnings."""
-    metadata, schema, fixed = listing.metadata, Schema(listing.metadata.types), recipe.source.classes
+    metadata, schema, given = listing.metadata, Schema(listing.metadata.types), recipe.source.classes or ()
+    fixed = recipe.classes.edit_names(given)
     first = load_writer(recipe.output.format).capabilities.first_label
+    _check_label_maps(recipe, schema, metadata.has_merged_classes or len(fixed) < len(given))
     if not schema.has_classes:
         if fixed and metadata.own_splits and FieldType.LABEL_MAP not in schema.parts.values():
             raise UsageError(
                 "The source names no classes, so source.classes has none to number: leave it out."
             )
-        metadata.classes = [dict(enumerate(fixed or ()))]
+        metadata.classes = [dict(enumerate(fixed))]
         return []
     own = [sort_by_label(group) for group in metadata.classes]
-    classes: dict[Id, str] = dict(enumerate(fixed)) if fixed else _join([*other_stores.values(), *own])
+    classes: dict[Id, str] = dict(enumerate(fixed)) if fixed else join_classes([*other_stores.values(), *own])
+    if metadata.has_merged_classes:
+        classes = dict(enumerate(dict.fromkeys(name for _, name in sort_by_label(classes))))
     if first is not None:
         classes = dict(enumerate((name for _, name in sort_by_label(classes)), first))
+    is_renumbered = fixed or first is not None or metadata.has_merged_classes
     for clash in (
-        find_class_conflicts({"this pack": classes.items(), **other_stores})
-        if fixed or first is not None
-        else ()
+        find_class_conflicts({"this pack": classes.items(), **other_stores}) if is_renumbered else ()
     ):
         raise UsageError(f"The splits would disagree ({escape_unprintable(clash)}): pack all of them.")
     changed = [name for group in own for label, name in group if classes.get(label) != name]
     if changed:
         _relabel(listing, schema, classes, changed)
     metadata.classes = [classes]
-    if fixed or first is not None or not changed or recipe.source.more_paths:
+    if is_renumbered or not changed or recipe.source.more_paths:
         return []
     return [
         f"The splits number their classes differently, so {changed[0]} gets the label "
         f"{_labels_by_name(classes)[changed[0]]}, which holds in all of them. Set source.classes to fix the labels."
     ]
+
+
+def _check_label_maps(recipe: ResolvedRecipe, schema: Schema, has_fewer_classes: bool) -> None:
+    """A label map's values would no longer be the labels of the classes."""
+    if not schema.has_classes and recipe.classes.edits_names:
+        check_names(recipe.classes, recipe.source.classes or ())
+    has_class_maps = FieldType.LABEL_MAP in schema.parts.values() and (schema.boxes or not schema.has_classes)
+    holds_maps = load_writer(recipe.output.format).capabilities.holds_parts
+    if has_fewer_classes and has_class_maps and holds_maps and not recipe.classes.values:
+        raise UsageError(
+            "Merging or dropping classes numbers them anew, so the label maps need new values too: "
+            "give each old value its new label in classes.values, as in {0: 0, 1: 1, 2: 1}."
+        )
 
 
 def add_classes(listing: Listing, recipe: ResolvedRecipe, names: Iterable[str]) -> None:
@@ -66,19 +83,6 @@ def keep_step_classes(listing: Listing, recipe: ResolvedRecipe, stores: Iterable
 
 def _labels_by_name(classes: Mapping[Id, str]) -> dict[str, Id]:
     return {name: label for label, name in reversed([*classes.items()])}
-
-
-def _join(lists: Iterable[Classes]) -> dict[Id, str]:
-    """Earlier lists keep their labels. Of a list that disagrees with them, the new names get the next ones."""
-    joined: dict[Id, str] = {}
-    for classes in lists:
-        if not any(find_class_conflicts({"earlier": joined.items(), "this": classes})):
-            joined.update((label, name) for label, name in classes)
-            continue
-        known = set(joined.values())
-        new = dict.fromkeys(name for _, name in classes if name not in known)
-        joined |= enumerate(new, 1 + max((label for label in joined if isinstance(label, int)), default=-1))
-    return joined
 
 
 def _relabel(listing: Listing, schema: Schema, classes: Mapping[Id, str], changed: Sequence[str]) -> None:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import xxhash
 
-from packline.core.recipe.model import SplitSettings
+from packline.core.recipe.model import Recipe, SplitSettings
+from packline.core.tiles import split_tile_id
 from packline.dataset.stores import IndexedStore
-from packline.pipeline.split.rules import SplitKey, read_split_fields
+from packline.pipeline.split.units import SplitKey, read_split_fields
 from packline.sources.listing import Listing
 from packline.workers.crash_marker import CrashMarker
 
@@ -23,14 +24,14 @@ CopyGroup = dict[str, str]
 
 
 def find_copy_groups(
-    marker: CrashMarker, stores: Sequence[IndexedStore], field: str | None, scratch: Path
+    marker: CrashMarker, stores: Sequence[IndexedStore], recipe: Recipe, scratch: Path
 ) -> list[CopyGroup]:
-    """In a worker. Returns no group unless one of them is in two splits. `field` is that of `split.group`."""
+    """In a worker. Returns no group unless one of them is in two splits or two folds."""
     import numpy as np
 
     from packline.dataset.duplicates.search import group_turned, join_groups
 
-    indexes = [store.open_index() for store in stores]
+    indexes, field = [store.open_index() for store in stores], recipe.split.group
 
     def list_items() -> Iterator[tuple[str, str, bool]]:
         for store, index in zip(stores, indexes, strict=True):
@@ -45,18 +46,21 @@ def find_copy_groups(
         )
 
     def list_groups() -> tuple[list[CopyGroup], bool]:
-        groups, splits = defaultdict[int, CopyGroup](dict), defaultdict[int, set[str]](set)
+        groups, splits = defaultdict[int, CopyGroup](dict), defaultdict[int, set[object]](set)
         has_copy = (np.bincount(leaders) > 1)[leaders]
         for leader, (item, split, is_record) in itertools.compress(
             zip(leaders, list_items(), strict=True), has_copy
         ):
             groups[leader][item] = split
-            splits[leader].update([split] * is_record)
+            splits[leader].update([(split, folds.get(item))] * is_record)
         return list(groups.values()), any(len(own) > 1 for own in splits.values())
 
     leaders = group_turned(lambda: itertools.chain(*(index.pictures() for index in indexes)), scratch)
     if any("#" in item or ".rf." in item for item, _, _ in list_items()):
         join_by(_COPY_SUFFIX.sub("", str(json.loads(item))) for item, _, _ in list_items())
+    if recipe.tile:
+        join_by(_COPY_SUFFIX.sub("", split_tile_id(item)[0]) for item, _, _ in list_items())
+    folds = dict(itertools.chain(*(index.list_places() for index in indexes))) if recipe.split.folds else {}
     groups, leaks = list_groups()
     if leaks and field:
         rows = (next(index.rows_of(item)) for index in indexes for _, item, _ in index.picture_places())
@@ -79,7 +83,7 @@ def pin_copies(
         for one in groups
         for item in one
     }
-    is_counted = float not in (type(settings.valid), type(settings.test))
+    is_counted = any(isinstance(size, int) and size for size in (settings.valid, settings.test))
     room = Counter({"valid": int(settings.valid or 0), "test": int(settings.test or 0)})
 
     def choose_split(group: CopyGroup) -> str:
@@ -95,8 +99,10 @@ def pin_copies(
         return group[min(group, key=lambda item: xxhash.xxh3_64_intdigest(f"copies {item}".encode()))]
 
     # A count is filled up from the other items, and those must have no copies.
-    for group in (one for one in groups if is_counted or len(set(one.values())) > 1):
+    # Stratifying and folds deal the other items out again, which must not part any copies.
+    pins_all = is_counted or settings.stratify or settings.folds
+    for group in (one for one in groups if pins_all or len(set(one.values())) > 1):
         split = choose_split(group)
         room[split] -= len(group)
-        keys |= {item: keys[item]._replace(split=split) for item in group}
+        keys |= {item: keys[item]._replace(split=split, leader=min(group)) for item in group}
     listing.set_pins((item, json.dumps(key)) for item, key in keys.items() if key.split)

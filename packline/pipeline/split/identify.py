@@ -5,19 +5,19 @@ A file is hashed only if it may be one that an earlier record was made from, and
 
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 from packline.core.errors import DataError
-from packline.core.recipe.source import ResolvedSource
+from packline.core.recipe.model import ResolvedRecipe
 from packline.core.threads import thread_map
 from packline.dataset.stores import IndexedStore
-from packline.pipeline.resize.item_reader import hash_items
+from packline.pipeline.resize.item_reader import hash_items, make_batches
 from packline.pipeline.run import Run
 from packline.pipeline.staging import list_unfinished
 from packline.sources.listing import BY_FORMER_ID, Listing, PlannedItem
 
-_BATCH_ITEMS, _BATCH_BYTES = 2000, 64 << 20
+_BATCH_ITEMS = 2000
 
 # `store` is null for one that was staged and never published.
 _KNOWN = "CREATE TABLE known (store TEXT, id TEXT, fingerprint TEXT, stamp TEXT, size INTEGER, content TEXT)"
@@ -39,7 +39,7 @@ _MOVES = f"""WITH
 
 
 def identify_files(
-    run: Run, source: ResolvedSource, listing: Listing, published: Iterable[IndexedStore]
+    run: Run, recipe: ResolvedRecipe, listing: Listing, published: Iterable[IndexedStore]
 ) -> bool:
     """Fill in the listing's `content` and `former_id`. Returns whether any file has moved."""
     stores = [(store.name, store) for store in published if store.has_whole_index()]
@@ -55,13 +55,13 @@ def identify_files(
         db.execute("CREATE INDEX known_by_id ON known (id)")
         db.execute(_BY_STAMP)
         db.execute(_TO_HASH)
-        _hash_candidates(run, source, db)
+        _hash_candidates(run, recipe, db)
         db.execute(_MOVES)
         db.execute(BY_FORMER_ID)
         return bool(db.execute("SELECT 1 FROM items WHERE former_id NOT NULL").fetchone())
 
 
-def _hash_candidates(run: Run, source: ResolvedSource, db: sqlite3.Connection) -> None:
+def _hash_candidates(run: Run, recipe: ResolvedRecipe, db: sqlite3.Connection) -> None:
     (count,) = db.execute("SELECT count(*) FROM to_hash").fetchone()
     if not count:
         return
@@ -69,20 +69,11 @@ def _hash_candidates(run: Run, source: ResolvedSource, db: sqlite3.Connection) -
     token = secrets.token_hex(8)
     sql = """SELECT item, 0, id, location, fingerprint, stamp, size, '', NULL, NULL
         FROM to_hash CROSS JOIN items ON items.rowid = item"""
-    batches = _make_batches(PlannedItem(*row) for row in db.execute(sql))
+    batches = make_batches((PlannedItem(*row) for row in db.execute(sql)), _BATCH_ITEMS)
     for hashes in thread_map(
-        lambda items: run.workers.run(hash_items, source, token, items), batches, run.workers.size
+        lambda items: run.workers.run(hash_items, recipe.source, token, items, bool(recipe.tile)),
+        batches,
+        run.workers.size,
     ):
         db.executemany("UPDATE items SET content = ? WHERE rowid = ?", hashes)
         run.progress.advance(len(hashes))
-
-
-def _make_batches(items: Iterable[PlannedItem]) -> Iterator[list[PlannedItem]]:
-    batch, size = [], 0
-    for item in items:
-        batch.append(item)
-        if (size := size + item.size) >= _BATCH_BYTES or len(batch) == _BATCH_ITEMS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

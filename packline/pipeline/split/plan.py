@@ -24,7 +24,7 @@ from packline.pipeline.split.classes import keep_step_classes, number_classes, w
 from packline.pipeline.split.identify import identify_files
 from packline.pipeline.split.resume import stage_stores
 from packline.pipeline.split.rules import list_splits
-from packline.pipeline.split.stable_splits import pin_moved_files, restore_pins
+from packline.pipeline.split.stable_splits import pin_moved_files, restore_pins, restore_places
 from packline.pipeline.split.store_plans import has_same_content, plan_store, store_name
 from packline.pipeline.stage_results import Plan, RejectLimit
 from packline.pipeline.staging import PlannedStore
@@ -45,12 +45,13 @@ def plan_pack(run: Run, recipe: ResolvedRecipe, listing: Listing, overwrite: boo
     renumbered = number_classes(listing, recipe, other_classes)
     keep_step_classes(listing, recipe, (stores[name] for name in names & stores.keys() if not overwrite))
     restore_pins(listing, recipe.split, stores, overwrite=overwrite)
+    restore_places(listing, recipe.split, {} if overwrite else stores)
     planned, warnings = plan_stores(listing, recipe, splits)
     check_transforms(run.workers, recipe)
 
     current = _find_up_to_date(run, planned, stores)
     if len(current) < len(planned):
-        if identify_files(run, recipe.source, listing, stores.values()):
+        if identify_files(run, recipe, listing, stores.values()):
             pin_moved_files(listing, recipe.split, stores)
             planned, warnings = plan_stores(listing, recipe, splits)
             current = _find_up_to_date(run, planned, stores)
@@ -128,6 +129,9 @@ def _list_run_splits(listing: Listing, recipe: Recipe, stores: Mapping[str, Inde
         for store in stores.values()
         if not recipe.output.single and dump_for_manifest(Recipe.model_validate(store.entry.recipe)) == now
     ]
+    # After a new split, the records of a store that is left alone would be in another store too.
+    if recipe.split.resplit and not recipe.split.only:
+        earlier += [store.split for store in stores.values() if store.format == recipe.output.format]
     chosen = [split for split in made if split in (recipe.split.only or made)]
     return sorted({*chosen, *earlier}, key=held_out_sort_key)
 

@@ -1,33 +1,17 @@
 """The ways to take `valid` and `test` out of `train`: by counts, by a hash, by groups, and evenly by label."""
 
-import json
 import sqlite3
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
-
-import xxhash
 
 from packline.core.errors import UsageError
 from packline.core.messages import format_count
 from packline.core.recipe.model import SplitSettings
-from packline.core.schema import FieldType
+from packline.pipeline.split.stratify import assign_splits
+from packline.pipeline.split.units import HASHES, Units, hash_text, read_split_fields
 from packline.sources.listing import PINNED_SPLIT, SourceMetadata
 
 # Takes an item's split in the source, its place there, its id and its row. Returns its split, or None.
 SplitRule = Callable[[str, int, str, int], str | None]
-
-_HASHES = 2**64
-
-
-class SplitKey(NamedTuple):
-    """What a file is split by, where that is not its own id and fields. The index stores it."""
-
-    # Its id before it was renamed or moved.
-    id: str
-    # The field of `split.stratify`, if there was one.
-    stratum: dict[str, Any]
-    # The split that it shares with its copies.
-    split: str | None = None
 
 
 def list_splits(settings: SplitSettings, own: Mapping[str, int]) -> list[str]:
@@ -60,7 +44,8 @@ def build_split_rule(
     for name in asked:
         if name not in taken and name not in caps:
             notices.append(
-                f"The source has a {name} split of its own, which is kept: the fraction is not used."
+                f"The source has a {name} split of its own, which is kept: the fraction is not used. "
+                "To split anew, add --set split.resplit=true."
             )
     if taken:
         _check_enough(1, own.get("train", 0), " and ".join(taken))
@@ -75,9 +60,7 @@ def build_split_rule(
     if not taken:
         return lambda split, place, item_id, row: split if place < room[split] else None
     if any(isinstance(size, float) for size in taken.values()):
-        divide = _divide_by_fractions(
-            settings, db, stratum_field(settings, metadata), taken.get("valid", 0), taken.get("test", 0)
-        )
+        divide = _divide_by_fractions(settings, db, metadata, taken.get("valid", 0), taken.get("test", 0))
     else:
         valid, test = int(taken.get("valid", 0)), int(taken.get("test", 0))
         least = 1 if settings.train is None else settings.train
@@ -110,88 +93,23 @@ def _divide_by_counts(train: int, valid: int, test: int) -> _Divide:
 
 
 def _divide_by_fractions(
-    settings: SplitSettings, db: sqlite3.Connection, stratum: str | None, valid: float, test: float
+    settings: SplitSettings, db: sqlite3.Connection, metadata: SourceMetadata, valid: float, test: float
 ) -> _Divide:
-    seed = settings.seed % _HASHES
-
-    def hash_text(text: str) -> int:
-        return xxhash.xxh3_64_intdigest(text.encode(), seed)
-
     # The two shares lie at opposite ends, so that changing one moves nothing into or out of the other.
     def pick_split(number: int) -> str:
-        return (
-            "valid" if number < valid * _HASHES else "test" if _HASHES - number <= test * _HASHES else "train"
-        )
+        return "valid" if number < valid * HASHES else "test" if HASHES - number <= test * HASHES else "train"
 
     if not (settings.group or settings.stratify):
-        return lambda place, item_id, row: pick_split(hash_text(item_id))
-
-    # A unit is what has to stay together: a group, or else one item.
-    db.execute("CREATE TEMP TABLE units (item INTEGER PRIMARY KEY, unit BLOB, stratum TEXT)")
-    items = db.execute("SELECT rowid, id, fields, reason, pin FROM items WHERE split = 'train'")
-    units = ((row, *_read_unit_and_stratum(settings.group, stratum, *item)) for row, *item in items)
-    db.executemany(
-        "INSERT INTO units VALUES (?, ?, ?)",
-        ((row, hash_text(unit).to_bytes(8), of) for row, unit, of in units),
+        return lambda place, item_id, row: pick_split(hash_text(item_id, settings))
+    units = Units(db, settings, metadata)
+    earlier = "CASE WHEN earlier.split IN ('train', {}) THEN earlier.split END".format(
+        ", ".join(f"'{name}'" for name, share in (("valid", valid), ("test", test)) if share)
     )
+    units.load("items.split = 'train'", f"coalesce({PINNED_SPLIT}, {earlier})", joins_copies=False)
     if not settings.stratify:
-        unit_of = "SELECT unit FROM units WHERE item = ?"
-        return lambda place, item_id, row: pick_split(
-            int.from_bytes(db.execute(unit_of, (row,)).fetchone()[0])
-        )
-
-    db.execute("CREATE TEMP TABLE ranks (unit BLOB PRIMARY KEY, place INTEGER, among INTEGER) WITHOUT ROWID")
-    db.execute(
-        """INSERT INTO ranks SELECT unit, row_number() OVER (PARTITION BY stratum ORDER BY unit) - 1,
-        count(*) OVER (PARTITION BY stratum) FROM (SELECT unit, min(stratum) AS stratum FROM units GROUP BY unit)"""
-    )
-
-    def divide(place: int, item_id: str, row: int) -> str:
-        sql = "SELECT place, among FROM units JOIN ranks USING (unit) WHERE item = ?"
-        place, among = db.execute(sql, (row,)).fetchone()
-        # Each label keeps one for train, however few it has.
-        held = min(int(valid * among + 0.5), among - 1)
-        if place < held:
-            return "valid"
-        return "test" if among - place <= min(int(test * among + 0.5), among - held - 1) else "train"
-
-    return divide
-
-
-def stratum_field(settings: SplitSettings, metadata: SourceMetadata) -> str | None:
-    """A class's name gives the same strata as its label, and stays the same when classes are numbered anew."""
-    by_class = (
-        settings.stratify == "label" and not settings.group and metadata.types.get("class") == FieldType.CLASS
-    )
-    return "class" if by_class else settings.stratify
-
-
-def read_split_fields(item_id: str, fields: str) -> dict[str, Any]:
-    """What `split.group` and `split.stratify` can name."""
-    values: dict[str, Any] = json.loads(fields)
-    path = values.get("file_name", json.loads(item_id))
-    if isinstance(path, str) and "/" in path:
-        values.setdefault("folder", path.rpartition("/")[0])
-    return values
-
-
-def _read_unit_and_stratum(
-    group: str | None, stratum: str | None, item_id: str, fields: str, reason: str | None, pin: str | None
-) -> tuple[str, str]:
-    first = SplitKey(*json.loads(pin)) if pin else SplitKey(item_id, {})
-    values, name = read_split_fields(item_id, fields) | first.stratum, json.loads(item_id)
-
-    def value_of(key: str, field: str) -> str:
-        if values.get(field) not in (None, ""):
-            return json.dumps(values[field], sort_keys=True)
-        if reason:  # it is rejected wherever it goes
-            return item_id if key == "group" else ""
-        has = ", ".join(values) or "no fields"
-        raise UsageError(
-            f"split.{key} goes by {field}, and {name} has none (it has {has}): name another field."
-        )
-
-    return value_of("group", group) if group else first.id, value_of("stratify", stratum) if stratum else ""
+        return lambda place, item_id, row: pick_split(int.from_bytes(units.find_unit(row)[0]))
+    assign_splits(units, valid, test)
+    return lambda place, item_id, row: str(units.find_unit(row)[1])
 
 
 def _check_groups_apart(db: sqlite3.Connection, field: str) -> None:
@@ -206,7 +124,8 @@ def _check_groups_apart(db: sqlite3.Connection, field: str) -> None:
     if shared := [name for (name,) in db.execute(sql)]:
         raise UsageError(
             f"The source's own splits share {format_count(len(shared), 'value')} of {field}, such as "
-            f"{', '.join(shared[:10])}. Put each in one split there, or leave out split.group to pack them as they are."
+            f"{', '.join(shared[:10])}. Add --set split.resplit=true to split anew, "
+            "or leave out split.group to pack them as they are."
         )
 
 

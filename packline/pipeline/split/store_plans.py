@@ -8,7 +8,7 @@ import xxhash
 
 from packline.core.errors import UsageError
 from packline.core.recipe.model import Recipe, ResolvedRecipe
-from packline.core.schema import FRAME, Fields, FieldType, Schema, infer_types, sort_by_label
+from packline.core.schema import FOLD, FRAME, Fields, FieldType, Schema, infer_types, sort_by_label
 from packline.dataset.digests import dump_for_manifest, hash_json, pixel_digest, selection_settings
 from packline.dataset.manifest import FORMAT_VERSION, StoreEntry
 from packline.dataset.stores import IndexedStore
@@ -91,7 +91,8 @@ def store_name(recipe: Recipe, split: str) -> str:
 def added_fields(recipe: Recipe, split: str) -> dict[str, Any]:
     """The fields that packing adds to each record, with an example value of each."""
     shapes = {"bucket": [0, 0], "original_size": [0, 0]} if recipe.resize.mode == "buckets" else {}
-    return shapes | ({"copy": 0} if recipe.augment_in(split) else {})
+    folds = {FOLD: 0} if recipe.split.folds and split == "train" else {}
+    return shapes | folds | ({"copy": 0} if recipe.augment_in(split) else {})
 
 
 def build_schema(metadata: SourceMetadata, added: Fields | None = None) -> Schema:

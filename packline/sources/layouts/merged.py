@@ -15,12 +15,14 @@ from packline.core.items import (
     SourceWarning,
     Text,
 )
-from packline.core.recipe.source import ResolvedSource, SourceSettings
+from packline.core.recipe.classes import ClassSettings
+from packline.core.recipe.source import CLASS_EDIT_KEYS, ResolvedSource, SourceSettings
 from packline.core.schema import FieldType, Skeletons
 from packline.sources import open_source
 from packline.sources.base import Layout
 from packline.sources.builder import DatasetBuilder
-from packline.sources.detection import detect_kind
+from packline.sources.class_edits import edit_classes
+from packline.sources.detection import choose_kind
 from packline.sources.probe import SourceProbe
 from packline.storage.trees.base import Location
 
@@ -38,6 +40,11 @@ def _name_sources(paths: Sequence[str]) -> list[str]:
     return list(map(name, parts))
 
 
+def read_class_edits(settings: ResolvedSource, number: int) -> ClassSettings:
+    own = settings.read_own_keys(number)
+    return ClassSettings.model_validate({key: own[key] for key in CLASS_EDIT_KEYS if key in own})
+
+
 class MergedLayout(Layout):
     """An item's location is its source's number and kind, and its location there."""
 
@@ -53,12 +60,8 @@ class MergedLayout(Layout):
 
     def _source(self, number: int, kind: str) -> Layout:
         if number not in self._opened:
-            own: dict[str, Any] = {"path": self.settings.paths[number], "more_paths": (), "kind": kind}
-            if by_source := self.settings.classes_by_source:
-                own["classes"] = by_source[number]
-            elif self.settings.is_current:  # it orders the names of all, so it cannot name the numbers of one
-                own["classes"] = None
-            self._opened.setdefault(number, open_source(self.settings.model_copy(update=own)))
+            settings = self.settings.select_source(number).model_copy(update={"kind": kind})
+            self._opened.setdefault(number, open_source(settings))
         return self._opened[number]
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
@@ -66,10 +69,12 @@ class MergedLayout(Layout):
         types: list[dict[str, str | None]] = []
         skeletons: Skeletons = {}
         for number, (path, name) in enumerate(zip(paths, _name_sources(paths), strict=True)):
-            kind, count = detect_kind(path, self.settings.options), 0
+            kind, count = choose_kind(self.settings.select_source(number)), 0
             types.append(own := dict[str, str | None]())
             classes, own_skeletons = set[str](), dict[str, Any]()
-            for one in self._source(number, kind).list_items(dataset.skip):
+            entries = self._source(number, kind).list_items(dataset.skip)
+            edits = read_class_edits(self.settings, number)
+            for one in edit_classes(entries, edits) if edits.edits_names else entries:
                 match one:
                     case Item():
                         count += 1
@@ -116,7 +121,7 @@ def _add_skeletons(known: Skeletons, own: Skeletons, classes: set[str], source: 
         ] != skeleton["flip"]:
             raise UsageError(
                 f"The keypoints of {name} are in another order in {source} than in an earlier source: "
-                "rename the class in one of them, or pack them apart."
+                "give that source a `rename` of its own, or pack them apart."
             )
 
 

@@ -18,7 +18,7 @@ def _watched(render):
         if data.endswith(b"#hangs"):
             time.sleep(600)
         while data.endswith(b"#waits") and not (folder / "released").exists():
-            if sys._getframe(1).f_code.co_name != "fill_shelf":  # no run waits for an early render
+            if sys._getframe(1).f_code.co_name != "resize_ahead":  # no run waits for an early render
                 (folder / f"waiting.{os.getpid()}").touch()
             time.sleep(0.02)
         with (folder / "decodes").open("a") as log:
@@ -38,7 +38,10 @@ class _Finder:
 
         def load_and_wrap(module):
             load(module)
-            module.render = _watched(module.render)
+            module.render, load_whole = _watched(module.render), module.load
+            # Thumbnails for the report go through `load` too.
+            for_tiles = _watched(load_whole)
+            module.load = lambda data, settings: (load_whole if settings.sizes else for_tiles)(data, settings)
 
         spec.loader.exec_module = load_and_wrap
         return spec

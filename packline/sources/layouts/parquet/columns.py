@@ -28,7 +28,7 @@ def _is_list(kind: Any) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind))
 
 
-def _holds_files(kind: Any) -> bool:
+def holds_files(kind: Any) -> bool:
     kind = kind.value_type if _is_list(kind) else kind
     return _is_binary(kind) or (pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0)
 
@@ -63,7 +63,7 @@ class Columns:
     ) -> None:
         self.features = _metadata(schema, b"huggingface").get("info", {}).get("features", {})
         self.own = _metadata(schema, b"packline")
-        files = [field.name for field in schema if _holds_files(field.type)]
+        files = [field.name for field in schema if holds_files(field.type)]
         if chosen and chosen not in files:
             raise UsageError(did_you_mean("column of images", chosen, files))
         if not files:

@@ -46,7 +46,7 @@ class RowReader:
     ) -> None:
         """With `searches_all`, the images may be anywhere in the source, and not only below the table."""
         self._tree, self._table, self._name, self._split = dataset.tree, table, path, split
-        self._folder = path.removesuffix(posixpath.basename(path))
+        self._folder = "" if options.root else path.removesuffix(posixpath.basename(path))
         self._is_current = dataset.settings.is_current
         self._catalog, self._warn = (
             partial(dataset.catalog, "" if searches_all else self._folder),

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from packline.core.errors import Reason, UsageError
@@ -25,6 +26,7 @@ from packline.sources.lines import describe_line
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
 from packline.sources.unread_labels import list_named_pictures
+from packline.storage.paths import full_path
 from packline.storage.trees.base import Location, suffix_of
 
 # The public datasets whose tables have a form of their own.
@@ -54,6 +56,8 @@ class TableLayout(Layout):
 
     def root(self) -> Location:
         """The tables of a public dataset lie in a folder beside that of its images."""
+        if self.options.root:
+            return Path(full_path(self.options.root))
         root = super().root()
         is_inner = root != self.path and root.name.lower() in ("anno", "eval", "annotations", "labels")
         return root.parent if is_inner and self._find_dataset() else root
@@ -66,10 +70,17 @@ class TableLayout(Layout):
         if known := self._find_dataset():
             yield from known.scan(dataset)
             return
+        if self.options.root and not (
+            isinstance(self.path, Path) and self.path.is_file() and self.root().is_dir()
+        ):
+            raise UsageError(
+                "source.root is a folder on this machine, and goes with a table's own path as the source."
+            )
         if self.options.parts:
             yield FieldDeclaration(self.options.part_types())
         if self.root() != self.path:
-            yield from self._scan_tables(dataset, {self.path.name: parse_plain_split(self.path.parent.name)})
+            path = str(self.path) if self.options.root else self.path.name
+            yield from self._scan_tables(dataset, {path: parse_plain_split(self.path.parent.name)})
             return
         named = find_named_tables(probe := SourceProbe(self.path))
         if len({posixpath.dirname(table) for table in named}) != len(named):

@@ -14,4 +14,5 @@ class TableOptions(LayoutOptions):
 
 
 class TextTableOptions(TableOptions, PartOptions):
-    pass
+    # The folder that the paths start from, if that is not the table's own.
+    root: str | None = None
