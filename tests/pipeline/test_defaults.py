@@ -156,7 +156,7 @@ def test_padding_differs_from_a_mask_of_255_and_colours_become_labels(tmp_path):
         tmp_path / "colours",
         files | {"labelmap.txt": "# label:color\nsky:0,0,0::\nrock:9,9,0::\nleaf:0,255,0::"},
     )
-    succeeds(*(command := ("pack", source, "-o", tmp_path / "b")), *as_advised(refused(*command)))
+    succeeds("pack", source, "-o", tmp_path / "b")
     assert np.array_equal(packline.open(tmp_path / "b")[0]["mask"], mask // 255 * 2)
 
 

@@ -1,5 +1,6 @@
 """The ways to take `valid` and `test` out of `train`: by counts, by a hash, by groups, and evenly by label."""
 
+import math
 import sqlite3
 from collections.abc import Callable, Mapping
 
@@ -53,7 +54,7 @@ def build_split_rule(
         caps["train"] = settings.train
     for name, cap in caps.items():
         _check_enough(cap, own.get(name, 0), name)
-    room = own | caps
+    room = dict.fromkeys(own, math.inf) | caps
 
     if settings.group and len(own) > 1 and checks_groups:
         _check_groups_apart(db, settings.group)

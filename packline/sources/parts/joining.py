@@ -1,5 +1,6 @@
 """Give each image the files of its other parts. The catalog has each part's files under the part's name."""
 
+import itertools
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
 
@@ -8,6 +9,9 @@ from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFil
 from packline.sources.builder import DatasetBuilder
 from packline.sources.catalog import IMAGE
 from packline.storage.trees.base import File
+
+# Two matchers may give a part of one name different keys.
+_ROLES = map("part {}".format, itertools.count())
 
 
 def add_parts(item: Item, parts: Mapping[str, File]) -> None:
@@ -30,12 +34,13 @@ class PartMatcher:
         key_of_image: Callable[[str, str], str],
     ) -> None:
         self._dataset, self._files, self._key_of_image = dataset, dataset.files, key_of_image
+        self._role = next(_ROLES)
         self._splits_with: dict[str, set[str | None]] = {name: set() for name in names}
         for name in self._splits_with:
-            self._files.index_by(f"part {name}", IMAGE, partial(key_of_part, name))
+            self._files.index_by(f"{self._role} {name}", IMAGE, partial(key_of_part, name))
 
     def _find(self, name: str, item: Item) -> list[File]:
-        return self._files.with_key(f"part {name}", self._key_of_image(name, item.location))
+        return self._files.with_key(f"{self._role} {name}", self._key_of_image(name, item.location))
 
     def survey(self, items: Iterable[Item]) -> list[str]:
         """Find out which splits have which parts. Returns the parts that any image has."""
@@ -76,6 +81,6 @@ class PartMatcher:
         )
 
     def skip_unused(self, name: str, why: str, advice: str) -> Iterator[SkippedFile]:
-        for file in self._files.unused_with_role(f"part {name}"):
+        for file in self._files.unused_with_role(f"{self._role} {name}"):
             self._files.use(file.path)
             yield SkippedFile(file.path, why, advice)
