@@ -16,7 +16,7 @@ from tests.support.server import running_server
 from tests.support.spying import Spy
 from tests.support.warm_forks import warm_fork_server
 
-_LONGEST_FIRST = ("server", "workers", "pipeline", "dataset")
+_LONGEST_FIRST = ("server", "promises", "workers", "pipeline", "dataset", "scenes")
 
 # `make test-quick` takes every test that needs no Prefect server, since those cost little...
 _SERVERS = {"_light_server", "recording_server_url"}

@@ -160,7 +160,7 @@ class Released:
         self.records, self.grown_records, self._flags = case["records"], case["grown"], case["flags"]
         self.source, self.grown_source = (folder / age / case["source"] for age in ("sources", "grown"))
         self.output = folder / "outputs" / name / "out"
-        self.is_augmented = name.endswith("-copies")
+        self.case, self.is_augmented = (commit, name), name.endswith("-copies")
         (self.manifest,) = self.output.parent.rglob("manifest.json")
 
     def pack(self, source):

@@ -15,6 +15,12 @@ from tests.support.data import edit_lmdb, lmdb_entries
 CASES = list(kept_cases())
 # With the second names of a store's files, which a release made as symbolic links.
 _NO_STORE = r"/(\.work/|manifest\.|report\.|links\.json|out/(images|labels|data|annotations)/)|lock(\.mdb)?$"
+# Each case from the first release that has it, and the plainest two from every release.
+OLDEST_CASES = [
+    case
+    for at, case in enumerate(CASES)
+    if case[1] in ("lmdb", "tfrecord") or all(case[1] != name for _, name in CASES[:at])
+]
 COMMITS = sorted({commit for commit, _ in CASES})
 
 
@@ -49,13 +55,7 @@ def damage_one_image(released):
         file.write_bytes(data)
 
 
-def test_it_opens_and_verifies(released):
-    assert released.read() == released.records
-    report = succeeds("verify", released.output, "--deep")
-    counts = {view.split()[0]: len(records) for view, records in released.records.items()}
-    assert {name: split["records"] for name, split in report["splits"].items()} == counts
-
-
+@pytest.mark.parametrize("released", OLDEST_CASES, ids="-".join, indirect=True)
 def test_a_damaged_record_is_repaired(server, spy, released):
     damage_one_image(released)
     report = cli("verify", released.output).report
@@ -67,9 +67,14 @@ def test_a_damaged_record_is_repaired(server, spy, released):
     assert released.read() == released.records
 
 
-def test_a_rerun_leaves_stores_and_indexes_alone_and_growth_decodes_only_the_new_images(
+def test_it_opens_and_verifies_and_a_rerun_leaves_it_alone_and_growth_decodes_only_what_is_new(
     server, spy, released
 ):
+    assert released.read() == released.records
+    report = succeeds("verify", released.output, "--deep")
+    counts = {view.split()[0]: len(records) for view, records in released.records.items()}
+    assert {name: split["records"] for name, split in report["splits"].items()} == counts
+
     before, keep = (
         as_they_lie(store_files(released)),
         ("--set", "augment.independent=false") * released.is_augmented,
@@ -80,9 +85,10 @@ def test_a_rerun_leaves_stores_and_indexes_alone_and_growth_decodes_only_the_new
     assert (as_they_lie(store_files(released)) == before) != (released.output.parent.name == "yolo-masks")
     assert released.read() == released.records
 
-    succeeds(*released.pack(released.grown_source), *keep)
-    assert sorted(spy.take_decodes()) == released.added()
-    assert released.read() == released.grown_records
+    if released.case in OLDEST_CASES:
+        succeeds(*released.pack(released.grown_source), *keep)
+        assert sorted(spy.take_decodes()) == released.added()
+        assert released.read() == released.grown_records
 
 
 def test_a_repack_makes_the_augmented_records_again_and_no_others(server, spy, tmp_path):

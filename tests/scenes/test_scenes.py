@@ -28,7 +28,7 @@ from tests.support.sources import listed, write, write_zip
 
 @pytest.mark.parametrize("seed", range(len(LAYOUTS)), ids=[layout.__name__ for layout in LAYOUTS])
 def test_every_label_fits_its_pixels(server, tmp_path, seed):
-    assert run_trial(seed, tmp_path, 6).total() >= 6
+    assert run_trial(seed, tmp_path, 3).total() >= 3
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def run_trial(seed, folder, count):
     options = [
         "--format",
         form,
-        *dice.choice(_RESIZES[: 2 if tiles else None]),
+        *dice.choice(([], ["--size", 144]) if tiles else _RESIZES),
         *as_options(dataset.settings | augment | tiles),
         "--workers",
         1,
