@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import contextmanager
 
 import httpx
@@ -98,7 +99,10 @@ def recording_server(recording_server_url, monkeypatch):
 
 @pytest.fixture
 def spy(tmp_path_factory, monkeypatch):
-    return Spy(tmp_path_factory.mktemp("spy"), monkeypatch)
+    # One folder for all tests, so that they can share a fork server, whose environment names it.
+    shutil.rmtree(folder := tmp_path_factory.getbasetemp() / "spy", ignore_errors=True)
+    folder.mkdir()
+    return Spy(folder, monkeypatch)
 
 
 @pytest.fixture

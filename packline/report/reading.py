@@ -5,6 +5,7 @@ from typing import TypedDict
 
 from packline.core.messages import format_count
 
+READ_AS = "Read as"
 MOST_CLASSES = 100
 _MOST_SHOWN, _LONGEST_NAME = 6, 40
 
@@ -32,7 +33,7 @@ def describe_reading(reading: SourceSummary) -> str:
     count, fields = reading["class_count"], list(reading["fields"])
     classes = f"{count:,} class{'' if count == 1 else 'es'} ({_some(reading['classes'], count)})"
     return (
-        f"Read as {reading['kind']}: {_some(splits, len(splits)) or 'no items'}; "
+        f"{READ_AS} {reading['kind']}: {_some(splits, len(splits)) or 'no items'}; "
         f"{classes if count else 'no classes'}; "
         f"{format_count(len(fields), 'field')} ({_some(fields, len(fields))})."
     )

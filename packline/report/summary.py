@@ -10,7 +10,7 @@ from packline.core.own_files import PAGE, REPORT, find_own_file
 from packline.core.progress import WARNING
 from packline.report.changes import describe_changes
 from packline.report.model import Report, read_total
-from packline.report.reading import describe_reading
+from packline.report.reading import READ_AS, describe_reading
 
 _MOST_LINES = 10
 
@@ -19,8 +19,8 @@ def summarize(
     report: Report, said: Collection[str] = (), shorten: Callable[[str], str] = str
 ) -> Iterator[str]:
     """`said` has the lines that were shown during the run, and `shorten` is applied to paths."""
-    if "reading" in report and (sentence := describe_reading(report["reading"])) not in said:
-        yield sentence
+    if "reading" in report and not any(line.startswith(READ_AS) for line in said):
+        yield describe_reading(report["reading"])
     if "kind" in report:
         strays = f", and ignored {format_count(report['ignored'], 'other file')}" if report["ignored"] else ""
         source = f"{shorten(report['source'])} ({report['kind']})"

@@ -134,12 +134,13 @@ class DatasetBuilder:
 
     def refuse_shape(self, kind: str, where: str) -> None:
         """Stop at a shape that no annotation type holds. With leave, count it and go on."""
+        kind = repr(kind[:40])
         if not self.settings.ignore_labels:
             raise UsageError(
-                f"packline cannot keep shapes of the type {kind[:40]}, such as {where}. "
+                f"packline cannot keep shapes of the type {kind}, such as {where}. "
                 "To go on without them, add --set source.ignore_labels=true."
             )
-        self.warn(where, f"Shapes of the type {kind[:40]} are left out", "packline has no field for them")
+        self.warn(where, f"Shapes of the type {kind} are left out", "packline has no field for them")
 
     def warn_of_source(self, message: str) -> None:
         self._pending.append(SourceWarning(message))

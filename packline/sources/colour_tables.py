@@ -8,12 +8,12 @@ from packline.storage.trees.base import Tree
 
 Colour = tuple[int, int, int]
 
-_LEVELS = r"(?P<red>\d{1,3})[ \t,]+(?P<green>\d{1,3})[ \t,]+(?P<blue>\d{1,3})"
+_LEVELS = r'[ \t,;"]+'.join(rf"(?P<{name}>\d{{1,3}})(?:\.0+)?" for name in ("red", "green", "blue"))
 # Those of CVAT, of CamVid, and of many datasets on Kaggle.
 COLOUR_TABLES = {
     "labelmap.txt": re.compile(rf"(?P<name>[^#:][^:]*):\s*{_LEVELS}"),
     "label_colors.txt": re.compile(rf"{_LEVELS}\s+(?P<name>.+)"),
-    "class_dict.csv": re.compile(rf'"?(?P<name>[^,"]+)"?,\s*{_LEVELS}'),
+    "class_dict.csv": re.compile(rf'"?(?P<name>[^,;"]+)"?[,;][\s"]*{_LEVELS}'),
 }
 
 

@@ -130,7 +130,11 @@ class LabelledImages:
     def _describe_skeleton(self, name: str) -> tuple[list[str], dict[str, Any]]:
         """Return the order of a class's keypoints, and its skeleton."""
         given, seen = self.skeletons.get(name, {}), self._points[name]
-        others = sorted({point for points in seen for point in points}, key=_sort_naturally)
+        names = set().union(*seen)
+        # A point that is hidden in every cat is known from the dogs, which have its other points too.
+        each = [set().union(*own) for other, own in self._points.items() if other not in self.skeletons]
+        related = (own for own in each if not given and any(not one.isdecimal() for one in own & names))
+        others = sorted(names.union(*related), key=_sort_naturally)
         order = list(dict.fromkeys([*given.get("names", ()), *others]))
         if not given and all(map(str.isdecimal, order)) and (len(seen) > 1 or len(order) == 1):
             return order, {"flip": list(range(len(order)))}  # points of varying number have no sides

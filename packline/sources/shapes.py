@@ -39,6 +39,11 @@ def reject_if_malformed(where: str) -> Iterator[None]:
         raise
     except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        cause = (
+            "a value is null, or of the wrong type"
+            if isinstance(error, TypeError | AttributeError)
+            else cause
+        )
         raise Rejected(Reason.MALFORMED, f"{where} cannot be read: {cause}") from None
 
 

@@ -1,5 +1,6 @@
 """Find a file that plainly labels a folder's pictures, and that nothing has read."""
 
+import csv
 import posixpath
 import re
 from contextlib import suppress
@@ -18,6 +19,7 @@ _LABEL_WORDS = re.compile(
     r'(?i)["<](shapes|points|polygon|b?box|boxes|bbox|objects?|labels?|regions|annotations?|class|category)\w*[">\s]'
 )
 _NUMBER_ROW = re.compile(r"(?m)^\s*(\S+[ \t,]+)?(-?\d[\d.e+-]*[ \t,]+){3,}-?\d")
+_ID_COLUMN = re.compile(r"(?i)(image|img|file)[ _-]?(id|name|path)?s?|id|name|path|\w+_id")
 _CREDITS = re.compile(r"(?i)licen[cs]e|credit|attribution|author")
 _TOKEN = re.compile(r"""[^\s"',;<>=|#]+""")
 
@@ -35,6 +37,12 @@ def find_unread_labels(dataset: DatasetBuilder, *, has_labels: bool) -> str | No
             if not isinstance(describe_unused(path), SkippedFile):
                 continue
             text = _read_start(dataset, path)
+            if not (text.strip() or has_labels) and suffix in (
+                "json",
+                "xml",
+                "csv",
+            ):  # as a failed export leaves
+                return path
             if dataset.files.named(posixpath.basename(stem_of(path))):
                 if suffix in _ONLY_LABELS or _LABEL_WORDS.search(text) or _NUMBER_ROW.search(text):
                     return path
@@ -57,14 +65,28 @@ def list_named_pictures(path: str, text: str) -> list[str]:
         return []
     if path.endswith((".json", ".jsonl", ".xml")):
         names = [*islice(filter(has_image_suffix, re.findall(r'[^"<>\n]+', text)), _MOST_LINES)]
+    elif ids := _read_id_column(lines):
+        names = ids
     else:
         # A row of nothing but a name is no label. A short id, such as 7, may be any count.
-        has_ids = bool(re.match(r"(?i)\W*\w*(id|name|file|image)", lines[0]))
         rows = [cells for line in lines if len(cells := _TOKEN.findall(line)) > 1 and not _is_one_name(line)]
-        names = [
-            next(filter(has_image_suffix, cells), cells[0] * (has_ids or len(cells[0]) > 4)) for cells in rows
-        ]
+        names = [next(filter(has_image_suffix, cells), cells[0] * (len(cells[0]) > 4)) for cells in rows]
     return [name.replace("\\", "/") for name in names]
+
+
+def _read_id_column(lines: list[str]) -> list[str]:
+    """Under a header, a row names its picture by a path in any cell, or else by its id."""
+    for number, line in enumerate(lines):
+        separator = max(",;\t| ", key=lambda one: (one != " " and line.count(one), one == " "))
+        header = [cell.strip("\"' \ufeff") for cell in line.strip().split(separator)]
+        columns = [at for at, cell in enumerate(header) if _ID_COLUMN.fullmatch(cell)]
+        if columns and len(header) > 1 and not any(map(has_image_suffix, header)):
+            at = next((at for at in columns if re.match("(?i)im|file", header[at])), columns[0])
+            with suppress(csv.Error):
+                rows = list(csv.reader(lines[number + 1 :], delimiter=separator, skipinitialspace=True))
+                cells = ([cell.strip() for cell in row] for row in rows if len(row) > at)
+                return [next(filter(has_image_suffix, own), own[at]) for own in cells]
+    return []
 
 
 def _is_one_name(line: str) -> bool:

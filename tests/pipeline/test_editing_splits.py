@@ -99,6 +99,15 @@ def test_growth_moves_nothing_and_copies_share_a_fold(server, tmp_path):
     assert "transform" in refused(*command, "--set", "augment=[HorizontalFlip]")
 
 
+def test_a_new_picture_follows_a_group_that_its_copy_has_moved(server, tmp_path):
+    files = {f"p{at}/1.jpg": photo(at // 2) for at in range(16)}
+    command = ("pack", tmp_path / "in", "-o", tmp_path / "out", "--valid", 0.5, "--set", "split.group=folder")
+    for more in (files, {f"p{at}/2.jpg": photo(20 + at) for at in range(16)}):
+        write(tmp_path / "in", more)
+        succeeds(*command)
+    assert len({(id.partition("/")[0], split) for id, split in list_places(tmp_path / "out").items()}) == 16
+
+
 def test_a_stratified_output_that_grew_gets_its_lost_index_back(server, tmp_path):
     out = tmp_path / "out"
     for count in (10, 30):

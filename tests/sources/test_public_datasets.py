@@ -87,7 +87,7 @@ def test_open_images(tmp_path):
         "classes.csv": '/m/1,Cat\n/m/2,"Mouse"\n/m/3,Mouse\n/m/4,Unused',
         "boxes.csv": "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsOccluded,IsGroupOf\n"
         "a,xclick,/m/1,1,0.1,0.5,0.2,0.3,1,1\nabsent,xclick,/m/4,1,0,1,0,1,0,0\nb,xclick,/m/1,1,0.1",
-        "labels.csv": "ImageID,Source,LabelName,Confidence\na,verification,/m/2,1\na,verification,/m/3,0",
+        "labels.csv": "My labels\nImage ID,source,Label Name,confidence\na,verification,/m/2,1\na,verification,/m/3,0",
     }
     found = listed("auto", write(tmp_path, files))
     fields = found.fields["validation/a.jpg"]

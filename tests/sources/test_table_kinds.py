@@ -114,6 +114,20 @@ def test_a_list_of_several_numbers_stops(tmp_path):
         read(tmp_path, "list.txt", "a.jpg 1,2,30,40,0\nb.jpg 5,6,30,40,1")
 
 
+@pytest.mark.parametrize(
+    "text", ["My labels\n\nlabel;Image ID\nx;a\ny;b\n", "sep=,\nid,label\na,x\nb,y"], ids=["title", "sep"]
+)
+def test_a_table_of_ids_is_found_as_a_spreadsheet_saves_it(tmp_path, text):
+    assert column(read(tmp_path, "sheet.csv", text), "class") == ["x", "y"]
+
+
+def test_an_empty_export_and_a_list_with_further_cells_stop(tmp_path):
+    with pytest.raises(UsageError, match="is empty"):
+        read(tmp_path / "a", "annotations.xml", "")
+    with pytest.raises(UsageError, match="no header"):
+        read(tmp_path / "b", "list.tsv", "a.jpg\tA cat\tcat\nb.jpg\tA dog\tdog")
+
+
 def test_a_competitions_folder(tmp_path):
     files = {
         "train/1.jpg": JPEG,

@@ -107,10 +107,14 @@ def _divide_by_fractions(
         ", ".join(f"'{name}'" for name, share in (("valid", valid), ("test", test)) if share)
     )
     units.load("items.split = 'train'", f"coalesce({PINNED_SPLIT}, {earlier})", joins_copies=False)
-    if not settings.stratify:
-        return lambda place, item_id, row: pick_split(int.from_bytes(units.find_unit(row)[0]))
-    assign_splits(units, valid, test)
-    return lambda place, item_id, row: str(units.find_unit(row)[1])
+    if settings.stratify:
+        assign_splits(units, valid, test)
+
+    def divide(place: int, item_id: str, row: int) -> str:
+        unit, split = units.find_unit(row)
+        return str(split or pick_split(int.from_bytes(unit)))
+
+    return divide
 
 
 def _check_groups_apart(db: sqlite3.Connection, field: str) -> None:

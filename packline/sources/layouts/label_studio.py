@@ -38,7 +38,7 @@ _Result = dict[str, Any]
 class LabelStudioLayout(ExportLayout):
     suffix = ".json"
     marker = re.compile(
-        rb'(?s)^\W*\[\s*\{.*?"(was_cancelled|from_name|original_width|lead_time|file_upload)"\s*:'
+        rb'(?s)\[\s*\{.*?"(was_cancelled|from_name|original_width|lead_time|file_upload)"\s*:'
     )
 
     def parse(

@@ -62,7 +62,7 @@ class LabelMeLayout(SidecarLayout):
         document = _load(text, path)
         with reject_if_malformed(path):
             size = shapes.parse_numbers(
-                max(0, document.get(key) or 0) for key in ("imageWidth", "imageHeight")
+                max(0, float(document.get(key) or 0)) for key in ("imageWidth", "imageHeight")
             )
             flags, listed = document.get("flags") or {}, list(document["shapes"])
             tags = [name for name, is_set in flags.items() if is_set] if flags else None

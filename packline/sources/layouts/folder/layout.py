@@ -115,6 +115,11 @@ def _refuse_unread_labels(dataset: DatasetBuilder, *, has_labels: bool) -> None:
             kind for kind in list_plugins(SOURCES) if is_annotation_file(load_layout(kind), dataset, path)
         )
         kind = next(kinds, None)
+        if not dataset.tree.file(path).size:
+            dataset.refuse_unread_labels(
+                f"{path} is empty.", "If it should label the pictures, export it again."
+            )
+            return
         dataset.refuse_unread_labels(
             f"Files such as {path} label the pictures, and nothing reads them.",
             f"To read them, add --set source.kind={kind}."

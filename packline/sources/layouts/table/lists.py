@@ -1,6 +1,5 @@
 """A table with no header. Each line has a path, and then a label, a class or a text."""
 
-import csv
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -14,12 +13,12 @@ from packline.sources.lines import TextFile, bad_line, long_line
 from packline.sources.names import plain_int
 
 # Flickr numbers an image's captions, as in `1.jpg#0`.
-_LINE = re.compile(rf'(?is)"?(.+?\.(?:{"|".join(IMAGE_SUFFIXES)}))(?:#\d+)?"?(?:( *[\t,;|]| )(.*))?')
+_LINE = re.compile(rf'(?is)"?([^\t]+?\.(?:{"|".join(IMAGE_SUFFIXES)}))(?:#\d+)?"?(?:( *[\t,;|]| )(.*))?')
 _NUMBERS = re.compile(r"-?[\d.]+([,;|\s]+-?[\d.]+(?=[,;|\s]|$))+($|[,;\t]|\s\S+$)")
 _LINES_TO_PROBE = 100
 
-# A line's path, its separator, and the rest.
-_Cells = tuple[str, str, str]
+# A line's path, its separator, the rest, and how often the separator is in that.
+_Cells = tuple[str, str, str, int]
 
 
 def _split_lines(file: TextFile) -> Iterator[tuple[int, _Cells | Rejected]]:
@@ -30,9 +29,11 @@ def _split_lines(file: TextFile) -> Iterator[tuple[int, _Cells | Rejected]]:
             yield line.number, long_line(file.name, line.number)
         elif found := _LINE.fullmatch(text := line.text.strip()):
             path, separator, rest = (one.strip(" ") for one in found.groups(""))
-            if separator in (",", ";") and rest.startswith('"'):
-                rest = next(csv.reader([rest], delimiter=separator))[0]
-            yield line.number, (path, separator, rest.strip().rstrip(separator))
+            if separator and re.fullmatch(r'"([^"]|"")*"', rest):
+                yield line.number, (path, separator, rest[1:-1].replace('""', '"'), 0)
+            else:
+                rest = rest.strip().rstrip(separator)
+                yield line.number, (path, separator, rest, rest.count(separator) if separator else 0)
         elif text.strip(",;") and not text.startswith("#"):
             yield line.number, bad_line(file.name, line.number, "does not start with an image's path")
 
@@ -68,19 +69,20 @@ def read_list(file: TextFile) -> Table:
 def _choose_column(file: TextFile) -> str:
     """Whole numbers are labels. Short texts that recur are classes, and any others are captions."""
     count = whole = several = words = tabs = 0
-    texts: set[int] = set()
+    texts, further = set[int](), set[int]()
     for _, cells in _split_lines(file):
         if not isinstance(cells, Rejected) and (rest := cells[2]):
             count, words, tabs = count + 1, words + len(rest.split()), tabs + (cells[1] == "\t")
             whole, several = whole + (plain_int(rest) is not None), several + bool(_NUMBERS.match(rest))
+            further.add(cells[3])
             texts.update([hash(rest)] * (len(texts) < 1_000_000))
     recurs = 2 * len(texts) <= count and words <= 3 * count
     # After a tab, numbers that do not recur are the text in the picture.
     if 2 * whole > count and (recurs or not tabs or count < 20):
         return "label"
-    if 2 * several > count:
+    if 2 * several > count or (count > 1 and len(further) == 1 and 0 not in further):
         raise UsageError(
-            f"{file.name} has several numbers after each path, and no header says what they are: "
+            f"{file.name} has several numbers or cells after each path, and no header says what they are: "
             "add one, such as path,xmin,ymin,xmax,ymax,class."
         )
     return "" if not count else "class" if recurs or (words == count and not tabs) else "text"

@@ -17,32 +17,35 @@ from packline.sources import shapes
 from packline.sources.builder import DatasetBuilder
 from packline.sources.catalog import only_file
 from packline.sources.labelled_images import Labels, gather_labels
+from packline.sources.layouts.table.csv_file import plain_name
 from packline.sources.probe import SourceProbe, read_head
 from packline.sources.shapes import Shape, reject_if_malformed
 from packline.storage.scratch import open_scratch, to_blob
 from packline.storage.trees.base import stem_of
 
-_HEADER = re.compile(rb"\W{0,4}(MaskPath\W+ImageID|ImageID\W+(Source\W+)?)\W*LabelName\W+(Confidence|BoxID)")
+_HEADER = re.compile(
+    rb"(?im)(?:^|\r)(?=[^\r\n]{0,300}image.?id)(?=[^\r\n]{0,300}label.?name)[^\r\n]{0,300}(confidence|mask.?path)"
+)
 _DESCRIPTIONS = re.compile(rb"\W{0,4}(LabelName\W+DisplayName|/[mg]/\w+\W)")
 _FLAGS = {
-    "IsOccluded": "occluded",
-    "IsTruncated": "truncated",
-    "IsDepiction": "depiction",
-    "IsInside": "inside",
+    "isoccluded": "occluded",
+    "istruncated": "truncated",
+    "isdepiction": "depiction",
+    "isinside": "inside",
 }
-_CORNERS = ("XMin", "YMin", "XMax", "YMax")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FRAME = Frame(1, 1, upright=False, normalized=True)
 _SCHEMA = "CREATE TABLE rows (image BLOB, class TEXT, mask TEXT, place TEXT, cells TEXT)"
-_TABLES_TO_PROBE = 40
+_TABLES_TO_PROBE, _LINES_TO_PROBE = 40, 20
 
 _Row = dict[str, str]
 
 
 def find_table(probe: SourceProbe) -> str | None:
     if not probe.is_tree:
-        return probe.path.name if _HEADER.match(probe.own_head) else None
+        return probe.path.name if _HEADER.search(probe.own_head) else None
     return next(
-        (path for path in islice(probe.paths(".csv"), _TABLES_TO_PROBE) if _HEADER.match(probe.head(path))),
+        (path for path in islice(probe.paths(".csv"), _TABLES_TO_PROBE) if _HEADER.search(probe.head(path))),
         None,
     )
 
@@ -52,7 +55,7 @@ def scan(dataset: DatasetBuilder) -> Iterator[ListingEntry]:
     with open_scratch(_SCHEMA) as database, gather_labels(dataset) as images:
         descriptions: dict[str, str] = {}
         for path in [file.path for file in files.of_kind(".csv")]:
-            if _HEADER.match(head := read_head(dataset.tree, path)) and files.use(path):
+            if _HEADER.search(head := read_head(dataset.tree, path)) and files.use(path):
                 database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", _list_rows(dataset, path))
             elif _DESCRIPTIONS.match(head) and files.use(path):
                 descriptions |= {cells[0]: cells[1] for _, cells in _read_csv(dataset, path) if cells[1:]}
@@ -83,9 +86,9 @@ def scan(dataset: DatasetBuilder) -> Iterator[ListingEntry]:
 
 def _read_csv(dataset: DatasetBuilder, path: str) -> Iterator[tuple[int, list[str]]]:
     with dataset.open_text(path) as text:
-        first = text.readline(1 << 16)
+        first = list(islice(text, _LINES_TO_PROBE))
         reader = csv.reader(
-            chain([first], text), delimiter=max(",;\t", key=first.count), skipinitialspace=True
+            chain(first, text), delimiter=max(",;\t", key="".join(first).count), skipinitialspace=True
         )
         try:
             yield from ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader if any(cells))
@@ -96,14 +99,16 @@ def _read_csv(dataset: DatasetBuilder, path: str) -> Iterator[tuple[int, list[st
 def _list_rows(dataset: DatasetBuilder, path: str) -> Iterator[tuple[bytes, str, str, str, str]]:
     """Most people download a few of the images, and the tables of all."""
     is_here, rows = lru_cache(16)(lambda name: bool(dataset.files.named(name))), _read_csv(dataset, path)
-    _, header = next(rows)
+    header = next(
+        (own for own in (list(map(plain_name, cells)) for _, cells in rows) if "labelname" in own), []
+    )
     for number, cells in rows:
         row = dict(zip(header, cells, strict=False))
-        if is_here(image := row.get("ImageID", "")):
+        if is_here(image := row.get("imageid", "")):
             yield (
                 to_blob(image),
-                row.get("LabelName", ""),
-                row.get("MaskPath", ""),
+                row.get("labelname", ""),
+                row.get("maskpath", ""),
                 f"line {number} of {path}",
                 json.dumps(row),
             )
@@ -122,24 +127,26 @@ def _read_rows(dataset: DatasetBuilder, rows: list[tuple[str, _Row]], names: dic
     labels = Labels(_FRAME)
     for where, row in rows:
         with reject_if_malformed(where):
-            name = names[row["LabelName"]]
-            if "MaskPath" in row:
+            name = names[row["labelname"]]
+            if "maskpath" in row:
                 _add_mask(
                     dataset,
                     labels,
-                    Shape(name, where, shapes.make_box(row[f"Box{key}"] for key in _CORNERS)),
+                    Shape(name, where, shapes.make_box(row[f"box{key}"] for key in _CORNERS)),
                     row,
                 )
-            elif "XMin" in row:
+            elif "xmin" in row:
                 attributes = {
-                    word: row[key] == "1" for key, word in _FLAGS.items() if row.get(key) in ("0", "1")
+                    word: float(row[key]) == 1
+                    for key, word in _FLAGS.items()
+                    if float(row.get(key) or -1) >= 0
                 }
                 geometry, crowd = (
                     shapes.make_box(row[key] for key in _CORNERS),
-                    int(row.get("IsGroupOf") == "1"),
+                    int(float(row.get("isgroupof") or 0) == 1),
                 )
                 labels.shapes.append(Shape(name, where, geometry, attributes, flags={"crowd": crowd}))
-            elif float(row["Confidence"]) >= 0.5:
+            elif float(row["confidence"]) >= 0.5:
                 labels.tags = [*(labels.tags or ()), name]
             else:
                 labels.tags = labels.tags or []
@@ -151,7 +158,7 @@ def _add_mask(dataset: DatasetBuilder, labels: Labels, shape: Shape, row: _Row) 
     """A mask covers the whole picture, at a size of its own."""
     from packline.annotations.rle import encode_rle
 
-    file = only_file(dataset.files.named(row["MaskPath"]), row["MaskPath"])
+    file = only_file(dataset.files.named(row["maskpath"]), row["maskpath"])
     if file.problem and file.problem.reason is Reason.MISSING:
         dataset.warn(shape.where, "Objects have no file for their mask", "download the masks to pack them")
         return

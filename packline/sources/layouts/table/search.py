@@ -75,7 +75,11 @@ def find_other_tables(probe: SourceProbe) -> list[str]:
 
 
 def _read_header(probe: SourceProbe, path: str) -> bytes:
-    return probe.head(path) if "json" in suffix_of(path) else probe.head(path).splitlines()[0]
+    return (
+        probe.head(path)
+        if "json" in suffix_of(path)
+        else b" ".join(probe.head(path).splitlines()[: 1 + 4 * path.lower().endswith("sv")])
+    )
 
 
 def _list_candidates(probe: SourceProbe) -> Iterator[tuple[str, set[str]]]:

@@ -57,7 +57,7 @@ class TagColumns:
         if self._column:
             self._inspect_column(self._column)
         elif not has_boxes:
-            self._find_flag_columns(least=1 if any(path.endswith(ROBOFLOW_TAGS) for path in tables) else 2)
+            self._find_flag_columns(is_known=any(path.endswith(ROBOFLOW_TAGS) for path in tables))
         values: set[Id] = set()
         for row in _list_rows(self._tables) if self._column or self._flags else ():
             values.update(own := self._read(row) or ())
@@ -82,14 +82,18 @@ class TagColumns:
                 cells.add(cell.strip())
         self._separator = _choose_separator(column, cells)
 
-    def _find_flag_columns(self, least: int) -> None:
-        """They count only where the table has nothing else to say."""
+    def _find_flag_columns(self, *, is_known: bool) -> None:
+        """Unless the table is known to have them, they count only where it has nothing else to say."""
+        flags: dict[str, str] = {}
         for table in self._tables:
             others = table.filled - {table.path_column, "id", "split"}
-            self._flags |= {key: name.strip() for key, name in table.spellings.items() if key in others}
-        cells = (row.get(key) for row in _list_rows(self._tables) for key in self._flags)
-        if len(self._flags) < least or not all(cell in (0, 1, -1, None) for cell in cells):
-            self._flags = {}
+            flags |= {key: name.strip() for key, name in table.spellings.items() if key in others}
+        for row in _list_rows(self._tables) if flags else ():
+            if wrong := [key for key in flags if row.get(key) not in (0, 1, -1, None)]:
+                if not is_known:
+                    return
+                flags = {key: name for key, name in flags.items() if key not in wrong}
+        self._flags = flags if is_known or len(flags) > 1 else {}
 
     def _read(self, row: Mapping[str, Any]) -> list[Id] | None:
         """None where the row does not say, as in a test split."""
