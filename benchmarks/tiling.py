@@ -1,4 +1,4 @@
-"""Cut photos with boxes into tiles, beside SAHI, and then one huge picture: python -m benchmarks.tiling PHOTOS"""
+"""Cut photos with boxes into tiles, beside SAHI: python -m benchmarks.tiling PHOTOS"""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ import shutil
 import statistics
 import tempfile
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 
 from PIL import Image, ImageOps
@@ -14,7 +15,7 @@ from PIL import Image, ImageOps
 from benchmarks.commands import packline, seconds_of
 from benchmarks.peers.environments import programs_of
 from benchmarks.peers.pillow_work import photos_in
-from benchmarks.prefect_server import prefect_environment
+from benchmarks.prefect_server import Server, prefect_environment, prefect_server
 from benchmarks.watching import watch
 
 _SIZE, _OVERLAP, _BOXES, _HUGE = 640, 128, 50, 20_000
@@ -51,7 +52,7 @@ def _write_coco(photos: list[Path], folder: Path) -> None:
     (folder / "coco.json").write_text(json.dumps(document))
 
 
-def _race(photos: list[Path], folder: Path, runs: int) -> None:
+def _race(photos: list[Path], folder: Path, server: Server, runs: int) -> None:
     _write_coco(photos, source := folder / "in")
     script, out = Path(__file__).with_name("peers") / "sahi_slice.py", folder / "out"
     commands = {
@@ -72,7 +73,8 @@ def _race(photos: list[Path], folder: Path, runs: int) -> None:
     seconds, written = defaultdict(list), {}
     for run in range(runs):
         for who in list(commands)[:: -1 if run % 2 else 1]:
-            seconds[who].append(seconds_of(commands[who], prefect_environment(folder / "prefect")))
+            with nullcontext() if who == "packline" else server.paused():
+                seconds[who].append(seconds_of(commands[who], server.environment))
             sizes = {file.stat().st_ino: file.stat().st_size for file in out.rglob("*.jpg")}
             written[who] = f"{len(sizes):,} tiles of {sum(sizes.values()) >> 20} MB"
             shutil.rmtree(out)
@@ -99,10 +101,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--huge", action="store_true", help="also measure the memory for one huge picture")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="packline-tiling-") as name:
-        _race(photos := photos_in(args.photos), Path(name), args.runs)
-        _measure_huge(photos[0], Path(name))
+        with prefect_server(Path(name)) as server:
+            _race(photos := photos_in(args.photos), Path(name), server, args.runs)
+        if args.huge:
+            _measure_huge(photos[0], Path(name))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A record's other pictures go where its image went: label maps, and photos of any scale."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from PIL import Image
@@ -22,7 +22,12 @@ from packline.imaging.stored import decode_stored
 def render_item(data: bytes, settings: PixelSettings, parts: PartSettings) -> render.Rendered:
     """Each value is a bundle, if the item has any of the parts."""
     image, given = split_bundle(data)
-    rendered = render.render(image, settings)
+    return add_parts(render.render(image, settings), given, settings, parts)
+
+
+def add_parts(
+    rendered: render.Rendered, given: Mapping[str, bytes], settings: PixelSettings, parts: PartSettings
+) -> render.Rendered:
     made: dict[str, list[bytes]] = {}
     for name in (name for name in parts.types if name in given):
         with guard_part(name, given[name], settings):

@@ -9,7 +9,7 @@ from PIL import Image
 from packline.core.findings import Finding
 from packline.core.pixel_settings import Orientation, PixelSettings
 from packline.imaging import exact, fast, jpeg, thumbnails
-from packline.imaging.decode import decode, orientation_in, pillow_opens
+from packline.imaging.decode import Decoded, decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
 from packline.imaging.geometry import Placement, Size, compute_placements
 from packline.imaging.guards import check_pixels, configure_pillow, reject_if_too_large
@@ -55,21 +55,31 @@ def render(data: bytes, settings: PixelSettings) -> Rendered:
         if kind == "JPEG":
             data = jpeg.with_end_marker(data)
         picture = _load_jpeg(data, settings) if kind == "JPEG" else _load(data, kind, settings)
-        placements = picture.placements
-        values, thumbnail, findings = [], None, picture.findings
-        for placement in placements:
-            if _keeps_bytes(picture.plain, placement, settings):
-                strips = settings.codec == "keep" and settings.metadata == "strip"
-                values.append(strip_metadata(data, picture.orientation) if strips else data)
-                findings |= Finding.NONE if values[-1] == data else Finding.METADATA_REMOVED
-                continue
-            codec = codec_for(kind, settings)
-            check_fits(placement.size, codec)
-            image = picture.resize_to(placement)
-            values.append(encode(image, codec, settings.quality, exact=settings.exact))
-            if not thumbnail and settings.mode != "crop" and max(placement.size) >= thumbnails.LEAST_RESULT:
-                thumbnail = thumbnails.from_resized(image, placement)
-        thumbnail = thumbnail or thumbnails.from_source(picture.whole, placements[0], picture.shrink)
+        return _make_values(picture, data, codec_for(kind, settings), settings)
+
+
+def render_pixels(image: Image.Image, settings: PixelSettings) -> Rendered:
+    """The same for upright pixels that have no file."""
+    with reject_if_too_large():
+        picture = _place(Decoded(image, 1, False, Finding.NONE), "", settings, 1)
+        return _make_values(picture, b"", codec_for("", settings), settings)
+
+
+def _make_values(picture: Picture, data: bytes, codec: str, settings: PixelSettings) -> Rendered:
+    placements = picture.placements
+    values, thumbnail, findings = [], None, picture.findings
+    for placement in placements:
+        if _keeps_bytes(picture.plain, placement, settings):
+            strips = settings.codec == "keep" and settings.metadata == "strip"
+            values.append(strip_metadata(data, picture.orientation) if strips else data)
+            findings |= Finding.NONE if values[-1] == data else Finding.METADATA_REMOVED
+            continue
+        check_fits(placement.size, codec)
+        image = picture.resize_to(placement)
+        values.append(encode(image, codec, settings.quality, exact=settings.exact))
+        if not thumbnail and settings.mode != "crop" and max(placement.size) >= thumbnails.LEAST_RESULT:
+            thumbnail = thumbnails.from_resized(image, placement)
+    thumbnail = thumbnail or thumbnails.from_source(picture.whole, placements[0], picture.shrink)
     width, height = placements[0].original
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)
@@ -138,7 +148,10 @@ def _load_jpeg(data: bytes, settings: PixelSettings) -> Picture:
 
 def _load(data: bytes, kind: str, settings: PixelSettings, orientation: int | None = None) -> Picture:
     decoded = decode(data, kind, settings)
-    orientation = orientation or decoded.orientation
+    return _place(decoded, kind, settings, orientation or decoded.orientation)
+
+
+def _place(decoded: Decoded, kind: str, settings: PixelSettings, orientation: int) -> Picture:
     placements = compute_placements(decoded.image.size, orientation, settings)
     plain = decoded.plain and kind in _KEPT_FORMATS
     image, findings = exact.flatten(decoded.image, settings.alpha), decoded.findings

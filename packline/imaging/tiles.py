@@ -1,4 +1,4 @@
-"""Decode a picture and its parts once, and hand out its tiles as lossless files, which are packed like any others."""
+"""Decode a picture and its parts once, and cut its tiles from them."""
 
 import dataclasses
 import io
@@ -17,7 +17,7 @@ from packline.imaging.exact import apply_orientation
 from packline.imaging.geometry import Size, orient_size
 from packline.imaging.guards import check_pixels, configure_pillow, reject_if_too_large
 from packline.imaging.label_maps import LabelMap
-from packline.imaging.parts import check_proportions, guard_part, load_label_map
+from packline.imaging.parts import add_parts, check_proportions, guard_part, load_label_map
 from packline.imaging.signatures import identify
 
 
@@ -50,6 +50,7 @@ class TiledPicture:
         self._picture = render.load(image, unresized)
         self.findings, self.peak = self._picture.findings, self._picture.peak
         self._placement, kinds = self._picture.placements[0], {identify(image)}
+        self._part_settings = parts
         self._parts: dict[str, LabelMap | render.Picture] = {}
         for name in (name for name in parts.types if name in given):
             with guard_part(name, given[name], settings):
@@ -65,21 +66,28 @@ class TiledPicture:
         # What is left to do to a tile.
         self.settings = dataclasses.replace(settings, codec=cast(Codec, codec), range=None, page=0)
 
-    def cut(self, tile: Tile) -> bytes:
+    def render(self, tile: Tile) -> render.Rendered:
+        rendered = render.render_pixels(self._cut_photo(self._picture, tile), self.settings)
+        return add_parts(rendered, self._cut_parts(tile), self.settings, self._part_settings)
+
+    def save(self, tile: Tile) -> bytes:
+        """Return the tile as a source's file would hold it, for steps and augmentation."""
+        return join_bundle(_save_losslessly(self._cut_photo(self._picture, tile)), self._cut_parts(tile))
+
+    def _cut_parts(self, tile: Tile) -> dict[str, bytes]:
         x, y, width, height = tile
-        if x + width > self._placement.original[0] or y + height > self._placement.original[1]:
-            raise Rejected(Reason.MISSING, "its size has changed since it was listed")
-        parts = {
+        return {
             name: LabelMap(part.values[y : y + height, x : x + width], part.palette).encode()
             if isinstance(part, LabelMap)
-            else self._cut_photo(part, tile)
+            else _save_losslessly(self._cut_photo(part, tile))
             for name, part in self._parts.items()
         }
-        return join_bundle(self._cut_photo(self._picture, tile), parts)
 
-    def _cut_photo(self, photo: render.Picture, tile: Tile) -> bytes:
+    def _cut_photo(self, photo: render.Picture, tile: Tile) -> Image.Image:
         """Only the tile is turned upright, since a second copy of the picture may not fit in memory."""
         whole, (x, y, width, height) = photo.placements[0], tile
+        if x + width > self._placement.original[0] or y + height > self._placement.original[1]:
+            raise Rejected(Reason.MISSING, "its size has changed since it was listed")
         placement = dataclasses.replace(
             whole, scaled=self._placement.original, offset=(-x, -y), size=(width, height)
         )
@@ -89,7 +97,9 @@ class TiledPicture:
             image = photo.whole.crop(box)
         else:  # a second photo whose pixels do not line up with the tile
             image = photo.whole.resize(size, Image.Resampling.LANCZOS, box)
-        apply_orientation(image, whole.orientation).save(
-            out := io.BytesIO(), "PPM" if image.mode == "RGB" else "TIFF"
-        )
-        return out.getvalue()
+        return apply_orientation(image, whole.orientation)
+
+
+def _save_losslessly(image: Image.Image) -> bytes:
+    image.save(out := io.BytesIO(), "PPM" if image.mode == "RGB" else "TIFF")
+    return out.getvalue()

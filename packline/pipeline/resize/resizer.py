@@ -216,14 +216,10 @@ class Resizer:
 
     def decode(self, item: PlannedItem, data: bytes) -> Callable[[int], EncodedItem]:
         """Returns what makes each of the item's copies, so that they need not all be in memory."""
-        file_hash, settings = (
-            self._tiles.hash(item, data) if self._tiles else content_hash(data),
-            self._settings,
-        )
+        file_hash = self._tiles.hash(item, data) if self._tiles else content_hash(data)
         self._known.origin, self._known.sharpness = SourceInfo(file_hash), None
-        if self._tiles:
-            data, settings = self._tiles.cut(item, data)
         if self._is_altered:
+            data, settings = self._tiles.save(item, data) if self._tiles else (data, self._settings)
             return self._decode_for_copies(item, data, settings)
         if self._request.arrays:
             self._marker.begin(item.rank)
@@ -231,7 +227,12 @@ class Resizer:
         else:
             render = self._render
             self._marker.begin(item.rank)
-            rendered = find_early_result(file_hash, settings) or render(data, settings, self._parts)
+            if self._tiles:
+                rendered = self._tiles.render(item, data)
+            else:
+                rendered = find_early_result(file_hash, self._settings) or render(
+                    data, self._settings, self._parts
+                )
             self._record_source(item, rendered)
             made = EncodedItem(rendered.values, self._transform_fields(item.fields))
         return lambda copy: made

@@ -28,8 +28,15 @@ class TileCutter:
             self._location, self._file_hash, self._picture = item.location, content_hash(data), None
         return hash_tile(self._file_hash, item.id)
 
-    def cut(self, item: PlannedItem, data: bytes) -> tuple[bytes, PixelSettings]:
+    def render(self, item: PlannedItem, data: bytes) -> "Rendered":
+        return self._decode(item, data).render(json.loads(item.fields)[TILE])
+
+    def save(self, item: PlannedItem, data: bytes) -> tuple[bytes, PixelSettings]:
         """Return the tile as a file, and the settings to pack that with."""
+        picture = self._decode(item, data)
+        return picture.save(json.loads(item.fields)[TILE]), picture.settings
+
+    def _decode(self, item: PlannedItem, data: bytes) -> "TiledPicture":
         self._marker.end()
         from packline.imaging.tiles import TiledPicture
 
@@ -40,7 +47,7 @@ class TileCutter:
             self._picture = problem
         if isinstance(self._picture, Rejected):
             raise self._picture
-        return self._picture.cut(json.loads(item.fields)[TILE]), self._picture.settings
+        return self._picture
 
     def add_findings(self, tile: "Rendered") -> "Rendered":
         """Add what decoding the whole picture found out."""
