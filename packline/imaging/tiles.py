@@ -66,7 +66,7 @@ class TiledPicture:
         # What is left to do to a tile.
         self.settings = dataclasses.replace(settings, codec=cast(Codec, codec), range=None, page=0)
 
-    def render(self, tile: Tile) -> render.Rendered:
+    def render_tile(self, tile: Tile) -> render.Rendered:
         rendered = render.render_pixels(self._cut_photo(self._picture, tile), self.settings)
         return add_parts(rendered, self._cut_parts(tile), self.settings, self._part_settings)
 

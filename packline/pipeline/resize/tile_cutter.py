@@ -29,7 +29,7 @@ class TileCutter:
         return hash_tile(self._file_hash, item.id)
 
     def render(self, item: PlannedItem, data: bytes) -> "Rendered":
-        return self._decode(item, data).render(json.loads(item.fields)[TILE])
+        return self._decode(item, data).render_tile(json.loads(item.fields)[TILE])
 
     def save(self, item: PlannedItem, data: bytes) -> tuple[bytes, PixelSettings]:
         """Return the tile as a file, and the settings to pack that with."""
