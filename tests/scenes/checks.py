@@ -183,7 +183,9 @@ def _check_shape(kind, shape, painted, figure, expected):
     require(wrong <= (4 if figure.is_whole else 16), f"its {kind} is wrong in {wrong} pixels")
     if figure.is_whole:
         shift = centre_of(shape) - centre_of(painted)
-        require(np.abs(shift).max() <= _CENTRE + expected.slack, f"its {kind} is shifted by {shift.round(2)}")
+        # A resize rounds the edges of a mask to whole pixels a second time.
+        limit = _CENTRE + expected.slack + (0.5 if kind in ("mask", "label map") else 0)
+        require(np.abs(shift).max() <= limit, f"its {kind} is shifted by {shift.round(2)}")
 
 
 def _check_keypoints(keypoints, figure, expected):

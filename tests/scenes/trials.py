@@ -31,7 +31,7 @@ _RESIZES = (
     ["--size", 176, "--resize", "cover"],
     ["--size", 150, "--resize", "crop"],
     ["--size", 160, "--resize", "short_edge"],
-    ["--size", 200, "--resize", "long_edge"],
+    ["--size", 240, "--resize", "long_edge"],
 )
 _TRANSFORMS = (
     [{"HorizontalFlip": {"p": 0.5}}, {"VerticalFlip": {"p": 0.5}}],
