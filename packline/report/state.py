@@ -22,12 +22,14 @@ def _block(tone: str, title: str, sentence: str) -> Markup:
 def format_complete(*, verified: bool, leaks: bool = False) -> Markup:
     sentence = f"As of {now()}: {'verified, and ' if verified else ''}no record is missing."
     return (
-        _block("warn", "Whole, but the splits leak", sentence) if leaks else _block("good", "Whole", sentence)
+        _block("warn", "Complete, but the splits leak", sentence)
+        if leaks
+        else _block("good", "Complete", sentence)
     )
 
 
 def format_incomplete(error: str) -> Markup:
-    return _block("bad", "Not whole", f"As of {now()}: {shorten_text(error, 1000)}")
+    return _block("bad", "Incomplete", f"As of {now()}: {shorten_text(error, 1000)}")
 
 
 def format_unpublished() -> Markup:

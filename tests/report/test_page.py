@@ -31,7 +31,7 @@ def test_in_a_browser_boxes_lie_on_their_objects_and_text_stays_text(server, tmp
             options = ("--size", 100, "--resize", mode, "--set", "source.masks=false")
             succeeds("pack", source, "-o", tmp_path / mode, *options)
             page.goto((tmp_path / mode / "report.html").as_uri())
-            assert page.locator("h1").inner_text() == "Whole, but the splits leak"
+            assert page.locator("h1").inner_text() == "Complete, but the splits leak"
             assert HOSTILE in page.locator("figcaption").first.inner_text()
             assert page.locator("script").count() == 0
             titles = [title.split()[0] for title in page.locator("h2").all_inner_texts()]
@@ -53,7 +53,7 @@ def test_anyones_store_gets_a_page_that_shows_its_holes(tmp_path):
     succeeds("inspect", tmp_path / "store", "--html", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert page.count("data:image/jpeg") == 2
-    assert all(words in page for words in ("Not whole", "64-00000001", "cannot be read"))
+    assert all(words in page for words in ("Incomplete", "64-00000001", "cannot be read"))
     assert "ends in .html" in refused("inspect", tmp_path / "store", "--html", tmp_path / "store/data.mdb")
 
 
@@ -133,4 +133,4 @@ def test_the_page_tells_the_stores_state_from_the_last_runs_outcome(server, tmp_
     write(source, {f"{number}.jpg": b"broken" for number in range(2, 9)})
     refused("pack", source, "-o", output, status=1)
     text = (output / "report.html").read_text()
-    assert "<h1>Whole" in text and "The last run failed on" in text
+    assert "<h1>Complete" in text and "The last run failed on" in text
