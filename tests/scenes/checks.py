@@ -128,7 +128,9 @@ def _check_empty_label(label, edges, picture, expected):
 
 def _shapes(label, size):
     if label.polygons:
-        yield "polygon", fill(label.polygons, size) > 0.5
+        vertices = np.concatenate([np.ravel(polygon) for polygon in label.polygons])
+        is_traced = np.allclose(vertices, vertices.round(), rtol=0, atol=0.01)
+        yield "traced mask" if is_traced else "polygon", fill(label.polygons, size) > 0.5
     if label.corners is not None:
         yield "rotated box", fill([label.corners], size) > 0.5
     if label.mask is not None:
@@ -183,8 +185,8 @@ def _check_shape(kind, shape, painted, figure, expected):
     require(wrong <= (4 if figure.is_whole else 16), f"its {kind} is wrong in {wrong} pixels")
     if figure.is_whole:
         shift = centre_of(shape) - centre_of(painted)
-        # A resize rounds the edges of a mask to whole pixels a second time.
-        limit = _CENTRE + expected.slack + (0.5 if kind in ("mask", "label map") else 0)
+        # A resize rounds a mask's edges to whole pixels a second time.
+        limit = _CENTRE + expected.slack + (0 if kind in ("polygon", "rotated box") else 0.5)
         require(np.abs(shift).max() <= limit, f"its {kind} is shifted by {shift.round(2)}")
 
 
