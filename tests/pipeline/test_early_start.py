@@ -8,13 +8,19 @@ from packline.flows.pack import pack as pack_flow
 from packline.pipeline.resize.early_start import resize_ahead, start_early_resize
 from packline.pipeline.resolve import resolve
 from packline.pipeline.run import PRELOADED_MODULES
-from packline.workers.fork_server import prestart_fork_server
+from packline.workers.fork_server import ForkServer, prestart_fork_server
 from packline.workers.pool import Pool
 from tests.support.data import photo
 from tests.support.processes import wait_for
 from tests.support.runs import mark, sha1s
 from tests.support.specimens import read_output, write_source
 from tests.support.spying import CRASHES
+
+
+@pytest.fixture(autouse=True)
+def _new_fork_servers(server, monkeypatch):
+    """A shared one has seen a resize stage begin, and so starts nothing early."""
+    monkeypatch.setattr("packline.workers.fork_server.ForkServer", ForkServer)
 
 
 def packed_after_a_guess(source, output, guess, meanwhile=lambda: None):
