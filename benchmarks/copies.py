@@ -12,7 +12,7 @@ from PIL import Image
 from benchmarks.peers.pillow_work import photos_in
 from packline.core.pixel_settings import PixelSettings
 from packline.dataset.duplicates.search import group
-from packline.dataset.index import content_hash
+from packline.dataset.hashing import content_hash
 from packline.imaging.render import render
 
 _PLANTED, _LEAST_FOUND = 50, 48

@@ -22,7 +22,8 @@ from packline.core.messages import format_count
 from packline.core.progress import current_listener
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.threads import thread_map
-from packline.dataset.index import CHECKSUM_BYTES, IndexRow, SourceInfo, open_index_writer
+from packline.dataset.hashing import CHECKSUM_BYTES
+from packline.dataset.index import IndexRow, SourceInfo, open_index_writer
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.output_folder import OutputFolder
 from packline.dataset.stores import StoreRef

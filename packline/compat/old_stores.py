@@ -9,7 +9,7 @@ from pathlib import Path
 from packline.core.errors import DataError, Rejected, UsageError
 from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.digests import pixel_settings
-from packline.dataset.index import checksum
+from packline.dataset.hashing import checksum
 from packline.dataset.ownership import name_taken_error
 from packline.dataset.stores import StoreRef
 from packline.formats import load_format

@@ -10,15 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import xxhash
-
 from packline.core.errors import DataError
 from packline.core.items import Id, StoredRecord, Text
 from packline.core.schema import FOLD, Schema
-from packline.core.tiles import split_tile_id
+from packline.dataset.hashing import CHECKSUM_BYTES, checksum
 from packline.dataset.upgrade import upgrade_index
 
-CHECKSUM_BYTES = 8
 # The reason of a good item that was left out as a copy. Its detail is the id of the one that was kept.
 DROPPED = "duplicate"
 # The reason of one that the recipe leaves out. Neither is a reject.
@@ -128,19 +125,6 @@ class Shard(NamedTuple):
 
 
 _COLUMNS = len(IndexRow._fields)
-
-
-def checksum(value: bytes) -> bytes:
-    return xxhash.xxh3_64_digest(value)
-
-
-def content_hash(source_bytes: bytes) -> str:
-    return xxhash.xxh3_128_hexdigest(source_bytes)
-
-
-def hash_tile(file_hash: str, tile_id: str) -> str:
-    """A tile's content hash differs from those of the picture's other tiles, which are no copies of it."""
-    return content_hash(f"{file_hash}@{split_tile_id(tile_id)[1]}".encode())
 
 
 def make_read_only_uri(path: Path) -> str:

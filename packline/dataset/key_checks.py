@@ -12,7 +12,7 @@ from packline.core.errors import DataError, Rejected
 from packline.core.items import Id
 from packline.core.messages import format_count
 from packline.core.schema import Schema
-from packline.dataset.index import checksum
+from packline.dataset.hashing import checksum
 from packline.dataset.locating import locate
 from packline.dataset.stores import FoundStores, IndexedStore, StoreRef
 from packline.formats.base import FormatReader

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from packline.annotations.guessing import guess_schema
 from packline.core.errors import DataError, Rejected, UsageError
 from packline.core.schema import Schema
-from packline.dataset.index import IndexRow, checksum
+from packline.dataset.hashing import checksum
+from packline.dataset.index import IndexRow
 from packline.dataset.stores import IndexedStore, StoreRef
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ from typing import cast
 
 from packline.core.errors import DataError
 from packline.core.threads import thread_for_each
-from packline.dataset.index import IndexRow, Shard, checksum
+from packline.dataset.hashing import checksum
+from packline.dataset.index import IndexRow, Shard
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
 from packline.formats.containers.shards import ShardCodec, split_key

@@ -16,7 +16,8 @@ from packline.core.steps import StepCode
 from packline.dataset.checks import check_store
 from packline.dataset.classes import Classes, find_class_problems
 from packline.dataset.digests import dump_for_manifest, pixel_digest
-from packline.dataset.index import IndexRow, content_hash, hash_tile
+from packline.dataset.hashing import content_hash, hash_tile
+from packline.dataset.index import IndexRow
 from packline.dataset.key_checks import Depth
 from packline.dataset.locating import find_published
 from packline.dataset.manifest import FORMAT_VERSION

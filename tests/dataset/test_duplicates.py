@@ -10,7 +10,7 @@ from PIL import Image
 import packline
 from packline.core.pixel_settings import PixelSettings
 from packline.dataset.duplicates import search
-from packline.dataset.index import content_hash
+from packline.dataset.hashing import content_hash
 from packline.imaging.render import render
 from tests.support.commands import refused, succeeds
 from tests.support.data import edit_lmdb, photo, stored

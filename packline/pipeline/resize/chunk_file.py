@@ -10,7 +10,8 @@ import xxhash
 
 from packline.core.errors import DataError
 from packline.core.items import Record
-from packline.dataset.index import SourceInfo, checksum
+from packline.dataset.hashing import checksum
+from packline.dataset.index import SourceInfo
 from packline.storage import location
 
 _ROWS, _VALUES = ".rows", ".values"

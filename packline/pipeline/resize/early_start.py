@@ -20,7 +20,7 @@ from packline.core.own_files import MANIFEST
 from packline.core.pixel_settings import PixelSettings
 from packline.core.recipe.model import ResolvedRecipe
 from packline.dataset.digests import pixel_settings
-from packline.dataset.index import checksum, content_hash
+from packline.dataset.hashing import checksum, content_hash
 from packline.dataset.output_folder import OutputFolder
 from packline.sources.sniffing import has_image_suffix
 from packline.storage.urls import is_url

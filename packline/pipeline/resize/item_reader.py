@@ -11,7 +11,7 @@ from packline.core.errors import Reason, Rejected
 from packline.core.lazy import Lazy
 from packline.core.recipe.source import ResolvedSource
 from packline.core.threads import thread_map
-from packline.dataset.index import content_hash, hash_tile
+from packline.dataset.hashing import content_hash, hash_tile
 from packline.sources import open_source
 from packline.sources.base import Layout
 from packline.sources.listing import PlannedItem

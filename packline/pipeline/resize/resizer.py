@@ -13,7 +13,8 @@ from packline.core.pixel_settings import PartSettings, PixelSettings, parse_size
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import ClassList, Fields, Schema
 from packline.dataset.digests import part_settings, pixel_settings
-from packline.dataset.index import DROPPED, EXCLUDED, SourceInfo, content_hash
+from packline.dataset.hashing import content_hash
+from packline.dataset.index import DROPPED, EXCLUDED, SourceInfo
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer

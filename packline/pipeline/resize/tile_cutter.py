@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from packline.core.errors import Rejected
 from packline.core.pixel_settings import PartSettings, PixelSettings
 from packline.core.tiles import TILE
-from packline.dataset.index import content_hash, hash_tile
+from packline.dataset.hashing import content_hash, hash_tile
 from packline.sources.listing import PlannedItem
 from packline.workers.crash_marker import CrashMarker
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from packline.core.errors import DataError
-from packline.dataset.index import IndexRow, IndexWriter, Shard, checksum, open_index_writer
+from packline.dataset.hashing import checksum
+from packline.dataset.index import IndexRow, IndexWriter, Shard, open_index_writer
 from packline.dataset.stores import IndexedStore
 from packline.formats.base import FormatWriter
 from packline.formats.containers.base import ContainerWriter

@@ -11,7 +11,7 @@ from packline.core.items import FieldDeclaration, Item, ListingEntry, SkippedFil
 from packline.core.lazy import Lazy
 from packline.core.recipe.source import SourceSettings
 from packline.core.schema import FieldType
-from packline.dataset.index import content_hash
+from packline.dataset.hashing import content_hash
 from packline.sources.base import Confidence, Layout, Match
 from packline.sources.builder import DatasetBuilder
 from packline.sources.layouts.parquet.splits import find_splits

@@ -22,7 +22,8 @@ from packline.core.items import (
 )
 from packline.core.recipe.source import SourceSettings
 from packline.core.recipe.values import Size
-from packline.dataset.index import Index, IndexRow, checksum
+from packline.dataset.hashing import checksum
+from packline.dataset.index import Index, IndexRow
 from packline.dataset.locating import is_store, locate
 from packline.dataset.records import Records, find_size_index
 from packline.dataset.stores import FoundStores, PublishedStores, StoreRef
