@@ -23,7 +23,7 @@ demo: .venv/.installed
 
 .venv/.with-extras: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(PIP_INSTALL) '.[tensorflow,clip,dask,s3,heic,plot,dev]'
+	$(PIP_INSTALL) '.[tensorflow,clip,audit,dask,s3,heic,plot,dev]'
 	touch .venv/.installed $@
 
 test: lint chromium

@@ -1,10 +1,11 @@
-"""Large inputs made of small pictures, for `benchmarks.scale`. Each is made once in its folder."""
+"""Large inputs made of small pictures, for `benchmarks.scale` and `benchmarks.viewing`. Each is made once in its folder."""
 
 import base64
 import functools
 import io
 import json
 import random
+import string
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -67,6 +68,21 @@ def small_images(photos: Path, folder: Path, count: int) -> Path:
     with ProcessPoolExecutor() as pool:
         list(pool.map(functools.partial(_write_class, photos, folder), range(-(-count // PICTURES_A_CLASS))))
     return folder
+
+
+def captioned(images: Path, table: Path, count: int, *, edited: bool = False) -> Path:
+    """A table of `small_images`, with a class and a caption each. An edit relabels one in 1,000, and drops another."""
+    chance = random.Random(0)
+    words = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(3, 8))) for _ in range(5000)]
+    with table.open("w") as file:
+        file.write("image,label,caption\n")
+        for at in range(count):
+            number, turn = divmod(at, PICTURES_A_CLASS)
+            caption = " ".join(["a photo of", *chance.choices(words, k=8)])
+            if not (edited and turn == 1):
+                label = f"class {0 if edited and turn == 2 else number}"
+                file.write(f"{images.name}/{number:04}/{turn:03}.jpg,{label},{caption}\n")
+    return table
 
 
 def coco(photos: Path, folder: Path, megabytes: int) -> Path:

@@ -21,7 +21,7 @@ class PlannedDeployment:
 
 
 def plan_deployments(recipes: Sequence[Path]) -> list[PlannedDeployment]:
-    """One for each shipped recipe and each of `recipes`, `pack` with no recipe, and `check`.
+    """One for each shipped recipe and each of `recipes`, `pack` with no recipe, `check` and `audit`.
 
     A user's recipe takes the place of the shipped one with its name: it is most likely an edited copy.
     """
@@ -34,7 +34,10 @@ def plan_deployments(recipes: Sequence[Path]) -> list[PlannedDeployment]:
             raise UsageError(
                 f"{other.recipe} and {planned.recipe} would both be served as {planned.name}: rename one."
             )
-    return [*(shipped | own).values(), PlannedDeployment("pack", "pack"), PlannedDeployment("check", "check")]
+    return [
+        *(shipped | own).values(),
+        *(PlannedDeployment(name, name) for name in ("pack", "check", "audit")),
+    ]
 
 
 def _plan_recipe(path: Path) -> PlannedDeployment:

@@ -36,3 +36,8 @@ deployments:
     description: Verifies a packed output, and repairs it if asked.
     entrypoint: packline.flows.check.check
     work_pool: *work_pool
+
+  - name: pool-audit
+    description: Ranks an output's likely copies, wrong labels and outliers. Its worker needs the audit extra.
+    entrypoint: packline.flows.audit.audit
+    work_pool: *work_pool

@@ -48,7 +48,7 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def summary(report: Report, lines: Iterable[str]) -> str:
-    verdict = "**Verified.**" if report["ok"] else "**Failed.**"
+    verdict = ("**Audited.**" if "outliers" in report else "**Verified.**") if report["ok"] else "**Failed.**"
     return "\n\n".join([verdict, *map(code, itertools.islice(lines, MOST_ROWS))])
 
 

@@ -1,4 +1,4 @@
-"""The check flow, for periodic audits."""
+"""The check flow, to verify an output on a schedule."""
 
 from prefect import flow
 
@@ -8,7 +8,7 @@ from packline.flows.repair import repair_output
 from packline.flows.run_artifacts import current_reporter
 from packline.report.model import Report, make_failure
 from packline.storage.paths import full_path
-from packline.tasks.stages import audit
+from packline.tasks.stages import verify_published
 
 
 @sanitize_parameters
@@ -25,7 +25,7 @@ def check(output: str = "packed/coco", deep: bool = False, repair: bool = False,
     """
     output, reporter = full_path(output), current_reporter()
     reporter.set_output(output)
-    report = audit(output, deep)
+    report = verify_published(output, deep)
     if report["ok"]:
         return report
     if not repair:

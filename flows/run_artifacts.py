@@ -28,8 +28,8 @@ from packline.server.timeout import reset_timeout
 
 _UPDATE_SECONDS = 3
 _MOST_WARNINGS = 10
-# The stages that move the bar, and the percentage that each ends at: a pack's, and an audit's.
-_BAR_ENDS = {"resize": 95, "verify": 99}
+# The stages that move the bar, and the percentage that each ends at: a pack's, a check's and an audit's.
+_BAR_ENDS = {"resize": 95, "verify": 99, "embed": 95}
 
 
 class RunReporter(ProgressListener):

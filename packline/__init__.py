@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 from packline.core.errors import DataError, PacklineError, UsageError
 
 if TYPE_CHECKING:
+    import pyarrow
+
     from packline.dataset.reader import Reader
     from packline.sources.dataframes import DataFrame
 
-__all__ = ["DataError", "PacklineError", "UsageError", "open", "pack"]
+__all__ = ["DataError", "PacklineError", "UsageError", "open", "pack", "table"]
 
 
 def pack(
@@ -50,3 +52,10 @@ def open(
     from packline.dataset.reader import Reader
 
     return Reader(path, split, size, transform, cache, fold)
+
+
+def table(path: str | os.PathLike[str]) -> "pyarrow.Table":
+    """List every record's `id`, `split`, `source_file` and fields, without decoding any picture."""
+    from packline.dataset.contents.table import read_table
+
+    return read_table(path)

@@ -106,3 +106,19 @@ def launch_repair(
         return repair(**request, indices=list(indices), splits=list(splits), return_state=True)
 
     return call_flow(start)
+
+
+def launch_audit(output: str, model: str, top: int) -> Report:
+    from packline.audit.stages import check_request
+
+    request = trim_pasted_paths({"output": output, "model": model})
+    with translate_os_errors():
+        check_request(full_path(request["output"]), request["model"], top)
+
+    def start() -> Any:
+        from packline.flows.audit import audit
+
+        return audit(**request, top=top, return_state=True)
+
+    with quiet_environment():
+        return call_flow(start)

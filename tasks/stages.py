@@ -1,6 +1,6 @@
 """The stages whose results are not cached, as Prefect tasks."""
 
-from packline.commands.check import audit_output
+from packline.commands.check import verify_output
 from packline.pipeline.deduplicate import restage_without_duplicates
 from packline.pipeline.discover import list_source
 from packline.pipeline.publish import publish_stores
@@ -21,4 +21,4 @@ review = make_task(review_plan, "review", retries=0)
 # Not retried: the next run finishes publishing that stopped halfway, after it has looked at what is there.
 publish = make_task(publish_stores, "publish", retries=0)
 scan = make_task(scan_published, "scan")
-audit = make_task(audit_output, "verify")
+verify_published = make_task(verify_output, "verify")

@@ -23,6 +23,9 @@ class View(NamedTuple):
 class Canvas(Protocol):
     """A picture to draw on, in the stored image's coordinates."""
 
+    # The object's skeleton: paths through its keypoints, by their numbers.
+    edges: Sequence[Sequence[int]]
+
     def line(self, points: Sequence[float]) -> None: ...
 
     def dot(self, x: float, y: float) -> None: ...

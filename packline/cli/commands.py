@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
+from packline.audit import DEFAULT_MODEL, DEFAULT_TOP
 from packline.cli import compat
 from packline.cli.display import say
 from packline.cli.options import (
@@ -19,7 +20,7 @@ from packline.cli.options import (
 )
 from packline.core.recipe.flags import RECIPE_KEYS
 from packline.formats import list_formats
-from packline.report.model import Report
+from packline.report.model import MOST_EXAMPLES, Report
 
 app = App(
     name="packline",
@@ -226,6 +227,67 @@ def inspect(
 
         write_page(output, html)
     return report
+
+
+@app.command(sort_key=4.1)
+def view(output: str, /, *, port: int = 0, exclude: Path | None = None, no_browser: bool = False) -> None:
+    """Look through all the records in a browser, and mark those to leave out.
+
+    ```sh
+    packline view out
+    ```
+
+    Args:
+        output: An output folder, or a store that another tool wrote.
+        port: The port on loopback. By default any free one.
+        exclude: The file that marks go to. By default the output's filter.exclude, or OUTPUT.exclude.txt.
+        no_browser: Only print the address.
+    """
+    from packline.view.serving import serve_viewer
+
+    serve_viewer(output, port, exclude, say, opens_browser=not no_browser)
+
+
+@app.command(sort_key=4.2)
+def audit(
+    output: str, /, *, model: str = DEFAULT_MODEL, top: int = DEFAULT_TOP, json: Json = False
+) -> Report:
+    """Rank likely copies, likely wrong labels and outliers, with a pretrained model. Needs the audit extra.
+
+    ```sh
+    packline audit out
+    packline audit out --model timm/vit_base_patch14_reg4_dinov2.lvd142m
+    ```
+
+    Args:
+        output: An output folder, or a store that another tool wrote.
+        model: A timm model on the Hugging Face Hub, or a folder that holds one. By default DINOv2 ViT-S/14.
+        top: The most to list of each kind. By default 1000.
+    """
+    from packline.launch import launch_audit
+
+    return launch_audit(output, model, top)
+
+
+@app.command(sort_key=4.3)
+def diff(
+    output: str, newer: str | None = None, /, *, examples: int = MOST_EXAMPLES, json: Json = False
+) -> Report:
+    """Show what differs between two outputs, or since the pack before. It decodes nothing.
+
+    ```sh
+    packline diff out
+    packline diff last-week today --json
+    ```
+
+    Args:
+        output: An output folder or a store. Alone, it is compared with what it held before its last change.
+        newer: The output or store to compare it with.
+        examples: How many records of each kind of change the JSON names. By default 10.
+    """
+    from packline.commands.diff import diff_outputs
+
+    return diff_outputs(output if newer else None, newer or output, examples)
 
 
 @app.command(sort_key=5)

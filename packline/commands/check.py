@@ -9,6 +9,7 @@ from packline.core.os_errors import translate_os_errors
 from packline.core.own_files import PAGE, PAGE_START, find_own_file
 from packline.core.progress import current_listener
 from packline.dataset.checks import check_store
+from packline.dataset.contents.fingerprint import find_fingerprint
 from packline.dataset.key_checks import Depth, locate_safely
 from packline.report import state
 from packline.report.checks import build_check_report
@@ -40,12 +41,14 @@ def _check_path(workers: Workers, path: str, depth: Depth) -> Report:
         report = build_check_report(
             found, [check_store(workers, store, depth, listener.advance) for store in found.stores]
         )
+        if report["ok"] and depth > Depth.SCAN:
+            report["fingerprint"] = find_fingerprint(found, workers)
         # A pack that published meanwhile would look like damage.
         if report["ok"] or found == (found := workers.run(locate_safely, path)):
             return {**report, "output": path}
 
 
-def audit_output(output: str, deep: bool) -> Report:
+def verify_output(output: str, deep: bool) -> Report:
     """Verify an output, and put the verdict at the top of its page if that can be written."""
     report = check_output(output, Depth.DEEP if deep else Depth.VERIFY)
     place = find_own_file(report["output"], PAGE)

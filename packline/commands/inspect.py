@@ -7,6 +7,7 @@ from typing import Any
 
 from packline.core.errors import DataError
 from packline.core.os_errors import translate_os_errors
+from packline.dataset.contents.fingerprint import read_fingerprint
 from packline.dataset.key_checks import locate_safely
 from packline.dataset.records import Records
 from packline.dataset.stores import StoreRef
@@ -33,6 +34,7 @@ def inspect_output(path: str | os.PathLike[str]) -> Report:
         "ok": True,
         "output": path,
         "format": found.stores[0].format if found.stores else None,
+        "fingerprint": read_fingerprint(found),
         "splits": splits,
         "problems": [PENDING] if found.is_pending else [],
         "warnings": [warning for split in splits.values() for warning in split.pop("warnings")],

@@ -14,3 +14,10 @@ class Finding(enum.IntFlag):
     BANDS_DROPPED = 64  # it has bands that are neither colour nor alpha
     PROFILE_APPLIED = 128
     METADATA_REMOVED = 256  # from a file whose own bytes are stored
+    BLANK = 512
+    UNDEREXPOSED = 1024
+    OVEREXPOSED = 2048
+
+
+# What reports and the viewer call pictures that show little or nothing.
+EXPOSURE_FINDINGS = {"blank": Finding.BLANK, "dark": Finding.UNDEREXPOSED, "blown_out": Finding.OVEREXPOSED}

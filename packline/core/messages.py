@@ -19,3 +19,8 @@ def format_count(number: int, noun: str) -> str:
 def escape_unprintable(text: str) -> str:
     """Escape control characters and undecodable bytes, so that a file name cannot control a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten_text(text: object, longest: int = 160) -> str:
+    line = escape_unprintable(" ".join(str(text)[: 2 * longest].split()))
+    return line if len(line) <= longest else f"{line[: longest // 2]}…{line[-longest // 2 :]}"

@@ -96,6 +96,10 @@ def is_box(value: Any) -> bool:
     return bool(-1e9 < x < 1e9 and -1e9 < y < 1e9 and -1e9 < width < 1e9 and -1e9 < height < 1e9)
 
 
+def _is_given(value: Any) -> bool:
+    return value is not None
+
+
 def _plain_type(value: Any) -> FieldType:
     if isinstance(value, str) or (isinstance(value, list) and all(isinstance(one, str) for one in value)):
         return FieldType.TEXT
@@ -172,6 +176,22 @@ class Schema:
             ):
                 if isinstance(label, int | str) and isinstance(name, str):
                     yield label, name
+
+    def name_objects(self, fields: Fields) -> list[str]:
+        """The class of each object: its name, or else its label."""
+        for kind in (FieldType.OBJECT_CLASSES, FieldType.OBJECT_LABELS):
+            if isinstance(names := fields.get(self._names.get(kind, "")), list):
+                return list(map(str, names))
+        return []
+
+    def name_classes(self, fields: Fields) -> list[str]:
+        """The record's class, and those of its objects and tags. Another tool's store may have only numbers."""
+        for_plain = (fields.get(name) for name in ("classes", "labels", "class", "label"))
+        values = [fields.get(name) for _, name in self.class_fields] or [
+            next(filter(_is_given, for_plain), None)
+        ]
+        names = (one for value in values for one in (value if isinstance(value, list) else [value]))
+        return [str(name) for name in names if isinstance(name, str | int)]
 
     def relabel(self, fields: Fields, label_for: Callable[[Any, str], Any]) -> Fields:
         """`label_for` is given each label with its class's name."""

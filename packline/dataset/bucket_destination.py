@@ -118,7 +118,7 @@ class BucketDestination(Destination):
 
     def publish(self, staged: Mapping[str, StoreEntry]) -> list[str]:
         manifest = self.output.manifest()
-        replaced = list_published(self.output, manifest)
+        replaced, uploaded = list_published(self.output, manifest), {}
         for name, entry in staged.items():
             stage = self.output.stage(entry.token)
             # A store that is being replaced stays as it is until the manifest names the new one.
@@ -130,9 +130,10 @@ class BucketDestination(Destination):
             digest = self._upload(entry.token, f"{self.name}/{prefix}")
             objects.upload(stage.index, f"{self.name}/index/{self.output.index(entry.token).name}")
             link_or_copy(stage.index, self.output.index(entry.token))
-            manifest.stores[name] = dataclasses.replace(
+            uploaded[name] = dataclasses.replace(
                 entry, index_checksum=file_checksum(stage.index), prefix=prefix, objects=digest
             )
+        manifest.add_stores(uploaded)
         self.write_manifest(manifest)
         return self._warnings
 
@@ -172,14 +173,14 @@ class BucketDestination(Destination):
 
     def remove_unused(self) -> None:
         self._confirm_lease()
-        stores = self.output.manifest().stores
-        in_use = {entry.prefix or name for name, entry in stores.items()}
+        manifest = self.output.manifest()
+        in_use = {entry.prefix or name for name, entry in manifest.stores.items()}
         for claim in list(objects.list_objects(self._claim("").rstrip("/"))):
             if claim.name and claim.name not in in_use:
                 self._clear(claim.name)
             objects.delete(self._claim(claim.name))
         for index in objects.list_names(f"{self.name}/index"):
-            if self.output.is_old_index(index, stores.values()):
+            if self.output.is_old_index(index, manifest):
                 objects.delete(f"{self.name}/index/{index}")
         for token in objects.list_names(f"{self.name}/.work/stages"):
             if not self.output.stage(token).info.exists():

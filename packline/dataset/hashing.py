@@ -1,4 +1,6 @@
-"""The checksum of a stored value, and the content hash of a source's file."""
+"""The checksum of a stored value, the hash of a record's pictures, and the content hash of a source's file."""
+
+from collections.abc import Iterable
 
 import xxhash
 
@@ -13,6 +15,11 @@ def checksum(value: bytes) -> bytes:
 
 def content_hash(source_bytes: bytes) -> str:
     return xxhash.xxh3_128_hexdigest(source_bytes)
+
+
+def hash_images(images: Iterable[bytes]) -> str:
+    """Of a record's encoded pictures at all its sizes, which are the same bytes in every format."""
+    return xxhash.xxh3_64_hexdigest(b"".join(map(checksum, images)))
 
 
 def hash_tile(file_hash: str, tile_id: str) -> str:

@@ -27,11 +27,11 @@ _DECODED = f"copy = 0 AND content_hash NOT NULL AND (reason IS NULL OR reason = 
 _REJECTED = f"""position IS NULL AND reason NOT IN ('{DROPPED}', '{EXCLUDED}')
     AND NOT EXISTS (SELECT 1 FROM records AS earlier
     WHERE earlier.rank BETWEEN records.rank - records.copy AND records.rank - 1 AND +earlier.position IS NULL)"""
-# What each filter goes by, and whether more of it is better.
+# What each filter with a threshold goes by.
 _MEASURES = {
-    "min_size": ("min(width, height)", 1),
-    "max_aspect": ("round(1.0 * max(width, height) / min(width, height), 2)", -1),
-    "min_sharpness": ("sharpness", 1),
+    "min_size": "min(width, height)",
+    "max_aspect": "1.0 * max(width, height) / min(width, height)",
+    "min_sharpness": "sharpness",
 }
 _ITEMS = f"""SELECT id, content_hash AS content, coalesce(listed_fields, fields) AS fields, fingerprint
     FROM {{}}.records WHERE {_PACKED}"""
@@ -55,7 +55,8 @@ CREATE TABLE IF NOT EXISTS records (
     rank INTEGER PRIMARY KEY, id TEXT NOT NULL, fingerprint TEXT NOT NULL, fields TEXT NOT NULL,
     position INTEGER UNIQUE, keys TEXT, checksums BLOB, reason TEXT, detail TEXT, copy INTEGER, listed_fields TEXT,
     content_hash TEXT, width INTEGER, height INTEGER, flags INTEGER, orientation INTEGER, thumbnail BLOB,
-    size INTEGER, stamp TEXT, offset INTEGER, length INTEGER, sharpness REAL);
+    size INTEGER, stamp TEXT, offset INTEGER, length INTEGER, sharpness REAL, image_hash TEXT,
+    source_file TEXT);
 CREATE INDEX IF NOT EXISTS by_id ON records (id);
 CREATE TABLE IF NOT EXISTS closing (key TEXT NOT NULL, checksum BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS texts (id TEXT NOT NULL, text TEXT NOT NULL, image_ids TEXT NOT NULL);
@@ -99,6 +100,8 @@ class IndexRow(NamedTuple):
     offset: int | None = None  # in its shard
     length: int | None = None  # in its shard, or else of all its values
     sharpness: float | None = None  # where a filter has asked for it
+    image_hash: str | None = None
+    source_file: str | None = None  # where that is not the id
 
     @property
     def origin(self) -> SourceInfo:
@@ -109,6 +112,9 @@ class IndexRow(NamedTuple):
     @property
     def as_listed(self) -> str:
         return self.listed_fields or self.fields
+
+    def name_source_file(self) -> str:
+        return str(json.loads(self.source_file or self.id))
 
     def entries(self) -> list[tuple[str, bytes]]:
         """Each key of the record, with the checksum of its value."""
@@ -172,10 +178,16 @@ class Index:
     def rows_of(self, item_id: str, copy: int = 0) -> Iterator[IndexRow]:
         return self._rows("id = ? AND copy = ?", item_id, copy)
 
-    def at(self, position: int) -> IndexRow:
-        for row in self._rows("position = ?", position):
+    def _row(self, where: str, value: int) -> IndexRow:
+        for row in self._rows(where, value):
             return row
         raise self._damaged()
+
+    def at(self, position: int) -> IndexRow:
+        return self._row("position = ?", position)
+
+    def at_rank(self, rank: int) -> IndexRow:
+        return self._row("rank = ?", rank)
 
     def between(self, start: int, stop: int) -> Iterator[IndexRow]:
         return self._rows("position >= ? AND position < ? ORDER BY position", start, stop)
@@ -212,17 +224,12 @@ class Index:
         sql = "SELECT detail, count(*) FROM records WHERE position IS NULL AND copy = 0 AND reason = ? GROUP BY detail"
         return Counter({json.loads(by): count for by, count in self._query(sql, EXCLUDED)})
 
-    def nearest(self, by: str, count: int, *, kept: bool) -> list[tuple[IndexRow, float | None]]:
-        """The items on one side of a filter's threshold that are closest to it, each with its measure."""
-        measure, sign = _MEASURES.get(by, ("NULL", 1))
-        side = (
-            f"position NOT NULL AND {measure} NOT NULL"
-            if kept
-            else "position IS NULL AND reason = ?1 AND detail = ?2"
-        )
-        order = f"{sign if kept else -sign} * {measure}, rank"
-        sql = f"SELECT {measure}, * FROM records WHERE copy = 0 AND {side} ORDER BY {order} LIMIT ?3"
-        return [(IndexRow(*row), value) for value, *row in self._query(sql, EXCLUDED, json.dumps(by), count)]
+    def list_measures(self, by: str) -> Iterator[tuple[float | None, int, bool]]:
+        """What a filter measured of each item that it excluded or that was kept: also its rank, and which it was."""
+        measure = _MEASURES.get(by, "NULL")
+        sql = f"""SELECT {measure}, rank, position NOT NULL FROM records WHERE copy = 0
+            AND (position NOT NULL AND {measure} NOT NULL OR position IS NULL AND reason = ? AND detail = ?)"""
+        return self._query(sql, EXCLUDED, json.dumps(by))
 
     def changes_since(self, before: "Index") -> Iterator[tuple[str, str]]:
         """What became of each record that differs, with its id. A file that moved is known by its bytes."""

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from packline.core.errors import UsageError
 from packline.core.own_files import MANIFEST
-from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
+from packline.dataset.manifest import FORMAT_VERSION, Manifest, StoreEntry, read_manifest
 from packline.dataset.output_folder import OutputFolder
 from packline.storage import objects
 from packline.storage.backend import Object
@@ -106,10 +106,27 @@ def local_copy(url: str, parent: Path | None = None, only: str | None = None) ->
             if changed or not OutputFolder(path).index(entry.token).exists():
                 fetch_index(url, path, entry)
         (path.parent / ".probe" / MANIFEST).replace(path / MANIFEST)
-        for index in set(path.glob("index/*")) - {
-            OutputFolder(path).index(one.token) for one in manifest.stores.values()
-        }:
-            index.unlink()
+        _remove_other_indexes(path, manifest)
+    return path
+
+
+def _remove_other_indexes(folder: Path, manifest: Manifest) -> None:
+    for index in set(folder.glob("index/*")) - set(map(OutputFolder(folder).index, manifest.list_tokens())):
+        index.unlink()
+
+
+def copy_indexes(url: str) -> Path | None:
+    """An output's manifest and indexes alone. None unless this version wrote all its stores."""
+    path = folder_for(url := check_url_syntax(url), cache_folder() / "manifests")
+    with FileLock(path.parent / ".lock"):
+        manifest = fetch_manifest(url, path)
+        if not manifest or any(entry.version < FORMAT_VERSION for entry in manifest.stores.values()):
+            return None
+        for entry in (*manifest.stores.values(), *manifest.previous.values()):
+            index = OutputFolder(path).index(entry.token)
+            if not index.exists() or file_checksum(index) != entry.index_checksum:
+                fetch_index(url, path, entry)
+        _remove_other_indexes(path, manifest)
     return path
 
 

@@ -38,6 +38,8 @@ class StoreEntry:
     inputs: str
     # A digest of `inputs` and the files' stamps, for the last listing that this store was right for.
     listing: str = ""
+    # Of its records. It is empty until a pack has seen a store of an earlier version.
+    fingerprint: str = ""
     # While pending, this tells whether the store under the final name is already the new one.
     inode: int = 0
     # In object storage: where the store lies under the output, and a digest of its objects' names and ETags.
@@ -49,6 +51,18 @@ class StoreEntry:
 class Manifest:
     stores: dict[str, StoreEntry] = field(default_factory=dict)
     pending: dict[str, StoreEntry] = field(default_factory=dict)
+    # The stores before the last pack that changed any record. Only their indexes are kept.
+    previous: dict[str, StoreEntry] = field(default_factory=dict)
+
+    def add_stores(self, entries: dict[str, StoreEntry]) -> None:
+        known = {(entry.split, entry.fingerprint) for entry in self.stores.values()}
+        if any((entry.split, entry.fingerprint) not in known for entry in entries.values()):
+            self.previous = self.stores
+        self.stores = self.stores | entries
+
+    def list_tokens(self) -> set[str]:
+        """Name the indexes that are in use."""
+        return {entry.token for entry in (*self.stores.values(), *self.previous.values())}
 
     def write(self, folder: Path) -> None:
         classes = {label: name for entry in self.stores.values() for label, name in entry.classes}
@@ -87,7 +101,9 @@ def read_manifest(folder: Path) -> Manifest | None:
                 f"{path} has format version {document['version']}, which is newer than this packline reads"
                 f" ({FORMAT_VERSION}): upgrade packline."
             )
-        return Manifest(_entries(document["stores"]), _entries(document["pending"]))
+        return Manifest(
+            *map(_entries, (document["stores"], document["pending"], document.get("previous", {})))
+        )
     except UsageError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

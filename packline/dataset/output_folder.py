@@ -4,14 +4,14 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from packline.core.errors import UsageError
 from packline.core.own_files import SIDECAR
-from packline.dataset.manifest import Manifest, StoreEntry, read_manifest
+from packline.dataset.manifest import Manifest, read_manifest
 
 
 @dataclass(frozen=True)
@@ -58,17 +58,20 @@ class OutputFolder:
     def listings(self) -> Path:
         return self.work / "listings"
 
+    @property
+    def kept(self) -> Path:
+        return self.work / "kept"
+
     def stage(self, token: str) -> StagingFolder:
         return StagingFolder(self.stages / token)
 
     def cache_file(self, name: str) -> Path:
         """A file that spares the next run some work. Of names that start with the same word, one is kept."""
-        folder = self.work / "kept"
-        folder.mkdir(exist_ok=True)
-        for other in folder.glob(f"{name.partition('-')[0]}-*"):
+        self.kept.mkdir(exist_ok=True)
+        for other in self.kept.glob(f"{name.partition('-')[0]}-*"):
             if other.name != name:
                 other.unlink()
-        return folder / name
+        return self.kept / name
 
     def store(self, name: str) -> Path:
         return self.path if self.single else self.path / name
@@ -77,9 +80,9 @@ class OutputFolder:
         return self.home / "index" / f"{token}.sqlite"
 
     @staticmethod
-    def is_old_index(name: str, in_use: Iterable[StoreEntry]) -> bool:
+    def is_old_index(name: str, manifest: Manifest) -> bool:
         token = re.fullmatch(r"([0-9a-f]{16})\.sqlite", name)
-        return token is not None and all(entry.token != token[1] for entry in in_use)
+        return token is not None and token[1] not in manifest.list_tokens()
 
     def manifest(self) -> Manifest:
         return read_manifest(self.home) or Manifest()

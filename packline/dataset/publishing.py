@@ -96,7 +96,7 @@ def _settle(final: Path) -> None:
 
 
 def _commit(output: OutputFolder, manifest: Manifest) -> None:
-    manifest.stores |= {name: dataclasses.replace(entry, inode=0) for name, entry in manifest.pending.items()}
+    manifest.add_stores({name: dataclasses.replace(one, inode=0) for name, one in manifest.pending.items()})
     manifest.pending = {}
     manifest.write(output.home)
     remove_old_indexes(output, manifest)
@@ -104,7 +104,7 @@ def _commit(output: OutputFolder, manifest: Manifest) -> None:
 
 def remove_old_indexes(output: OutputFolder, manifest: Manifest) -> None:
     for path in output.index("*").parent.glob("*"):
-        if output.is_old_index(path.name, manifest.stores.values()):
+        if output.is_old_index(path.name, manifest):
             path.unlink()
 
 

@@ -85,6 +85,17 @@ class Reader:
         """The names of the whole output's classes, in the order of their labels."""
         return [name for _, name in self.list_classes()]
 
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the whole output's ids, splits, pictures and labels, as its report gives it."""
+        from packline.dataset.contents.fingerprint import find_fingerprint
+        from packline.dataset.contents.rows import locate_indexes
+
+        opened, found = self._open(), locate_indexes(self._path)
+        if opened.entry and all(store.entry.token != opened.entry.token for store in found.indexed()):
+            raise DataError(f"{self._path} was packed again since it was opened: open it again.")
+        return find_fingerprint(found)
+
     def list_classes(self) -> list[list[Any]]:
         """Each class as its label and its name."""
         records = self._open()

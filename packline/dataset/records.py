@@ -95,6 +95,16 @@ def _details(row: IndexRow) -> dict[str, Any]:
     return {"id": json.loads(row.id), **json.loads(row.fields)}
 
 
+def dump_fields(fields: Any) -> str:
+    """Another tool's fields as JSON. An array becomes a list, and bytes become text that encodes back to them."""
+    return json.dumps(
+        fields,
+        default=lambda one: (
+            one.decode("utf-8", "surrogateescape") if isinstance(one, bytes) else one.tolist()
+        ),
+    )
+
+
 def find_size_index(store: StoreRef, size: int | str | None) -> int:
     """Which of a record's images has that size. The default is the largest."""
     sizes: list[str] = store.options["labels"]

@@ -122,8 +122,24 @@ class FoundStores:
             for store in self.stores
         ]
 
+    def by_split(self) -> dict[str, StoreRef]:
+        """Two stores of one split hold the same items, so the newest stands for both."""
+        stores: dict[str, StoreRef] = {}
+        for title, store in zip(self.titles(), self.stores, strict=True):
+            split = store.split if isinstance(store, IndexedStore) else title
+            if split not in stores or not store.is_companion:
+                stores[split] = store
+        return stores
+
     def indexed(self) -> list[IndexedStore]:
         return [store for store in self.stores if isinstance(store, IndexedStore)]
+
+    def require_whole_indexes(self) -> None:
+        for store in self.indexed():
+            if not store.has_whole_index():
+                raise DataError(
+                    f"The index of {store.path} is lost or damaged: `packline repair` restores it."
+                )
 
     def refuse_inside(self, target: Path) -> None:
         """A file that packline writes there would count as damage."""

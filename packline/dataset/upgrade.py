@@ -36,12 +36,13 @@ def upgrade_entry(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_index(db: sqlite3.Connection, columns: tuple[str, ...]) -> None:
-    """An index of version 1 lacks the last columns, and two tables. Temporary ones hide that."""
+    """An earlier index lacks the last columns, and one of version 1 two tables. Temporary ones hide that."""
     if missing := columns[len(db.execute("PRAGMA table_info(records)").fetchall()) :]:
         nulls = ", ".join(f"NULL AS {name}" for name in missing)
         db.executescript(f"""PRAGMA temp_store = MEMORY;
-            CREATE TEMP VIEW records AS SELECT *, {nulls} FROM main.records;
-            CREATE TEMP TABLE pins (id, pin); CREATE TEMP TABLE shards (name)""")
+            CREATE TEMP VIEW records AS SELECT *, {nulls} FROM main.records""")
+    if "size" in missing:
+        db.executescript("CREATE TEMP TABLE pins (id, pin); CREATE TEMP TABLE shards (name)")
 
 
 def recover_schema(index: "Index", has_images: bool) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from packline.core.pixel_settings import Orientation, PixelSettings
 from packline.imaging import exact, fast, jpeg, thumbnails
 from packline.imaging.decode import Decoded, decode, orientation_in, pillow_opens
 from packline.imaging.encode import check_fits, encode
+from packline.imaging.exposure import check_exposure
 from packline.imaging.geometry import Placement, Size, compute_placements
 from packline.imaging.guards import check_pixels, configure_pillow, reject_if_too_large
 from packline.imaging.metadata import strip_metadata
@@ -80,6 +81,7 @@ def _make_values(picture: Picture, data: bytes, codec: str, settings: PixelSetti
         if not thumbnail and settings.mode != "crop" and max(placement.size) >= thumbnails.LEAST_RESULT:
             thumbnail = thumbnails.from_resized(image, placement)
     thumbnail = thumbnail or thumbnails.from_source(picture.whole, placements[0], picture.shrink)
+    findings |= check_exposure(thumbnail, picture.whole)
     width, height = placements[0].original
     if settings.codec == "copy":  # nothing was turned
         in_file = (height, width) if placements[0].orientation > 4 else (width, height)

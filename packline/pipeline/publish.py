@@ -1,8 +1,11 @@
 """The publish stage: give the verified stores their final names."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
+from packline.core.errors import DataError
+from packline.dataset.contents.fingerprint import fingerprint_store
 from packline.dataset.index import EXCLUDED
 from packline.dataset.shared_files import write_shared_files
 from packline.pipeline.run import Run
@@ -44,7 +47,7 @@ def publish_stores(run: Run, built: BuildResult) -> PublishResult:
 
 
 def _describe_current(run: Run, current: Iterable[PlannedStore]) -> None:
-    """A source that moved, say, changes no record, but a repair has to know."""
+    """A source that moved, say, changes no record, but a repair has to know. An earlier version left no fingerprint."""
     manifest = run.output.manifest()
     before = dict(manifest.stores)
     for store in current:
@@ -52,5 +55,10 @@ def _describe_current(run: Run, current: Iterable[PlannedStore]) -> None:
             key: getattr(store.entry, key) for key in ("recipe", "schema", "classes", "skeletons", "listing")
         }
         manifest.stores[store.name] = replace(before[store.name], **now)
+    for name, old in run.published().items():
+        if not old.entry.fingerprint and old.has_whole_index():
+            with suppress(DataError):  # the scan reports damage
+                fingerprint = fingerprint_store(run.workers, run.destination.fetch(old), old.entry.records)
+                manifest.stores[name] = replace(manifest.stores[name], fingerprint=fingerprint)
     if manifest.stores != before:
         run.destination.write_manifest(manifest)

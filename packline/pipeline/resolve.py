@@ -4,6 +4,7 @@ import os
 import socket
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -100,7 +101,8 @@ def _resolve_filter(settings: FilterSettings) -> FilterSettings:
         return settings
     if not os.path.isfile(path := full_path(settings.exclude)):
         raise UsageError(
-            f"filter.exclude is a text file with an id on each line, and there is no file {path}."
+            f"filter.exclude is a text file with an id on each line, and there is no file {path}. "
+            "To pack without it, add --set filter.exclude=null."
         )
     return settings.model_copy(update={"exclude": path})
 
@@ -254,6 +256,29 @@ def _resolve_codec(
         raise UsageError("JPEG holds no alpha: choose the codec png or webp, or another image.alpha.")
     quality = output.quality or (_WEBP_QUALITY if codec == "webp" else capabilities.jpeg_quality)
     return {"codec": codec, "quality": quality}
+
+
+def list_given_settings(recipe: Recipe) -> dict[str, Any]:
+    """By their dotted keys, the settings that resolve to a manifest's recipe."""
+    capabilities, output = load_writer(recipe.output.format).capabilities, recipe.output
+    for left_out in ({"codec": None, "quality": None}, {"quality": None}):
+        shorter = recipe.model_copy(update={"output": output.model_copy(update=left_out)})
+        with suppress(UsageError):
+            if _resolve_codec(shorter, capabilities, recipe.resize) == output.model_dump(
+                include={"codec", "quality"}
+            ):
+                recipe = shorter
+                break
+    settings: dict[str, Any] = {}
+    for name, section in recipe.model_dump(mode="json", exclude_defaults=True).items():
+        settings |= (
+            {f"{name}.{key}": one for key, one in section.items()}
+            if isinstance(section, dict)
+            else {name: section}
+        )
+    if not (recipe.resize.size or capabilities.sizes):
+        settings.pop("resize.mode", None)
+    return settings
 
 
 def _check_keys(recipe: Recipe, capabilities: FormatCapabilities, resize: ResizeSettings) -> None:

@@ -6,14 +6,14 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from packline.report.model import Report
+from packline.report.model import MOST_EXAMPLES, Report
 
 if TYPE_CHECKING:
     from packline.dataset.index import Index
     from packline.dataset.stores import IndexedStore
 
 _KINDS = ("added", "removed", "excluded", "replaced", "relabelled", "renamed")
-_MOST_EXAMPLES, _NAMED = 10, 3
+_NAMED = 3
 
 
 def _differences(before: IndexedStore | None, now: Index) -> Iterator[tuple[str, str]]:
@@ -28,7 +28,7 @@ def list_changes(before: Mapping[str, IndexedStore], built: Mapping[str, Index])
     for name, index in built.items():
         for kind, item_id in _differences(before.get(name), index):
             changes[kind]["total"] += 1
-            if len(examples := changes[kind]["examples"]) < _MOST_EXAMPLES:
+            if len(examples := changes[kind]["examples"]) < MOST_EXAMPLES:
                 examples.append(json.loads(item_id))
     return changes
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from packline.dataset.classes import find_class_problems
+from packline.dataset.contents.fingerprint import read_fingerprint
 from packline.dataset.key_checks import CheckResult
 from packline.dataset.shared_files import shared_file_problems
 from packline.dataset.stores import FoundStores, IndexedStore, PublishedStores
@@ -31,6 +32,7 @@ def build_check_report(found: FoundStores, results: Iterable[CheckResult]) -> Re
         "ok": True,
         "output": None,
         "format": found.stores[0].format if found.stores else None,
+        "fingerprint": read_fingerprint(found),
         "splits": splits,
         "problems": problems,
         "warnings": warnings,

@@ -1,11 +1,13 @@
-"""Warnings about what decoding found in the pictures."""
+"""What decoding found in the pictures, as a report gives it."""
 
+import itertools
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from packline.core.findings import Finding
+from packline.core.findings import EXPOSURE_FINDINGS, Finding
 from packline.dataset.index import Index
+from packline.report.model import MOST_EXAMPLES, Report
 
 _WARNINGS = {
     Finding.DARK: (
@@ -21,6 +23,21 @@ _WARNINGS = {
 
 def count_finding(finding: Finding, flags: Counter[int]) -> int:
     return sum(count for own, count in flags.items() if own & finding)
+
+
+def name_findings(flags: int) -> list[str]:
+    return [name.replace("_", " ") for name, finding in EXPOSURE_FINDINGS.items() if flags & finding]
+
+
+def list_exposure_findings(indexes: Sequence[Index], flags: Counter[int]) -> Report:
+    def list_one(finding: Finding) -> Report:
+        total = count_finding(finding, flags)
+        rows = itertools.islice(
+            (row for index in indexes for row in index.flagged(finding)), min(total, MOST_EXAMPLES)
+        )
+        return {"total": total, "examples": [json.loads(row.id) for row in rows]}
+
+    return {name: list_one(finding) for name, finding in EXPOSURE_FINDINGS.items()}
 
 
 def finding_warnings(indexes: Sequence[Index], flags: Counter[int]) -> Iterator[str]:

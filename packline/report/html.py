@@ -9,29 +9,33 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from packline.core.messages import format_count
+from packline.core.findings import EXPOSURE_FINDINGS
+from packline.core.messages import format_count, shorten_text
 from packline.report import state
 from packline.report.changes import describe_changes
+from packline.report.filters import THRESHOLDS
 from packline.report.model import Report, read_total
 from packline.report.reading import describe_reading
-from packline.report.thumbnails import shorten_text
 
 Summary = dict[str, Any]
 
 _MOST_CLASSES, _RAREST_CLASSES = 24, 6
 _MOST_REJECTS_A_REASON = 20
+_MOST_FILTERS, _MOST_FINDINGS, _LONGEST_KEY = 6, 4, 300
 
 
 @functools.cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+def load_templates(*packages: str) -> jinja2.Environment:
+    """Those of these packages, and the report's own, whose `pictures.html` and `style.css` any page may use."""
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (*packages, "packline.report")])
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {
         "number": "{:,}".format,
         "counted": format_count,
         "short": shorten_text,
         "total": read_total,
     }
-    return environment.from_string(Path(__file__).with_name("template.html").read_text("utf-8"))
+    return environment
 
 
 def _bars(counts: Mapping[str, Mapping[str, float]], names: Iterable[str]) -> list[dict[str, Any]]:
@@ -76,6 +80,33 @@ def list_lacking_classes(summaries: Mapping[str, Summary]) -> dict[str, list[str
     }
 
 
+def _join_keys(thumbnails: Iterable[Summary]) -> dict[str, str]:
+    key = {name: colour for one in thumbnails for name, colour in one.get("key", {}).items()}
+    return dict(
+        sorted(key.items(), key=lambda pair: pair[0].rjust(9) if pair[0].isdecimal() else pair[0])[
+            :_LONGEST_KEY
+        ]
+    )
+
+
+def _filters(summaries: Mapping[str, Summary]) -> dict[str, Summary]:
+    """The counts of all splits, with the pictures of the one that has most to show."""
+    filters = {}
+    for by in [*{by: None for summary in summaries.values() for by in summary["filtered"]}][:_MOST_FILTERS]:
+        each = [summary["filtered"][by] for summary in summaries.values() if by in summary["filtered"]]
+        shown = max(each, key=lambda one: len(one["thumbnails"]))
+        sides = {
+            side: {name: sum(one["bins"].get(name, (0, 0))[at] for one in each) for name in shown["bins"]}
+            for at, side in enumerate(("kept", "excluded"))
+        }
+        filled = [
+            at for at, name in enumerate(shown["bins"]) if any(own[name] for own in sides.values())
+        ] or [0]
+        bars = _bars(sides, list(shown["bins"])[filled[0] : filled[-1] + 1])
+        filters[by] = shown | {"bars": bars, "measure": THRESHOLDS.get(by)}
+    return filters
+
+
 def _rejects(report: Report, reasons: Mapping[str, int]) -> list[dict[str, Any]]:
     listed = report.get("rejected", [])
     return [
@@ -102,22 +133,28 @@ def render_page(
         if report["ok"]
         else state.format_incomplete(report["error"])
     )
-    text = _template().render(
-        report=report,
-        state=earlier or found,
-        now=state.now(),
-        reading="reading" in report and describe_reading(report["reading"]),
-        name=Path(report["output"]).name,
-        summaries=summaries,
-        changes=describe_changes(report),
-        filtered={
-            by: own
-            for summary in reversed([*summaries.values()])
-            for by, own in summary.get("filtered", {}).items()
-        },
-        charts=_charts(summaries),
-        duplicates=duplicates,
-        rejects=_rejects(report, reasons),
-        times=_bars({"": seconds}, seconds),
+    text = (
+        load_templates()
+        .get_template("report.html")
+        .render(
+            report=report,
+            state=earlier or found,
+            now=state.now(),
+            reading="reading" in report and describe_reading(report["reading"]),
+            name=Path(report["output"]).name,
+            summaries=summaries,
+            changes=describe_changes(report),
+            filtered=_filters(summaries),
+            keys={title: _join_keys(summary["sheet"]) for title, summary in summaries.items()},
+            findings={
+                name: shown[:_MOST_FINDINGS]
+                for name in EXPOSURE_FINDINGS
+                if (shown := [one for summary in summaries.values() for one in summary["findings"][name]])
+            },
+            charts=_charts(summaries),
+            duplicates=duplicates,
+            rejects=_rejects(report, reasons),
+            times=_bars({"": seconds}, seconds),
+        )
     )
     return text.encode("utf-8", "backslashreplace")

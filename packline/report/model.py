@@ -13,6 +13,8 @@ from packline.core.messages import format_count
 Report = dict[str, Any]
 
 LONGEST_LIST = 1000
+# Beside a total.
+MOST_EXAMPLES = 10
 
 
 def truncate_list(

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from packline.report.thumbnails import shorten_text
+from packline.core.messages import shorten_text
 
 _BLOCK = re.compile(r"<header.*?</header>", re.DOTALL)
 

@@ -1,5 +1,6 @@
 """Look at a store, its source and its duplicates, in a worker: a garbled one can crash."""
 
+import functools
 import itertools
 import json
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ from typing import Any
 
 from packline.core.bundles import split_bundle
 from packline.core.errors import DataError, PacklineError, Rejected
+from packline.core.findings import EXPOSURE_FINDINGS, Finding
+from packline.core.messages import shorten_text
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import Schema
 from packline.dataset.digests import pixel_settings
@@ -17,10 +20,11 @@ from packline.dataset.index import Index
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore, StoreRef
 from packline.imaging.geometry import compute_placements
+from packline.report.duplicates import select_differing
+from packline.report.filters import THRESHOLDS, measure_spread
 from packline.report.tallies import Tally
 from packline.report.thumbnails import (
     Thumbnail,
-    class_names,
     draw_image,
     draw_record,
     make_placeholder,
@@ -32,7 +36,8 @@ from packline.workers.crash_marker import CrashMarker
 
 _MOST_PAIRS = 3
 _MOST_GROUPS, _MOST_MEMBERS = 12, 4
-_MOST_FILTERS, _MOST_NEAR = 6, 3
+_MOST_FILTERS = 6
+_MOST_FINDINGS, _MOST_CONFLICTS = 4, 4
 _SAMPLE = 200
 
 
@@ -84,34 +89,44 @@ class _Viewer:
                 (thumbnail["width"], thumbnail["height"]), 1, pixel_settings(self._sources.recipe)
             )[-1]
             left, top, right, bottom = placement.kept
-            thumbnail["kept"] = to_percentages(thumbnail, [left, top, right - left, bottom - top])["at"]
+            thumbnail["kept"] = to_percentages(thumbnail, [left, top, right - left, bottom - top])
         return thumbnail
 
-    def around(self, by: str) -> list[Thumbnail]:
-        """The excluded items that are nearest to a filter's threshold, and then the kept ones."""
-        assert self.index
-        near = [
-            *self.index.nearest(by, _MOST_NEAR, kept=False)[::-1],
-            *self.index.nearest(by, _MOST_NEAR, kept=True),
-        ]
-        return [
-            (self.original(row.rank) or make_placeholder(json.loads(row.id), "not available"))
-            | {
-                "label": "excluded" if row.reason else "kept",
-                "text": "" if measure is None else f"{measure:g}",
-            }
-            for row, measure in near
-        ]
+    def list_filters(self) -> list[str]:
+        """Those with a threshold, even if they left nothing out, and any others that did."""
+        if not (self.index and isinstance(self.store, IndexedStore)):
+            return []
+        given = [by for by in THRESHOLDS if self.store.entry.recipe.get("filter", {}).get(by)]
+        return list(dict.fromkeys([*given, *self.index.count_excluded()]))
 
-    def member(self, member: Member) -> Thumbnail:
+    def filtered(self, by: str) -> dict[str, Any]:
+        assert self.index and isinstance(self.store, IndexedStore)
+        self._marker.begin(0, timed=False)
+        threshold = self.store.entry.recipe.get("filter", {}).get(by) if by in THRESHOLDS else None
+        spread, shown = measure_spread(self.index.list_measures(by), threshold), []
+        for rank, measure in spread.examples:
+            row = self.index.at_rank(rank)
+            thumbnail = self.original(rank) or make_placeholder(json.loads(row.id), "not available")
+            text = "" if measure is None else f"{round(measure, 2):g}"
+            shown.append(thumbnail | {"label": "excluded" if row.reason else "kept", "text": text})
+        return {"threshold": threshold, "bins": spread.bins, "thumbnails": shown}
+
+    def flagged(self, finding: Finding) -> list[Thumbnail]:
+        rows = itertools.islice(self.index.flagged(finding) if self.index else (), _MOST_FINDINGS)
+        return [self.stored(row.position or 0) | {"boxes": [], "other": None} for row in rows]
+
+    def member(self, member: Member, *, with_labels: bool = False) -> Thumbnail:
         thumbnail = self.stored(member.position) if member.position is not None and self.records else None
         thumbnail = (
             thumbnail
             or self.original(member.rank)
             or make_placeholder(json.loads(member.id), "not available")
         )
-        bare = {key: value for key, value in thumbnail.items() if key not in ("boxes", "text", "other")}
-        return bare | {"label": member.split + ", dropped" * (member.position is None)}
+        hidden = ("other",) if with_labels else ("boxes", "other")
+        return {key: value for key, value in thumbnail.items() if key not in hidden} | {
+            "label": member.split + ", dropped" * (member.position is None),
+            "text": shorten_text(", ".join(member.name_classes()), 60) * with_labels,
+        }
 
 
 def _spread(count: int, most: int) -> list[int]:
@@ -127,15 +142,17 @@ def summarize_store(
     sheet = {position: viewer.stored(position) for position in _spread(count, most)}
     shown = [position for position, thumbnail in sheet.items() if "src" in thumbnail]
     pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
-    filters = viewer.index.count_excluded() if viewer.index else ()
-    filtered = {by: viewer.around(by) for by in itertools.islice(filters, _MOST_FILTERS)}
+    filtered = {by: viewer.filtered(by) for by in viewer.list_filters()[:_MOST_FILTERS]}
+    findings = {name: viewer.flagged(finding) for name, finding in EXPOSURE_FINDINGS.items()}
     marker.begin(0, timed=False)
     if viewer.index:
         _count_all(viewer.index, viewer.records.schema if viewer.records else Schema({}), tally)
     elif viewer.records:
         _count_some(viewer.records, tally)
     return {
+        "records": count,
         "sheet": list(sheet.values()),
+        "findings": findings,
         "pairs": [pair for pair in pairs if pair[0]],
         "sampled": not viewer.index,
         "filtered": filtered,
@@ -148,8 +165,7 @@ def _count_all(index: Index, schema: Schema, tally: Tally) -> None:
     for size in index.count_sizes():
         tally.add_size(*size)
     for fields, count in index.packed_fields():
-        tags = fields["tags"] if {"tag_labels", "classes"} <= fields.keys() else ()
-        tally.add_classes([*class_names(fields), *tags], count)
+        tally.add_classes(schema.name_classes(fields), count)
         tally.add_boxes(schema.boxes_in(fields) or (), count)
 
 
@@ -157,7 +173,7 @@ def _count_some(records: Records, tally: Tally) -> None:
     for position in _spread(records.count, _SAMPLE):
         with suppress(DataError):
             record = records.record(position, len(records.format.sizes) - 1)
-            tally.add_classes(class_names(record))
+            tally.add_classes(records.schema.name_classes(record))
             tally.add_boxes(records.schema.boxes_in(record) or ())
             if records.format.array_layout() is None:
                 tally.add_size(*record["image"].shape[1::-1])
@@ -166,7 +182,14 @@ def _count_some(records: Records, tally: Tally) -> None:
 def summarize_duplicates(
     marker: CrashMarker, duplicates: Duplicates, stores: Mapping[str, tuple[StoreRef, Sources | None]]
 ) -> dict[str, Any]:
-    viewers: dict[str, _Viewer] = {}
+    @functools.cache
+    def open_viewer(name: str) -> _Viewer:
+        return _Viewer(marker, *stores[name])
+
+    conflicts = [
+        [open_viewer(one.store).member(one, with_labels=True) for one in select_differing(group)[:2]]
+        for group in itertools.islice(duplicates.groups(only_conflicts=True), _MOST_CONFLICTS)
+    ]
     groups = []
     for group in itertools.islice(duplicates.groups(), _MOST_GROUPS):
         # The first of each split, so that a leak shows, and then any others.
@@ -176,8 +199,11 @@ def summarize_duplicates(
             if firsts.setdefault(member.split, member) is not member and count <= _MOST_MEMBERS:
                 others.append(member)
         members = [*firsts.values(), *others][:_MOST_MEMBERS]
-        for name in {member.store for member in members} - viewers.keys():
-            viewers[name] = _Viewer(marker, *stores[name])
-        shown = [viewers[member.store].member(member) for member in members]
+        shown = [open_viewer(member.store).member(member) for member in members]
         groups.append({"exact": group.exact, "leaks": group.leaks, "count": count, "thumbnails": shown})
-    return {"groups": groups, "total": duplicates.count(), "leaks": duplicates.leaks()}
+    totals = {
+        "total": duplicates.count(),
+        "leaks": duplicates.leaks(),
+        "conflicts_total": duplicates.conflicts(),
+    }
+    return {"groups": groups, "conflicts": conflicts, **totals}

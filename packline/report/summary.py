@@ -1,14 +1,18 @@
 """A report in a few lines, for the terminal and for a run's page. The user's text in them is not escaped."""
 
+import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
 
 from rich.filesize import decimal
 
+from packline.core.findings import EXPOSURE_FINDINGS
 from packline.core.messages import format_count
 from packline.core.own_files import PAGE, REPORT, find_own_file
 from packline.core.progress import WARNING
+from packline.report.audit import summarize_audit
 from packline.report.changes import describe_changes
+from packline.report.differences import summarize_diff
 from packline.report.model import Report, read_total
 from packline.report.reading import READ_AS, describe_reading
 
@@ -19,6 +23,12 @@ def summarize(
     report: Report, said: Collection[str] = (), shorten: Callable[[str], str] = str
 ) -> Iterator[str]:
     """`said` has the lines that were shown during the run, and `shorten` is applied to paths."""
+    if "moved" in report:
+        yield from summarize_diff(report)
+        return
+    if "outliers" in report:
+        yield from summarize_audit(report, shorten)
+        return
     if "reading" in report and not any(line.startswith(READ_AS) for line in said):
         yield describe_reading(report["reading"])
     if "kind" in report:
@@ -51,10 +61,13 @@ def summarize(
             yield f"Restored {format_count(restored['total'], 'key')}, such as {', '.join(restored['examples'][:3])}."
         if groups := read_total(report, "duplicates"):
             yield f"Found {format_count(groups, 'group')} of duplicates."
+        yield from _finding_lines(report.get("findings", {}))
     if report.get("splits"):
         yield f"{shorten(report['output'])} ({report['format']})"
         for title, split in report["splits"].items():
             yield from _split_lines(title, split)
+        if report.get("fingerprint"):
+            yield f"  fingerprint: {report['fingerprint']}"
     warnings = [WARNING + warning for warning in report.get("warnings", [])]
     yield from (warning for warning in warnings if warning not in said)
     if earlier := sum(warning in said for warning in warnings):
@@ -62,6 +75,8 @@ def summarize(
     yield from (f"Problem: {problem}" for problem in report.get("problems", [])[3 : 3 + _MOST_LINES])
     if "processed" in report:
         yield f"See your data in {shorten(find_own_file(report['output'], PAGE))}"
+        if report["ok"]:
+            yield f"Look through all of it with: packline view {shlex.quote(shorten(report['output']))}"
     if not report["ok"]:
         yield f"Error: {report['error']}"
     elif "processed" in report:
@@ -77,6 +92,13 @@ def summarize(
         )
     elif "seconds" in report:
         yield "Nothing is missing or damaged."
+
+
+def _finding_lines(findings: Report) -> Iterator[str]:
+    for name in EXPOSURE_FINDINGS:
+        if total := findings.get(name, {}).get("total"):
+            kind = f"{name.replace('_', '-')} picture"
+            yield f"Found {format_count(total, kind)}, such as {findings[name]['examples'][0]}."
 
 
 def _by_reason(counts: Mapping[str, int]) -> str:

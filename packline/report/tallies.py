@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from packline.report.thumbnails import shorten_text
+from packline.core.messages import shorten_text
 
 _EDGES = (32, 64, 128, 256, 512, 1024, 2048)
 _SIZES = (

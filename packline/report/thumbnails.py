@@ -1,46 +1,57 @@
-"""One picture on the page, with its boxes and its words. Each has a bounded size, and so the page has too."""
+"""One picture on a page, with its boxes, its key and its words. The report and the viewer both draw this way."""
 
 import base64
 import io
+import json
 import sys
-import zlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packline.core.bundles import split_bundle
 from packline.core.errors import DataError, Rejected
-from packline.core.messages import escape_unprintable
-from packline.core.pixel_settings import Orientation
-from packline.core.schema import Fields, FieldType, Schema
+from packline.core.messages import escape_unprintable, shorten_text
+from packline.core.pixel_settings import Orientation, PartSettings
+from packline.core.schema import Fields, FieldType
 from packline.dataset.records import Records
 
 if TYPE_CHECKING:
     from PIL import Image
 
+    from packline.report.colours import ClassColours
+
 Thumbnail = dict[str, Any]
 
 MOST_SHEETS = 8
 _MOST, _MOST_A_SHEET = 96, 24
-_EDGE = 256
-_MOST_BYTES = 15_000
-_MOST_BOXES = 40
-_COLOURS = 8  # as many as the page's style has
+_LONGEST_NAME = 400
+
+
+class Limits(NamedTuple):
+    """Each picture has a bounded size, and so the page has too."""
+
+    edge: int = 256
+    bytes: int = 11_000
+    # With more objects than this, their boxes are drawn into the pixels, and only the key names them.
+    boxes: int = 40
+
+
+SMALL = Limits()
 
 
 def count_thumbnails(sheets: int) -> int:
     return min(_MOST_A_SHEET, _MOST // max(sheets, 1))
 
 
-def shorten_text(text: object, longest: int = 160) -> str:
-    line = escape_unprintable(" ".join(str(text)[: 2 * longest].split()))
-    return line if len(line) <= longest else f"{line[: longest // 2]}…{line[-longest // 2 :]}"
+def _format_name(name: object) -> str:
+    text = str(name)
+    return escape_unprintable(text) if len(text) <= _LONGEST_NAME else shorten_text(text, _LONGEST_NAME)
 
 
-def _as_uri(image: "Image.Image") -> str:
+def _as_uri(image: "Image.Image", most_bytes: int) -> str:
     image.info = {}
-    for quality in (80, 60, 35, 15, 5):
-        image.save(out := io.BytesIO(), "JPEG", quality=quality)
-        if out.tell() <= _MOST_BYTES:
+    for quality in (90, 75, 55, 35, 15, 5):
+        image.save(out := io.BytesIO(), "JPEG", quality=quality, subsampling=0 if quality > 50 else 2)
+        if out.tell() <= most_bytes:
             break
     return f"data:image/jpeg;base64,{base64.b64encode(out.getvalue()).decode()}"
 
@@ -49,60 +60,66 @@ def draw_image(
     name: object,
     data: bytes,
     orientation: Orientation = "ignore",
-    draw: Callable[["Image.Image", float], None] = lambda image, scale: None,
+    draw: Callable[["Image.Image", float], None] | None = None,
+    limits: Limits = SMALL,
 ) -> Thumbnail:
     """Make the thumbnail of an encoded image. Raises Rejected."""
     from packline.imaging.render import preview  # only workers load the codecs
 
-    image, (width, height) = preview(data, _EDGE, orientation)
-    draw(image := image.convert("RGB"), image.width / width)
-    return {"name": shorten_text(name, 60), "src": _as_uri(image), "width": width, "height": height}
+    image, (width, height) = preview(data, limits.edge, orientation)
+    image = image.convert("RGB")
+    if draw:
+        # Lines that were drawn on a small picture would be blurred as the page enlarges it.
+        scale = limits.edge / max(image.size)
+        image = image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))
+        draw(image, image.width / width)
+    return {"name": _format_name(name), "src": _as_uri(image, limits.bytes), "width": width, "height": height}
 
 
 def make_placeholder(name: object, why: str) -> Thumbnail:
-    return {"name": shorten_text(name, 60), "absent": why}
+    return {"name": _format_name(name), "absent": why}
 
 
-def class_names(fields: Fields) -> list[Any]:
-    """The class of each of the record's objects, or its tags, or its own class."""
-    for name in ("classes", *["tags"] * ("tag_labels" in fields), "labels", "class", "label"):
-        if (value := fields.get(name)) is not None:
-            return [
-                one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str | int)
-            ]
-    return []
+def find_caption(fields: Fields) -> str:
+    captions = fields.get("captions")
+    return shorten_text(captions[0]) if isinstance(captions, list) and captions else ""
 
 
-def draw_record(records: Records, position: int) -> Thumbnail:
-    label = len(records.format.sizes) - 1
+def draw_record(records: Records, position: int, limits: Limits = SMALL) -> Thumbnail:
+    """Its `key` has the colour of each class that is drawn, and its `label` the record's other classes."""
+    from packline.report.colours import ClassColours
+
+    size, schema = len(records.format.sizes) - 1, records.schema
+    colours = ClassColours(records.entry.classes if records.entry else ())
     try:
-        fields = records.schema.for_size(records.details(position), records.format.sizes[label])
-        if records.format.array_layout() is not None:
-            return {
-                **make_placeholder(fields["id"], "arrays"),
-                "text": shorten_text(", ".join(records.format.array_layout() or ())),
-            }
-        thumbnail = _draw_with_parts(records.schema, fields, records.image(position, label))
+        fields = schema.for_size(records.details(position), records.format.sizes[size])
+        if (arrays := records.format.array_layout()) is not None:
+            return {**make_placeholder(fields["id"], "arrays"), "text": shorten_text(", ".join(arrays))}
+        thumbnail, drawn = _draw_with_parts(records, fields, records.image(position, size), colours, limits)
     except (DataError, Rejected):
         return {**make_placeholder(f"record {position}", "cannot be read"), "failed": True}
-    captions, names = fields.get("captions"), class_names(fields)
-    if isinstance(captions, list) and captions:
-        thumbnail["text"] = shorten_text(captions[0])
-    if (boxes := records.schema.boxes_in(fields)) is None or len(boxes) > _MOST_BOXES:
-        return thumbnail | {"label": shorten_text(", ".join(map(str, [*dict.fromkeys(names)][:5])), 60)}
-    thumbnail["label"] = shorten_text(", ".join(fields["tags"][:5]), 60) if "tag_labels" in fields else ""
-    named = zip(boxes, [*names, *[""] * _MOST_BOXES], strict=False)
-    return thumbnail | {
-        "boxes": [to_percentages(thumbnail, box, shorten_text(name, 24)) for box, name in named]
-    }
+    if records.index and (file := records.index.at(position).source_file):
+        thumbnail["file"] = _format_name(json.loads(file))
+    objects = schema.name_objects(fields)
+    others = [name for name in dict.fromkeys(schema.name_classes(fields)) if name not in objects]
+    thumbnail |= {"text": find_caption(fields), "label": shorten_text(", ".join(others[:5]), 60)}
+    thumbnail["key"] = {shorten_text(name, 40): colours[name] for name in dict.fromkeys([*drawn, *objects])}
+    if len(boxes := schema.boxes_in(fields) or []) <= limits.boxes:
+        thumbnail["boxes"] = [
+            {"at": to_percentages(thumbnail, box), "name": shorten_text(name, 24), "colour": colours[name]}
+            for box, name in zip(boxes, [*objects, *[""] * len(boxes)], strict=False)
+        ]
+    return thumbnail
 
 
-def _draw_with_parts(schema: Schema, fields: Fields, value: bytes) -> Thumbnail:
-    """The photo under its first label map or its objects' masks, and beside the second photo of a pair."""
+def _draw_with_parts(
+    records: Records, fields: Fields, value: bytes, colours: "ClassColours", limits: Limits
+) -> tuple[Thumbnail, list[str]]:
+    """The photo under its first label map and its objects, and beside the second photo of a pair."""
     from packline.imaging.label_maps import decode_label_map
     from packline.report import overlays
 
-    photo, parts = split_bundle(value)
+    (photo, parts), schema, in_map = split_bundle(value), records.schema, list[str]()
     label_map, other = (
         next((name for name in parts if schema.parts.get(name) == kind), None)
         for kind in (FieldType.LABEL_MAP, FieldType.PHOTO)
@@ -110,17 +127,23 @@ def _draw_with_parts(schema: Schema, fields: Fields, value: bytes) -> Thumbnail:
 
     def draw(image: "Image.Image", scale: float) -> None:
         if label_map:
-            overlays.draw_label_map(image, decode_label_map(parts[label_map], sys.maxsize).values)
-        overlays.draw_annotations(
-            image, scale, fields, schema, is_crowded=len(schema.boxes_in(fields) or ()) > _MOST_BOXES
-        )
+            values = decode_label_map(parts[label_map], sys.maxsize).values
+            in_map.extend(overlays.draw_label_map(image, values, colours, find_ignore_label(records)))
+        is_crowded = len(schema.boxes_in(fields) or ()) > limits.boxes
+        overlays.draw_annotations(image, scale, fields, schema, colours, with_boxes=is_crowded)
 
-    thumbnail = draw_image(fields["id"], photo, draw=draw)
-    return thumbnail | {"other": draw_image(other, parts[other])} if other else thumbnail
+    thumbnail = draw_image(
+        fields["id"], photo, draw=draw if label_map or schema.shapes else None, limits=limits
+    )
+    return thumbnail | ({"other": draw_image(other, parts[other], limits=limits)} if other else {}), in_map
 
 
-def to_percentages(thumbnail: Thumbnail, box: list[float], name: str = "") -> dict[str, Any]:
+def find_ignore_label(records: Records) -> int:
+    source = records.entry.recipe["source"] if records.entry else {}
+    return int(source.get("ignore_label", PartSettings(types={}).ignore_label))
+
+
+def to_percentages(thumbnail: Thumbnail, box: list[float]) -> list[float]:
     """A box as percentages of the thumbnail."""
     edges = (thumbnail["width"], thumbnail["height"]) * 2
-    shares = [round(100 * value / edge, 2) for value, edge in zip(box, edges, strict=True)]
-    return {"at": shares, "name": name, "colour": zlib.crc32(name.encode()) % _COLOURS}
+    return [round(100 * value / edge, 2) for value, edge in zip(box, edges, strict=True)]

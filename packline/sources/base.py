@@ -102,6 +102,13 @@ class Layout(ABC):
         parts = {name: self.tree().read(path, self.settings.max_bytes) for name, path in location.items()}
         return join_bundle(parts.pop("image"), parts)
 
+    @classmethod
+    def name_source_file(cls, location: Any) -> str | None:
+        """Return the file that holds an item's image. Of a location that is a list, that is its texts."""
+        name = location.get("image") if isinstance(location, dict) else location
+        parts = name if isinstance(name, list) else [name]
+        return "/".join(part for part in parts if part and isinstance(part, str)) or None
+
     def prefetch(self, location: Any) -> None:
         """Start fetching an item that will be read soon. It must neither wait nor fail."""
         for path in location.values() if isinstance(location, dict) else [location]:

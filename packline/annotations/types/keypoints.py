@@ -1,5 +1,6 @@
 """Keypoints, as COCO lists them: x, y and visibility for each. A point that is not there is 0, 0, 0."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,9 +40,12 @@ class Keypoints(AnnotationType):
         return np.array(padded, np.float32).reshape(len(entries), longest // 3, 3)
 
     def draw(self, entry: Any, canvas: Canvas) -> None:
-        for x, y, state in zip(entry[::3], entry[1::3], entry[2::3], strict=False):
-            if state:
-                canvas.dot(x, y)
+        points = {at // 3: entry[at : at + 2] for at in range(0, len(entry) - 2, 3) if entry[at + 2]}
+        for one, other in (pair for path in canvas.edges for pair in itertools.pairwise(path)):
+            if one in points and other in points:
+                canvas.line([*points[one], *points[other]])
+        for x, y in points.values():
+            canvas.dot(x, y)
 
 
 TYPE = Keypoints()

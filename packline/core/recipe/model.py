@@ -49,6 +49,8 @@ class SplitSettings(Section):
     stratify: Annotated[str | None, Affects.STORE] = None
     group: Annotated[str | None, Affects.STORE] = None
     duplicates: Annotated[Literal["report", "drop"], Affects.STORE | Affects.SELECTION] = "report"
+    # What dropping does with copies whose labels differ.
+    label_conflicts: Literal["stop", "keep_first", "drop_all"] = "stop"
     group_copies: bool = True
     limit: Positive | None = None
     only: Annotated[tuple[str, ...], BeforeValidator(parse_list)] = ()
@@ -105,7 +107,7 @@ class FilterSettings(Section):
     require: Names = ()
     classes: Names = ()
     # A text file of ids. What it leaves out shows in the listing.
-    exclude: Annotated[str | None, Affects.NOTHING] = None
+    exclude: Annotated[str | None, Affects.SAVED] = None
 
     def __bool__(self) -> bool:
         return any(dict(self).values())

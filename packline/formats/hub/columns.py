@@ -22,35 +22,35 @@ _PLAIN = {int: "int64", float: "float64", bool: "bool", str: "string"}
 _NESTED = ("conversations", "messages")
 
 
-def _kind_of(value: Any, *, is_nested: bool = False) -> Kind:
+def kind_of(value: Any, *, is_nested: bool = False) -> Kind:
     """None where the value does not tell."""
     if is_nested and isinstance(value, dict) and value:
-        kinds = {key: _kind_of(one, is_nested=True) for key, one in value.items()}
+        kinds = {key: kind_of(one, is_nested=True) for key, one in value.items()}
         return "json" if "json" in kinds.values() else kinds
     if isinstance(value, list):
         kind = None
         for one in value:
-            kind = _merge_kinds(kind, _kind_of(one, is_nested=is_nested))
+            kind = merge_kinds(kind, kind_of(one, is_nested=is_nested))
         return "json" if kind == "json" else [kind]
     is_long = type(value) is int and value.bit_length() > 63
     return None if value is None else "json" if is_long else _PLAIN.get(type(value), "json")
 
 
-def _merge_kinds(one: Kind, other: Kind) -> Kind:
+def merge_kinds(one: Kind, other: Kind) -> Kind:
     if one is None or other is None or one == other:
         return other if one is None else one
     if isinstance(one, list) and isinstance(other, list):
-        return "json" if (inner := _merge_kinds(one[0], other[0])) == "json" else [inner]
+        return "json" if (inner := merge_kinds(one[0], other[0])) == "json" else [inner]
     if isinstance(one, dict) and isinstance(other, dict):
-        kinds = {key: _merge_kinds(one.get(key), other.get(key)) for key in one | other}
+        kinds = {key: merge_kinds(one.get(key), other.get(key)) for key in one | other}
         return "json" if "json" in kinds.values() else kinds
     return "float64" if [one, other] in (["int64", "float64"], ["float64", "int64"]) else "json"
 
 
-def _fill_unknown(kind: Kind, unknown: str) -> Kind:
+def fill_unknown(kind: Kind, unknown: str) -> Kind:
     if isinstance(kind, dict):
-        return {key: _fill_unknown(one, unknown) for key, one in kind.items()}
-    return [_fill_unknown(kind[0], unknown)] if isinstance(kind, list) else kind or unknown
+        return {key: fill_unknown(one, unknown) for key, one in kind.items()}
+    return [fill_unknown(kind[0], unknown)] if isinstance(kind, list) else kind or unknown
 
 
 def choose_columns(contents: Contents) -> Options:
@@ -63,12 +63,12 @@ def choose_columns(contents: Contents) -> Options:
     for record in contents.whole_source():
         for name, value in record.items():
             is_nested = name in _NESTED and contents.recipe.source.is_current
-            kinds[name] = declared.get(name) or _merge_kinds(
-                kinds.get(name), _kind_of(value, is_nested=is_nested)
+            kinds[name] = declared.get(name) or merge_kinds(
+                kinds.get(name), kind_of(value, is_nested=is_nested)
             )
     numbers = (FieldType.OBJECT_LABELS, FieldType.OBJECT_VALUES, FieldType.TAG_LABELS)
     columns = {
-        name: _fill_unknown(kind, "int64" if types.get(name) in numbers else "string")
+        name: fill_unknown(kind, "int64" if types.get(name) in numbers else "string")
         for name, kind in kinds.items()
     }
     if columns.get("id") == "json":
@@ -82,23 +82,23 @@ def choose_columns(contents: Contents) -> Options:
     }
 
 
-def _convert(value: Any, kind: Kind) -> Any:
+def convert_value(value: Any, kind: Kind) -> Any:
     """Raises TypeError."""
     if value is None:
         return None
     if kind == "json":
         return json.dumps(value)
     if isinstance(kind, list) and isinstance(value, list):
-        return [_convert(one, kind[0]) for one in value]
+        return [convert_value(one, kind[0]) for one in value]
     if isinstance(kind, dict) and isinstance(value, dict) and value.keys() <= kind.keys():
-        return {key: _convert(value.get(key), one) for key, one in kind.items()}
+        return {key: convert_value(value.get(key), one) for key, one in kind.items()}
     if kind == "string" and isinstance(value, str):
         return value.encode("utf-8", "backslashreplace").decode()
     if kind == "float64" and type(value) in (int, float):
         return float(value)
     if kind == "runs" and isinstance(value, dict):
         return {"size": value["size"], "counts": value["counts"]}
-    if _kind_of(value) == kind:
+    if kind_of(value) == kind:
         return value
     raise TypeError
 
@@ -109,7 +109,7 @@ def to_row(item_id: Any, fields: Mapping[str, Any], columns: Mapping[str, Kind])
     rest = {**fields, "id": str(item_id) if columns["id"] == "string" else item_id}
     for name in columns.keys() & rest.keys():
         with suppress(TypeError):
-            row[name] = _convert(rest[name], columns[name])
+            row[name] = convert_value(rest[name], columns[name])
             del rest[name]
     return row | ({STEP_FIELDS: json.dumps(rest)} if rest else {})
 

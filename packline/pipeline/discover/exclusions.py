@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
 
 from packline.core.errors import UsageError
@@ -31,7 +32,7 @@ def exclude_ids(listing: Listing, path: str, encoding: str | None) -> None:
             "CREATE TEMP TABLE spellings (line, split, id TEXT); CREATE INDEX temp.ids ON spellings (id)"
         )
         lines = filter(None, map(str.strip, iter(lambda: text.readline(_LONGEST_LINE), "")))
-        rows = ((json.dumps(line), *one) for line in lines for one in _list_spellings(line, splits))
+        rows = ((json.dumps(line), *one) for line in lines for one in list_spellings(line, splits))
         db.executemany("INSERT INTO spellings VALUES (?, ?, ?)", rows)
         db.executescript(_MATCH)
         for line, split in ((json.loads(line), split) for line, split in db.execute(_AMBIGUOUS)):
@@ -51,9 +52,12 @@ def exclude_ids(listing: Listing, path: str, encoding: str | None) -> None:
         )
 
 
-def _list_spellings(line: str, splits: Container[str]) -> set[tuple[str | None, str]]:
+def list_spellings(line: str, splits: Container[str]) -> set[tuple[str | None, str]]:
     """Return each id that a line may mean, with any split that it has to be in."""
     texts = {line, line.replace("\\", "/"), line.strip('"')}
+    if line.startswith('"'):  # JSON can spell an id that has a line break, or bytes that are no text
+        with suppress(ValueError):
+            texts.add(json.loads(line))
     texts |= {unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD")}
     in_split = [
         (split, rest) for split, _, rest in (text.partition("/") for text in texts) if split in splits

@@ -38,6 +38,8 @@ class ItemResult(NamedTuple):
     origin: SourceInfo = SourceInfo()
     decoded: bool = False
     sharpness: float | None = None
+    image_hash: str | None = None
+    source_file: str | None = None
     # How many bytes it takes in a shard.
     encoded_length: int = 0
     # The length and the checksum of each value.

@@ -12,7 +12,7 @@ from packline.core.lazy import Lazy
 from packline.core.recipe.source import ResolvedSource
 from packline.core.threads import thread_map
 from packline.dataset.hashing import content_hash, hash_tile
-from packline.sources import open_source
+from packline.sources import load_layout, open_source
 from packline.sources.base import Layout
 from packline.sources.listing import PlannedItem
 from packline.storage.urls import is_url
@@ -32,6 +32,7 @@ def _source(settings: ResolvedSource, token: str) -> Layout:
 class ItemReader:
     def __init__(self, marker: CrashMarker, settings: ResolvedSource, token: str) -> None:
         self._marker, self._is_remote = marker, is_url(settings.path)
+        self._layout = load_layout(settings.kind)
         self._source = Lazy(functools.partial(_source, settings, token))
         # The tiles of a picture follow each other, and share its bytes.
         self._last: tuple[str, bytes | Rejected] = "", b""
@@ -54,6 +55,11 @@ class ItemReader:
         if isinstance(result := self._last[1], Rejected):
             raise result
         return result
+
+    def name_source_file(self, item: PlannedItem) -> str | None:
+        """As JSON, and only where it is not the id."""
+        name = item.location != item.id and self._layout.name_source_file(json.loads(item.location or "null"))
+        return json.dumps(name) if name else None
 
     def close(self) -> None:
         self._fetched.close()

@@ -13,7 +13,7 @@ from packline.core.pixel_settings import PartSettings, PixelSettings, parse_size
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import ClassList, Fields, Schema
 from packline.dataset.digests import part_settings, pixel_settings
-from packline.dataset.hashing import content_hash
+from packline.dataset.hashing import content_hash, hash_images
 from packline.dataset.index import DROPPED, EXCLUDED, SourceInfo
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.stores import IndexedStore
@@ -116,9 +116,8 @@ class Resizer:
                 *listed, item.fields, reason, detail, None, known.origin, False, known.sharpness
             ), ()
         as_listed = None if made.fields == item.fields else item.fields
-        result = ItemResult(
-            *listed, made.fields, None, None, as_listed, known.origin, not reused, known.sharpness
-        )
+        picture = known.sharpness, hash_images(made.images), self.reader.name_source_file(item)
+        result = ItemResult(*listed, made.fields, None, None, as_listed, known.origin, not reused, *picture)
         if isinstance(self.writer, ShardWriter):
             # The finished record, so that its size is known before any shard is written.
             ((_, value),) = self.writer.entries(0, result.as_record(made.images))

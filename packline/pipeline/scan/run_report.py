@@ -11,14 +11,15 @@ from packline.core.findings import Finding
 from packline.core.messages import format_count
 from packline.core.own_files import REPORT
 from packline.core.schema import Schema
+from packline.dataset.contents.fingerprint import read_fingerprint
 from packline.dataset.duplicates.groups import Duplicates
 from packline.dataset.index import DROPPED, EXCLUDED, Index
-from packline.dataset.stores import IndexedStore
+from packline.dataset.stores import FoundStores, IndexedStore
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_page import PageWriter
 from packline.pipeline.stage_results import BuildResult
-from packline.report.duplicates import leak_warnings, list_duplicates
-from packline.report.findings import count_finding, finding_warnings
+from packline.report.duplicates import describe_conflicts, leak_warnings, list_conflicts, list_duplicates
+from packline.report.findings import count_finding, finding_warnings, list_exposure_findings
 from packline.report.model import Report, add_verdict, make_failure, read_total, truncate_list
 from packline.report.rejects import list_rejects
 
@@ -42,7 +43,7 @@ def report_stop(run: Run, built: BuildResult, reason: str) -> DataError:
     if report["rejected"]:
         first = report["rejected"][0]
         report["error"] += f" The first reject is {first['source']} ({first['reason']})."
-    PageWriter(run, built).write(report, stores, None)
+    PageWriter(run, built).write_stopped(report, stores)
     save_report(run, report)
     return make_failure(report)
 
@@ -59,7 +60,8 @@ def _write_list(run: Run, name: str, list_in: Callable[[Path], Report]) -> Repor
 
 def add_duplicates(run: Run, report: Report, found: Duplicates) -> None:
     report |= _write_list(run, "duplicates", partial(list_duplicates, found))
-    report["warnings"] += leak_warnings(found)
+    report["findings"]["label_conflicts"] = list_conflicts(found)
+    report["warnings"] += leak_warnings(found) + ([describe_conflicts(found)] if found.conflicts() else [])
 
 
 def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore], checked: Report) -> Report:
@@ -93,6 +95,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "ok": True,
         "output": run.destination.name,
         "format": stores[0].format if stores else None,
+        "fingerprint": read_fingerprint(FoundStores(list(run.published().values()))),
         "found": packed + dropped + excluded + rejects,
         "ignored": 0,
         **plan.summary,
@@ -107,6 +110,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "padded": count_finding(Finding.PADDED, all_flags),
         "blended": count_finding(Finding.BLENDED, all_flags),
         **_count_objects(stores, indexes),
+        "findings": list_exposure_findings(list(indexes.values()), all_flags),
         "splits": checked["splits"],
         **rejected,
         "problems": list(map(run.destination.replace_local_path, [*plan.problems, *checked["problems"]])),

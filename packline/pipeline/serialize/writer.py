@@ -100,7 +100,8 @@ def _make_row(
     outcome = result.reason, result.detail, result.copy, result.listed_fields
     after["position"] += not result.reason
     file = *result.origin, result.size, result.stamp
-    return IndexRow._make((*item, *stored, *outcome, *file, offset, length, result.sharpness))
+    picture = result.sharpness, result.image_hash, result.source_file
+    return IndexRow._make((*item, *stored, *outcome, *file, offset, length, *picture))
 
 
 def _write_records(

@@ -18,7 +18,7 @@ from packline.core.items import (
 from packline.core.recipe.classes import ClassSettings
 from packline.core.recipe.source import CLASS_EDIT_KEYS, ResolvedSource, SourceSettings
 from packline.core.schema import FieldType, Skeletons
-from packline.sources import open_source
+from packline.sources import load_layout, open_source
 from packline.sources.base import Layout
 from packline.sources.builder import DatasetBuilder
 from packline.sources.class_edits import edit_classes
@@ -111,6 +111,10 @@ class MergedLayout(Layout):
     def read(self, location: Any, fingerprint: str) -> bytes:
         number, kind, own = location
         return self._source(number, kind).read(own, fingerprint)
+
+    @classmethod
+    def name_source_file(cls, location: Any) -> str | None:
+        return load_layout(location[1]).name_source_file(location[2]) if location else None
 
 
 def _add_skeletons(known: Skeletons, own: Skeletons, classes: set[str], source: str) -> None:

@@ -25,7 +25,7 @@ from packline.core.recipe.values import Size
 from packline.dataset.hashing import checksum
 from packline.dataset.index import Index, IndexRow
 from packline.dataset.locating import is_store, locate
-from packline.dataset.records import Records, find_size_index
+from packline.dataset.records import Records, dump_fields, find_size_index
 from packline.dataset.stores import FoundStores, PublishedStores, StoreRef
 from packline.formats.shard_names import skips_numbers
 from packline.formats.sharded import ShardReader
@@ -147,7 +147,7 @@ class StoreLayout(Layout):
         for position in range(records.count):
             item = Item(id=position, location=[name, position])
             try:
-                fields = json.loads(json.dumps(records.format.details(position), default=_to_json))
+                fields = json.loads(dump_fields(records.format.details(position)))
                 item.id = fields.pop("id") if isinstance(fields["id"], str | int) else position
                 image = records.image(position, size)
                 item.fingerprint, item.size = checksum(image).hex(), len(image)
@@ -204,8 +204,3 @@ def _list_skipped(records: Records) -> Iterator[ListingEntry]:
             yield ItemWarning(lost[0], why, "restore them if they should be there", len(lost))
         elif after := skips_numbers(records.format.container.shards()):
             yield SourceWarning(f"The shards' numbers have a gap before {after}: check that none is lost.")
-
-
-def _to_json(value: Any) -> Any:
-    """Fields are JSON, so an array becomes a list, and bytes become text that encodes back to them."""
-    return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else value.tolist()

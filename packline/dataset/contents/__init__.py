@@ -1,0 +1,1 @@
+"""What an output's records are, without decoding them: as a table, as a fingerprint, and beside another's."""

@@ -1,0 +1,1 @@
+"""`packline view`: a local web page of all an output's records."""
