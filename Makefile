@@ -73,7 +73,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# One test drives the Prefect UI. Root on Debian gets the browser here; for others the test says what it needs.
+# Some tests drive a browser. Root on Debian gets it here; for others the tests say what they need.
 chromium:
 	@if [ -z "$$CHROMIUM" ] && ! command -v chromium >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; \
 	then apt-get update -qq && apt-get install -y -qq chromium >/dev/null; fi

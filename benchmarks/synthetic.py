@@ -1,4 +1,4 @@
-"""Large inputs made of small pictures, for `benchmarks.scale` and `benchmarks.viewing`. Each is made once in its folder."""
+"""Large inputs made of small pictures, for the benchmarks of scale. Each is made once in its folder."""
 
 import base64
 import functools

@@ -88,7 +88,7 @@ def _describe_memory(server: psutil.Process) -> str:
     each = [own_memory(one.pid) for one in (server, *server.children(recursive=True))]
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
     assert peak
-    return f"{sum(each) / 1e6:,.0f} MB with its workers; the server's peak with mapped files is {int(peak[1]) / 1e3:,.0f} MB"
+    return f"{sum(each) / 1e6:,.0f} MB with its workers; the server's peak with mappings: {int(peak[1]) / 1e3:,.0f} MB"
 
 
 def _wait_until_final(address: str, version: str | None, path: str) -> float:

@@ -22,7 +22,14 @@ _LONGEST_FIRST = ("server", "promises", "workers", "pipeline", "dataset", "scene
 # `make test-quick` takes every test that needs no Prefect server, since those cost little...
 _SERVERS = {"_light_server", "recording_server_url"}
 # ...but for these, which load TensorFlow or torch, or start programs of their own,
-_NEVER_QUICK = ("tests/server/", "tests/clip/", "tests/torch/", "tests/tfrecord/", "tests/test_benchmarks.py")
+_NEVER_QUICK = (
+    "tests/server/",
+    "tests/audit/",
+    "tests/clip/",
+    "tests/torch/",
+    "tests/tfrecord/",
+    "tests/test_benchmarks.py",
+)
 # and it adds the packs that cross the most code.
 _ALWAYS_QUICK = (
     "tests/flows/test_pack.py",

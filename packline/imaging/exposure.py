@@ -2,24 +2,29 @@
 
 import bisect
 import itertools
+import operator
 
 from PIL import Image
 
 from packline.core.findings import Finding
 from packline.imaging import exact
+from packline.imaging.thumbnails import EDGE
 
 # In grey levels. A JPEG of one colour varies by a few.
 _BLANK_RANGE, _DARK, _WHITE = 8, 48, 240
 # A page of text or a product on white is mostly white too, but has something darker than this.
 _INK = 64
+# Of the inner cells, since padding leaks into those at the edge.
+_INNER = range(1, EDGE - 1)
+_select_greens = operator.itemgetter(*(3 * (EDGE * row + column) + 1 for row in _INNER for column in _INNER))
 
 
 def check_exposure(thumbnail: bytes, image: Image.Image) -> Finding:
     """The thumbnail clears most pictures. It cannot tell fine detail from none, so the pixels decide the rest."""
-    greens = sorted(thumbnail[1::3])
+    greens = sorted(_select_greens(thumbnail))
     if (
         greens[-1] - greens[0] > _BLANK_RANGE
-        and greens[-3] > _DARK
+        and greens[-2] > _DARK
         and greens[len(greens) // 2] < _WHITE - 40
     ):
         return Finding.NONE

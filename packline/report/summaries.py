@@ -24,6 +24,9 @@ from packline.report.duplicates import select_differing
 from packline.report.filters import THRESHOLDS, measure_spread
 from packline.report.tallies import Tally
 from packline.report.thumbnails import (
+    SHEET,
+    SMALL,
+    Limits,
     Thumbnail,
     draw_image,
     draw_record,
@@ -60,14 +63,14 @@ class _Viewer:
         with suppress(DataError):
             self.records = Records(self.store)
 
-    def stored(self, position: int) -> Thumbnail:
+    def stored(self, position: int, limits: Limits = SMALL) -> Thumbnail:
         if not self.records:
             return {
                 **make_placeholder(f"record {position}", "not available"),
                 "failed": True,
             }
         self._marker.begin(0)
-        return draw_record(self.records, position)
+        return draw_record(self.records, position, limits)
 
     def original(self, rank: int) -> Thumbnail | None:
         if not (self._sources and self._source):
@@ -139,7 +142,7 @@ def summarize_store(
     viewer, tally = _Viewer(marker, store, sources), Tally()
     count = viewer.records.count if viewer.records else 0
     count = store.entry.records if isinstance(store, IndexedStore) else count
-    sheet = {position: viewer.stored(position) for position in _spread(count, most)}
+    sheet = {position: viewer.stored(position, SHEET) for position in _spread(count, most)}
     shown = [position for position, thumbnail in sheet.items() if "src" in thumbnail]
     pairs = [(viewer.before(shown[at]), sheet[shown[at]]) for at in _spread(len(shown), _MOST_PAIRS)]
     filtered = {by: viewer.filtered(by) for by in viewer.list_filters()[:_MOST_FILTERS]}

@@ -29,13 +29,14 @@ _LONGEST_NAME = 400
 class Limits(NamedTuple):
     """Each picture has a bounded size, and so the page has too."""
 
-    edge: int = 256
-    bytes: int = 11_000
+    edge: int
+    bytes: int
     # With more objects than this, their boxes are drawn into the pixels, and only the key names them.
     boxes: int = 40
 
 
-SMALL = Limits()
+# For the sheets of records, and for the report's other pictures.
+SHEET, SMALL = Limits(256, 12_000), Limits(180, 5000)
 
 
 def count_thumbnails(sheets: int) -> int:

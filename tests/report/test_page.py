@@ -3,11 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageColor
 
+from packline.core.findings import EXPOSURE_FINDINGS
+from packline.core.messages import shorten_text
 from packline.report import thumbnails
+from packline.report.colours import ClassColours
 from packline.report.html import render_page
-from packline.report.overlays import _TINTS as TINTS
 from packline.report.tallies import Tally
 from packline.report.thumbnails import count_thumbnails
 from tests.support.browser import browsing
@@ -72,13 +74,21 @@ def test_the_fullest_page_is_under_five_megabytes(sheets):
     noise, words = io.BytesIO(), "<>" * 5000
     Image.fromarray(np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)).save(noise, "PNG")
     bare = thumbnails.draw_image(words, noise.getvalue())
-    boxes = [thumbnails.to_percentages(bare, [1.1, 1.1, 99.1, 99.1], thumbnails.shorten_text(words, 24))] * 40
-    thumbnail, tally = bare | {"text": thumbnails.shorten_text(words), "boxes": boxes}, Tally()
+    place = thumbnails.to_percentages(bare, [1.1, 1.1, 99.1, 99.1])
+    boxes = [{"at": place, "name": shorten_text(words, 24), "colour": "#ffffff"}] * 40
+    large = thumbnails.draw_image(words, noise.getvalue(), limits=thumbnails.SHEET)
+    thumbnail, tally = large | {"text": shorten_text(words), "boxes": boxes}, Tally()
     tally.add_classes(range(100_000))
     summary = {
         "sheet": [thumbnail] * count_thumbnails(sheets),
         "pairs": [(bare, thumbnail)] * 3,
         "sampled": False,
+        "records": 10**6,
+        "findings": dict.fromkeys(EXPOSURE_FINDINGS, [bare] * 4),
+        "filtered": {
+            str(by): {"threshold": 1, "bins": {}, "thumbnails": [bare] * (8 if by < 3 else 4)}
+            for by in range(6)
+        },
         **tally.counts(),
     }
     group = {"exact": True, "leaks": True, "count": 10**6, "thumbnails": [bare] * 4}
@@ -92,7 +102,13 @@ def test_the_fullest_page_is_under_five_megabytes(sheets):
         ],
     }
     duplicates, reasons = (
-        {"groups": [group] * 12, "total": 10**6, "leaks": 1},
+        {
+            "groups": [group] * 12,
+            "total": 10**6,
+            "leaks": 1,
+            "conflicts": [[thumbnail] * 2] * 4,
+            "conflicts_total": 4,
+        },
         dict.fromkeys(map(str, range(12)), 999),
     )
     page = render_page(report, dict.fromkeys(report["splits"], summary), duplicates, reasons, {})
@@ -116,7 +132,8 @@ def test_on_a_phone_the_page_fits_and_shows_masks_points_and_what_a_split_lacks(
         assert all(page.locator(link.get_attribute("href")).count() for link in page.locator("nav a").all())
         pixels = pixels_of(page.locator(".picture").first.screenshot()).astype(int)
         row, column = (round(edge * share) for edge, share in zip(pixels.shape, (0.75, 0.25), strict=False))
-        assert np.abs(pixels[row, column] - TINTS[1]).max() < 60
+        assert np.abs(pixels[row, column] - ImageColor.getrgb(ClassColours([(0, "cat")])["cat"])).max() < 60
+        assert page.locator(".classes").first.inner_text().split() == ["cat", "dog"]
         assert "valid lacks 1 of the classes: dog" in (text := page.inner_text("body"))
         assert "Objects by size" in text and "See report.html" not in text
 
@@ -134,3 +151,4 @@ def test_the_page_tells_the_stores_state_from_the_last_runs_outcome(server, tmp_
     refused("pack", source, "-o", output, status=1)
     text = (output / "report.html").read_text()
     assert "<h1>Complete" in text and "The last run failed on" in text
+    assert "still published" in text and "1.jpg · 48×36" in text and "data:image/jpeg" in text
