@@ -88,7 +88,11 @@ def _read_embeddings(output: Path) -> dict[str, Any]:
 def measure_labels(folder: Path, scratch: Path, model: str, trials: int) -> None:
     shutil.copytree(folder, scratch / "pictures")
     truth = {str(path.relative_to(scratch)): path.parent.name for path in photos_in(scratch / "pictures")}
-    classes, found, embeddings = sorted(set(truth.values())), {"packline": list[int](), "cleanlab": []}, {}
+    classes, found, embeddings = (
+        sorted(set(truth.values())),
+        {"packline": list[int](), "cleanlab": []},
+        dict[str, Any](),
+    )
     for trial in range(trials):
         chance = random.Random(trial)
         changed = chance.sample(sorted(truth), round(_CHANGED * len(truth)))

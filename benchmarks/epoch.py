@@ -4,19 +4,20 @@ It prints its seconds, and the processes' own memory early and late. `benchmarks
 environment, so each imports only what it needs.
 """
 
+import importlib
 import io
 import json
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_BATCH, _WORKERS = 64, 2
+_BATCH, _WORKERS, _CROP = 64, 2, 224
 
 
 class BareLmdb:
@@ -57,10 +58,53 @@ def _web_dataset(output: str) -> Any:
     return torch.utils.data.DataLoader(data, batch_size=_BATCH, num_workers=_WORKERS)
 
 
+def _make_crops(library: str) -> list[Any]:
+    """A random crop to 224 px, and a flip."""
+    if library == "albumentations":
+        from packline.imaging.augment.transforms import build_transforms
+
+        return build_transforms([{"RandomResizedCrop": {"size": [_CROP, _CROP]}}, "HorizontalFlip"])
+    from torchvision.transforms import v2
+
+    return [v2.RandomResizedCrop(_CROP), v2.RandomHorizontalFlip()]
+
+
+def _read_with_dali(folder: str) -> Iterator[dict[str, Any]]:
+    """It decodes only the part that is kept, and flips as it makes planes."""
+    from nvidia.dali import fn, pipeline_def, types
+
+    @pipeline_def(batch_size=_BATCH, num_threads=_WORKERS, device_id=None)  # type: ignore[untyped-decorator]
+    def define() -> Any:
+        files, labels = fn.readers.file(file_root=folder, shuffle_after_epoch=True, name="files")
+        crops = fn.decoders.image_random_crop(files, device="cpu", random_area=[0.08, 1])
+        resized, flips = fn.resize(crops, size=[_CROP, _CROP]), fn.random.coin_flip()
+        return fn.crop_mirror_normalize(resized, mirror=flips, dtype=types.UINT8, output_layout="CHW"), labels
+
+    (pipeline := define()).build()
+    for _ in range(pipeline.epoch_size("files") // _BATCH):
+        yield {"image": pipeline.run()[0].as_array()}
+
+
+def _read_image_folder(folder: str) -> Iterator[dict[str, Any]]:
+    """Decoded by torchvision, which is quicker than its default of Pillow."""
+    from torch.utils.data import DataLoader
+    from torchvision import datasets, io, transforms
+
+    decode = partial(io.decode_image, mode="RGB")
+    data = datasets.ImageFolder(folder, transforms.Compose(_make_crops("torchvision")), loader=decode)
+    return ({"image": images} for images, _ in DataLoader(data, _BATCH, shuffle=True, num_workers=_WORKERS))
+
+
 def _maker(reader: str, store: str, cache: str = "20GB") -> Callable[[], Any]:
     """Imports are done here, and are not timed. Opening the store is."""
+    if reader == "DALI":
+        importlib.import_module("nvidia.dali")
+        return partial(_read_with_dali, store)
     from torch.utils.data import DataLoader
 
+    if reader == "ImageFolder":
+        _make_crops("torchvision")
+        return partial(_read_image_folder, store)
     if reader == "LitData":
         from litdata import StreamingDataLoader, StreamingDataset
         from litdata.streaming import downloader
@@ -75,10 +119,12 @@ def _maker(reader: str, store: str, cache: str = "20GB") -> Callable[[], Any]:
         return partial(lambda made: made, _web_dataset(store))
     import packline
 
-    if reader == "packline loader":
+    if reader.startswith("packline loader"):
         from packline.torch import loader
 
-        return lambda: loader(store, batch_size=_BATCH, workers=_WORKERS, cache=cache)
+        library = reader.partition(", ")[2]
+        transform = _make_crops(library) if library in ("albumentations", "torchvision") else None
+        return lambda: loader(store, batch_size=_BATCH, workers=_WORKERS, cache=cache, transform=transform)
     data = partial(packline.open, store) if reader == "packline.open" else partial(BareLmdb, f"{store}/train")
     return lambda: DataLoader(data(), batch_size=_BATCH, shuffle=True, num_workers=_WORKERS)
 

@@ -20,8 +20,8 @@ from benchmarks.prefect_server import prefect_environment
 _OTHER = "the other checkout"
 
 
-def _unpack(store: Path, folder: Path) -> None:
-    folder.mkdir()
+def unpack_jpegs(store: Path, folder: Path) -> None:
+    folder.mkdir(parents=True)
     with lmdb.open(str(store), readonly=True, lock=False) as opened, opened.begin() as transaction:
         for key, value in transaction.cursor():
             if bytes(key).startswith(b"%d-" % SIZE):
@@ -30,7 +30,7 @@ def _unpack(store: Path, folder: Path) -> None:
 
 def litdata_copy(out: Path, chunk_bytes: int = 64_000_000) -> Path:
     jpegs, chunks = out.with_name("jpegs"), out.with_name("chunks")
-    _unpack(out / "train", jpegs)
+    unpack_jpegs(out / "train", jpegs)
     command: Command = [programs_of("litdata") / "python", "-m", "benchmarks.peers.litdata_convert"]
     output_of([*command, jpegs, chunks, chunk_bytes], dict(os.environ) | QUIET)
     return chunks
@@ -47,7 +47,7 @@ def race(
     for _ in range(runs):
         for name, arguments in readers.items():
             before_each()
-            python = programs_of("litdata") / "python" if name == "LitData" else sys.executable
+            python = programs_of(name.lower()) / "python" if name in ("LitData", "DALI") else sys.executable
             own = importing_from(other) if other and name == _OTHER else {}
             command: Command = [python, "-P", epoch.__file__, "packline.open" if own else name, *arguments]
             printed = output_of(command, dict(os.environ) | QUIET | own)
@@ -57,7 +57,7 @@ def race(
         last = measured[-1]
         memory = " then ".join(f"{megabytes:.0f}" for megabytes in last["megabytes"])
         print(
-            f"{name:<18}{rate:7,.0f} a second, the first batch in {last['first']:.2f} s, "
+            f"{name:<34}{rate:7,.0f} a second, the first batch in {last['first']:.2f} s, "
             f"{last['images']:,} images, {last['loopback'] / 1e6:,.0f} MB over loopback, {memory} MB in all"
         )
 

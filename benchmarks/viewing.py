@@ -52,7 +52,7 @@ def make_outputs(photos: Path, folder: Path, count: int) -> tuple[Path, Path]:
             table = synthetic.captioned(images, folder / f"{count}.csv", count, edited=output == new)
             if output == new:
                 shutil.copytree(old, new, dirs_exist_ok=True)
-            options = ("--size", 32, "--valid", 0.1, "--set", "split.group_copies=false")
+            options = ("--size", "32", "--valid", "0.1", "--set", "split.group_copies=false")
             output_of(
                 packline("pack", table, "-o", output, *options), prefect_environment(folder / "prefect")
             )

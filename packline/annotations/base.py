@@ -62,6 +62,13 @@ class AnnotationType:
     def transform(self, entry: Any, matrix: Array, view: View) -> Any:
         return self.from_points(entry, self.to_points(entry) @ matrix[:2, :2].T + matrix[:2, 2], view)
 
+    def transform_all(self, entries: Sequence[Any], matrix: Array, views: Sequence[View]) -> list[Any]:
+        """Move the entries of one picture's objects, each with its view. An object that has none gets None."""
+        return [
+            self.transform(one, matrix, view) if one else None
+            for one, view in zip(entries, views, strict=True)
+        ]
+
     def to_polygons(self, entry: Any) -> list[list[float]]:
         """Return the area that the entry encloses, if the type has one."""
         return []

@@ -47,18 +47,21 @@ def transform_objects(fields: Fields, schema: Schema, matrix: Array, view: View)
     """Apply a matrix that scales, shifts, mirrors, or rotates by right angles. Returns the fields that change."""
     # For the few boxes of one image, plain arithmetic is several times as quick as NumPy.
     (xx, xy, dx), (yx, yy, dy), _ = matrix.tolist()
-    shapes, moved = list_shapes(fields, schema), []
-    for at, (x, y, width, height) in enumerate(fields[schema.boxes or ""]):
+    boxes, moved = fields[schema.boxes or ""], []
+    is_mirrored = xx * yy < xy * yx
+    views = [
+        view._replace(flip=schema.flip_of(fields, at)) if is_mirrored else view for at in range(len(boxes))
+    ]
+    shapes = {
+        name: kind.transform_all(fields[name], matrix, views)
+        for name, kind in list_shapes(fields, schema).items()
+    }
+    for at, (x, y, width, height) in enumerate(boxes):
         far_x, far_y = x + width, y + height
         x1, x2 = x * xx + y * xy + dx, far_x * xx + far_y * xy + dx
         y1, y2 = x * yx + y * yy + dy, far_x * yx + far_y * yy + dy
         box = clip_box(x1, y1, x2, y2, view.edges)
-        own = view._replace(flip=schema.flip_of(fields, at)) if xx * yy < xy * yx else view
-        entries = {
-            name: kind.transform(entry, matrix, own)
-            for name, kind in shapes.items()
-            if (entry := fields[name][at])
-        }
+        entries = {name: own[at] for name, own in shapes.items() if fields[name][at]}
         moved.append(
             MovedObject(at, box, max(abs(x2 - x1) - box[2], abs(y2 - y1) - box[3]) <= TOLERANCE, entries)
         )

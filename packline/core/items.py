@@ -1,7 +1,9 @@
 """What a source yields while it is listed, and the record that an item becomes."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from packline.core.errors import Rejected
@@ -97,13 +99,17 @@ ListingEntry = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Record:
     """What a format is given to write."""
 
     id: Id
     images: Sequence[bytes]  # one for each size; a bundle, where the record has parts
-    fields: Mapping[str, Any]
+    fields_json: str
+
+    @cached_property
+    def fields(self) -> Mapping[str, Any]:
+        return dict(json.loads(self.fields_json))
 
 
 class StoredRecord(NamedTuple):

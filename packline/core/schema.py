@@ -127,6 +127,7 @@ class Schema:
         self.parts = {name: kind for name, kind in types.items() if kind in _PICTURES and name != "image"}
         # The fields of annotation types, which move with the image.
         self.shapes = {name: kind for name, kind in types.items() if kind not in _NO_GEOMETRY}
+        self.polygons = [name for name, kind in self.shapes.items() if kind == "polygons"]
         self.per_object = [name for name, kind in types.items() if kind not in _PER_RECORD]
         # Each field of labels, with that of their names.
         self.class_fields = [

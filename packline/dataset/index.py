@@ -260,14 +260,18 @@ class Index:
         """The id and content hash of each record."""
         return self._query("SELECT id, content_hash FROM records WHERE position NOT NULL")
 
-    def packed_fields(self) -> Iterator[tuple[dict[str, Any], int]]:
+    def packed_fields(self, without: Sequence[str] = ()) -> Iterator[tuple[dict[str, Any], int]]:
         """The fields of the items that became records, each with the number of neighbours that share them."""
-        for (fields,), same in itertools.groupby(self._query(f"SELECT fields FROM records WHERE {_PACKED}")):
+        paths = [f'$."{name}"' for name in without]
+        column = f"json_remove(fields{', ?' * len(paths)})" if paths else "fields"
+        for (fields,), same in itertools.groupby(
+            self._query(f"SELECT {column} FROM records WHERE {_PACKED}", *paths)
+        ):
             yield json.loads(fields), sum(1 for _ in same)
 
     def list_classes(self, schema: Schema) -> list[tuple[Id, str]]:
         """Return each label that the records have, with its name."""
-        records = self.packed_fields() if schema.has_classes else ()
+        records = self.packed_fields(schema.polygons) if schema.has_classes else ()
         return list({pair: None for fields, _ in records for pair in schema.classes_in(fields)})
 
     def list_places(self) -> Iterator[tuple[str, int | None]]:

@@ -178,6 +178,11 @@ class Reader:
         return map(self.__getitem__, range(self._count))
 
     def __getitem__(self, index: SupportsIndex) -> Any:
+        record = self.read_record(index)
+        return self.transform(record) if self.transform else record
+
+    def read_record(self, index: SupportsIndex) -> dict[str, Any]:
+        """As it is before the transform."""
         position = operator.index(index)
         if not -self._count <= position < self._count:
             raise IndexError(f"There is no record {position}: the store has {self._count:,}.")
@@ -189,7 +194,7 @@ class Reader:
             from packline.annotations.objects import add_mask_array
 
             record = add_mask_array(record, self._schema)
-        return self.transform(record) if self.transform else record
+        return record
 
     def __repr__(self) -> str:
         return f"<packline reader of {self._path}, {self._count:,} records>"

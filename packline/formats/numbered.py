@@ -92,6 +92,14 @@ class NumberedReader(FormatReader):
             raise DataError(f"{key} in {self.path} is no JSON object.") from None
 
 
+def _dump_with_id(record: Record) -> str:
+    """Fields that are plain ASCII are used as they are, since writing their numbers again is slow."""
+    text = record.fields_json
+    if "\\u" in text or '"id":' in text:
+        return json.dumps({"id": record.id, **record.fields}, ensure_ascii=False)
+    return f'{{"id": {json.dumps(record.id, ensure_ascii=False)}{", " * (text != "{}")}{text[1:]}'
+
+
 class NumberedWriter(FormatWriter):
     data_files = ""
     digits: ClassVar[int] = 8
@@ -119,7 +127,7 @@ class NumberedWriter(FormatWriter):
     def entries(self, position: int, record: Record) -> list[Entry]:
         values = self.pictures(record)
         if self.options["fields"]:
-            text = json.dumps({"id": record.id, **record.fields}, ensure_ascii=False)
+            text = _dump_with_id(record)
             # A name that is not UTF-8 holds lone surrogates, which JSON can spell out.
             values.append(text.encode("utf-8", "backslashreplace"))
         return list(zip(_keys_at(self.options, position, self.suffix), values, strict=True))

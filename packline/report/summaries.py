@@ -167,7 +167,7 @@ def summarize_store(
 def _count_all(index: Index, schema: Schema, tally: Tally) -> None:
     for size in index.count_sizes():
         tally.add_size(*size)
-    for fields, count in index.packed_fields():
+    for fields, count in index.packed_fields(schema.polygons):
         tally.add_classes(schema.name_classes(fields), count)
         tally.add_boxes(schema.boxes_in(fields) or (), count)
 

@@ -14,11 +14,12 @@ MOST_DEPTH, LONGEST_VALUE = 100, 16 << 20
 _BLOCK = 1 << 18
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 _ODD_NUMBER = re.compile(rb"NaN|-?Infinity|(?<![\d.eE+-])-?\d{19,}(?![\d.eE])")
+_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)")
 _STEPS = np.zeros(256, np.int8)
 _STEPS[[*b"[{"]], _STEPS[[*b"]}"]] = 1, -1
 
 
-class _LimitedReader:
+class LimitedReader:
     """Stands between the text and the parser, whose memory grows with the square of the depth."""
 
     def __init__(self, text: TextIO, name: str) -> None:
@@ -69,7 +70,9 @@ class _LimitedReader:
             return b'"%s"' % number[0] if number[0][-1:].isdigit() else b"null"
 
         is_odd = b"NaN" in data or b"Infinity" in data or b"0" * 19 in data.translate(_DIGITS_ALIKE)
-        return _ODD_NUMBER.sub(respell, data) if is_odd else data
+        data = _ODD_NUMBER.sub(respell, data) if is_odd else data
+        # Half an emoji, where a text was cut short, is no character, and parsers refuse it.
+        return _ESCAPE.sub(lambda found: b"?" if found[1] else found[0], data) if b"\\" in data else data
 
 
 def entries_of(text: TextIO, name: str, section: str = "") -> Iterator[Any]:
@@ -87,14 +90,16 @@ def pairs_of(text: TextIO, name: str, section: str = "") -> Iterator[tuple[str, 
 
 def _parse(parser: Callable[..., Iterator[Any]], text: TextIO, name: str, prefix: str) -> Iterator[Any]:
     try:
-        yield from parser(_LimitedReader(text, name), prefix, use_float=True)
+        yield from parser(LimitedReader(text, name), prefix, use_float=True)
     except ijson.JSONError as error:
         said = error.args[0].decode("ascii", "replace") if type(error.args[0]) is bytes else error
-        cause = str(said).partition("\n")[0].rstrip(".")
-        raise DataError(
-            f"{name} is cut off or is not valid JSON (line {_find_bad_line(text)}: {cause}): "
-            "download or write it again."
-        ) from None
+        raise make_syntax_error(text, name, str(said).partition("\n")[0].rstrip(".")) from None
+
+
+def make_syntax_error(text: TextIO, name: str, cause: str) -> DataError:
+    return DataError(
+        f"{name} is cut off or is not valid JSON (line {_find_bad_line(text)}: {cause}): download or write it again."
+    )
 
 
 def _find_bad_line(text: TextIO) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 from packline.annotations.guessing import declare_masks
 from packline.core.errors import Reason, Rejected, UsageError
+from packline.core.fields_json import encode_fields
 from packline.core.items import (
     ArrayLayout,
     FieldDeclaration,
@@ -135,7 +136,7 @@ class _Collector:
                     and len(fields[name]) != len(boxes)
                 ):
                     self._regions[name] = FieldType.REGIONS
-        text = _as_json(fields)
+        text = encode_fields(fields, self._declared)
         metadata.longest_fields = max(metadata.longest_fields, len(text))
         return text
 

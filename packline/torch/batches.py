@@ -1,53 +1,72 @@
 """Collate records into a batch."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import default_collate, get_worker_info
+from torch.utils.data import default_collate
 
 from packline.annotations import list_types, load_type
 from packline.annotations.guessing import usual_object_types
 from packline.core.schema import TAG_FIELDS, USUAL_PARTS, FieldType
+from packline.torch.blocks import Block
 
 _USUAL = {"image": FieldType.PHOTO, **usual_object_types(), **USUAL_PARTS, **TAG_FIELDS}
-
-Allocate = Callable[[tuple[int, ...]], Any]
-
-
-def allocate_images(shape: tuple[int, ...]) -> Any:
-    """Allocate a batch of images. In a worker it is in shared memory."""
-    images = torch.empty(shape, dtype=torch.uint8)
-    return images.share_memory_() if get_worker_info() else images
 
 
 def collate(records: Sequence[Any], schema: Mapping[str, str] | None = None, class_count: int = 0) -> Any:
     """Make a batch, as a DataLoader's `collate_fn`. Without a reader's `schema`, a field's name gives its type."""
-    return to_tensors(collate_records(records, len(records), schema or _USUAL, allocate_images, class_count))
+    return to_tensors(
+        collate_records(records, len(records), schema or _USUAL, Block(is_shared=False), class_count)
+    )
 
 
 def collate_records(
-    source: Iterable[Any], count: int, schema: Mapping[str, str], allocate: Allocate, class_count: int
+    source: Iterable[Any], count: int, schema: Mapping[str, str], block: Block, class_count: int
 ) -> Any:
-    """Collate, but leave objects as arrays: each tensor that leaves a worker costs a file descriptor."""
-    images = _ImageStack(count, allocate)
-    records = [images.add(record) for record in source]
+    """Collate, but leave images and objects as arrays, which are cheaper to send."""
+    records, images = [], []
+    for record in source:
+        records.append(record)
+        if (image := _copy_image(record, block, count - len(records))) is not None:
+            records[-1] = {**record, "image": None}
+        images.append(image)
     if not all(isinstance(record, Mapping) for record in records):
         return default_collate(records)
-    if images.batch is not None and not images.is_full:  # that memory will be reused
-        for at, one in enumerate(records):
-            if isinstance(one.get("image"), torch.Tensor):
-                records[at] = {**one, "image": one["image"].clone()}
-    names = dict.fromkeys(name for record in records for name in record)
+
+    def collate_images() -> Any:
+        if any(image is None for image in images):
+            values = (
+                one.get("image") if own is None else torch.from_numpy(own.copy())
+                for one, own in zip(records, images, strict=True)
+            )
+            return _collate_field("image", list(values), schema.get("image"), class_count)
+        return block.stack(images) if len({image.shape for image in images}) == 1 else images
+
     return {
-        name: images.batch
-        if name == "image" and images.is_full
+        name: collate_images()
+        if name == "image"
         else _collate_field(name, [one.get(name) for one in records], schema.get(name), class_count)
-        for name in names
+        for name in dict.fromkeys(name for record in records for name in record)
     }
+
+
+def _copy_image(record: Any, block: Block, remaining: int) -> Any:
+    """Copy an 8-bit image into the block as C x H x W, at once, while it is in the CPU's cache."""
+    image = record.get("image") if isinstance(record, Mapping) else None
+    if (
+        isinstance(image, np.ndarray)
+        and image.dtype == np.uint8
+        and image.shape[2:] in ((3,), (4,))
+        and image.size
+    ):
+        planes = block.allocate(image.size, remaining * image.size).reshape(image.shape[2], *image.shape[:2])
+        cv2.split(image, list(planes))
+        return planes
+    return None
 
 
 def to_tensors(batch: Any) -> Any:
@@ -96,30 +115,3 @@ def _to_tensor(value: Any, kind: str | None) -> Any:
     else:
         tensor = torch.from_numpy(np.array(value, np.int64 if kind == FieldType.LABEL_MAP else None))
     return tensor.long() if kind == FieldType.LABEL_MAP else tensor
-
-
-class _ImageStack:
-    """Copies images of one size into the batch as they are decoded, while they are in the CPU's cache."""
-
-    def __init__(self, count: int, allocate: Allocate) -> None:
-        self._count, self._filled, self._allocate = count, 0, allocate
-        self.batch: Any = None
-
-    @property
-    def is_full(self) -> bool:
-        return self._filled == self._count
-
-    def add(self, record: Any) -> Any:
-        image = record.get("image") if isinstance(record, Mapping) else None
-        if not (
-            isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in ((3,), (4,))
-        ):
-            return record
-        shape = (self._count, image.shape[2], *image.shape[:2])
-        if self.batch is None:
-            self.batch = self._allocate(shape)
-        if self.batch.shape != shape:
-            return record
-        planes, self._filled = self.batch[self._filled], self._filled + 1
-        cv2.split(image, list(planes.numpy()))
-        return {**record, "image": planes}

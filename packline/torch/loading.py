@@ -15,9 +15,12 @@ from torch.utils.data import DataLoader, get_worker_info
 
 from packline.core.arguments import require_at_least
 from packline.core.errors import UsageError
+from packline.core.schema import Schema
 from packline.dataset.reader import Reader, Transform
+from packline.imaging.augment.fused import fuse_transforms
 from packline.imaging.fast import reuse_freed_memory
-from packline.torch.batches import allocate_images, collate_records, to_tensors
+from packline.torch.batches import collate_records, to_tensors
+from packline.torch.blocks import Block, PackedBatch
 from packline.torch.mixing import Mixture, WeightedSampler, check_weights
 from packline.torch.order import BatchPlan, Positions, choose_window, shuffle_records
 from packline.torch.prefetching import Prefetcher
@@ -56,6 +59,9 @@ def loader(
     mixture = Mixture([Reader(one, split, size, transform, cache, fold) for one in paths])
     return Loader(
         mixture,
+        transforms=[
+            fuse_transforms(transform, Schema(one.schema)) or one.transform for one in mixture.readers
+        ],
         weights=weights,
         balance=balance,
         batch_size=require_at_least(1, "batch_size", batch_size),
@@ -84,39 +90,34 @@ def _find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
 class _BatchDataset:
     """The DataLoader's dataset. An item is a whole batch."""
 
-    def __init__(self, mixture: Mixture) -> None:
+    def __init__(self, mixture: Mixture, transforms: Sequence[Transform | None]) -> None:
+        self._transforms = transforms
         self._mixture, self._class_count = mixture, max(one.count_tag_labels() for one in mixture.readers)
-        self._blocks: deque[Any] = deque()
-
-    def _allocate(self, shape: tuple[int, ...]) -> Any:
-        """Reuse a few blocks in turn: allocating shared memory costs a third as much as decoding into it."""
-        if not get_worker_info():
-            return allocate_images(shape)
-        oldest = self._blocks.popleft() if len(self._blocks) > _PREFETCH_FACTOR else None
-        self._blocks.append(
-            oldest if oldest is not None and oldest.shape == shape else allocate_images(shape)
-        )
-        return self._blocks[-1]
+        self._blocks = deque(Block(is_shared=True) for _ in range(_PREFETCH_FACTOR + 1))
 
     def __getitem__(self, task: _Task) -> Any:
         (seed, epoch, positions, draws), readers = task, self._mixture.readers
         for stream in filter(None, (reader.stream for reader in readers)):
             stream.fetches_shards = False
         reuse_freed_memory()
-        if get_worker_info():
+        block, is_in_worker = Block(is_shared=False), bool(get_worker_info())
+        if is_in_worker:
             cv2.setNumThreads(0)  # each worker has one core
+            self._blocks.rotate()
+            (block := self._blocks[0]).clear()
 
         def record_at(position: int, draw: int) -> Any:
             reader, index = self._mixture.locate(position)
-            if reader.transform:
-                seed_record(reader.transform, seed, epoch, draw)
-            return reader[index]
+            record = reader.read_record(index)
+            if not (transform := self._transforms[readers.index(reader)]):
+                return record
+            seed_record(transform, seed, epoch, draw)
+            return transform(record)
 
         with preserve_random_state() if readers[0].transform else nullcontext():
             records = map(record_at, positions, draws)
-            return collate_records(
-                records, len(positions), self._mixture.schema, self._allocate, self._class_count
-            )
+            batch = collate_records(records, len(positions), self._mixture.schema, block, self._class_count)
+        return block.pack(batch) if is_in_worker else to_tensors(batch)
 
 
 class _TaskSampler:
@@ -128,13 +129,9 @@ class _TaskSampler:
         return self.tasks_of_epoch
 
 
-def _copy_shared_images(batch: Any) -> Any:
-    """Copy the images out of shared memory, which the worker will reuse."""
-    images = batch.get("image") if isinstance(batch, dict) else None
-    if isinstance(images, torch.Tensor) and images.dtype == torch.uint8 and images.is_shared():
-        reuse_freed_memory()
-        batch["image"] = images.numpy().copy()
-    return batch
+def _unpack(batch: Any) -> Any:
+    reuse_freed_memory()
+    return batch.unpack() if isinstance(batch, PackedBatch) else batch
 
 
 def _identity(batch: Any) -> Any:
@@ -156,6 +153,7 @@ class Loader:
         self,
         mixture: Mixture,
         *,
+        transforms: Sequence[Transform | None],
         weights: Sequence[float],
         balance: str | None,
         batch_size: int,
@@ -176,7 +174,7 @@ class Loader:
         self._passes = 0  # how many have begun and not ended
         self._tasks = _TaskSampler()
         self._loader = DataLoader(
-            _BatchDataset(mixture),
+            _BatchDataset(mixture, transforms),
             batch_size=None,
             sampler=self._tasks,
             num_workers=workers,
@@ -276,7 +274,7 @@ class Loader:
                 for batch in self._loader:
                     at.done = in_flight.popleft()
                     at.is_used, is_first = not (is_first and plan.has_batches_after(at.done)), False
-                    yield to_tensors(_copy_shared_images(batch))
+                    yield to_tensors(_unpack(batch))
                     if self._tasks.tasks_of_epoch is not tasks:
                         self._at = at
                         break

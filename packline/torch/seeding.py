@@ -9,14 +9,20 @@ import numpy as np
 import torch
 import xxhash
 
+from packline.imaging.augment.fused import FusedTransforms
 from packline.imaging.augment.pipeline import Pipeline
 
 
 def seed_record(transform: Any, seed: int, epoch: int, position: int) -> None:
     record_seed = xxhash.xxh3_64_intdigest(b"%d %d %d" % (seed, epoch, position))
+    random.seed(record_seed)
+    if isinstance(transform, FusedTransforms):
+        if not transform.rest:
+            return
+        # The fused steps draw from `random`, and the rest must not draw the same numbers.
+        transform, record_seed = transform.rest, record_seed ^ 1
     if isinstance(transform, Pipeline):
         transform.seed(record_seed)
-    random.seed(record_seed)
     np.random.seed(record_seed % 2**32)
     torch.default_generator.manual_seed(record_seed)
 

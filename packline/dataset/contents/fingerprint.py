@@ -15,6 +15,8 @@ from packline.workers.pool import Workers
 
 _RANGE = 5000
 _NO_RECORDS = "0" * 32
+# Fractions stay text, since reading and writing them would take most of the time.
+_parse_fields = json.JSONDecoder(parse_float="#".__add__).decode
 
 
 def select_labels(fields: Fields, schema: Schema) -> Fields:
@@ -31,7 +33,7 @@ def make_label_hasher(schema: Schema) -> Callable[[str], str]:
 
     @functools.lru_cache(maxsize=1024)
     def hash_labels(fields: str) -> str:
-        labels = select_labels(json.loads(fields), schema)
+        labels = select_labels(_parse_fields(fields), schema)
         return xxhash.xxh3_64_hexdigest(json.dumps(labels, sort_keys=True).encode())
 
     return hash_labels

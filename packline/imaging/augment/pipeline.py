@@ -38,25 +38,28 @@ def is_albumentations(transform: Any) -> bool:
     )
 
 
+def build_steps(given: Any) -> tuple[list[Any], float]:
+    """Return copies of the transforms, and the chance that any of them is applied."""
+    module, chance = library(), 1.0
+    if isinstance(given, module.Compose):
+        steps, chance = given.transforms, given.p
+    else:
+        steps = (
+            [step for step in given if not is_setting(step)] if isinstance(given, list | tuple) else [given]
+        )
+    built = module.BasicTransform | module.BaseCompose
+    return [
+        copy.deepcopy(one) if isinstance(one, built) else build_transforms([one])[0] for one in steps
+    ], chance
+
+
 class Pipeline:
     def __init__(self, given: Any, schema: Schema, ignore_label: int) -> None:
         """`given` is a Compose, one transform, or a list of transforms or of their names and arguments."""
         self._schema, self._parts = schema, PartTargets(schema, ignore_label)
-        module, chance, filters = library(), 1.0, {}
-        if isinstance(given, module.Compose):
-            steps, chance = given.transforms, given.p
-            if boxes := given.processors.get("bboxes"):
-                filters = {name: getattr(boxes.params, name) for name in _BOX_FILTERS}
-        else:
-            steps = (
-                [step for step in given if not is_setting(step)]
-                if isinstance(given, list | tuple)
-                else [given]
-            )
-        built = module.BasicTransform | module.BaseCompose
-        steps = [
-            copy.deepcopy(step) if isinstance(step, built) else build_transforms([step])[0] for step in steps
-        ]
+        module, (steps, chance), filters = library(), build_steps(given), {}
+        if isinstance(given, module.Compose) and (boxes := given.processors.get("bboxes")):
+            filters = {name: getattr(boxes.params, name) for name in _BOX_FILTERS}
         self._loses_points = any(map(_loses_points, _list_steps(steps)))
         self._needs_mask = any(type(step).__name__ in _NEED_A_MASK for step in _list_steps(steps))
         targets = self._parts.list_targets() | dict.fromkeys(COORDINATE_MAPS, "mask")

@@ -30,6 +30,12 @@ def _steps(step: Any) -> Iterator[Any]:
         yield from _steps(one)
 
 
+def list_top_steps(given: Any) -> list[Any]:
+    """The steps that run one after the other. One such as RandomApply holds steps too, but is a step itself."""
+    is_sequence = isinstance(given, list | tuple) or type(given).__name__ in ("Compose", "Sequential")
+    return _inner(given) if is_sequence else [given]
+
+
 def _comes_from(step: Any, package: str) -> bool:
     return any(kind.__module__.startswith(package) for kind in type(step).__mro__)
 

@@ -46,7 +46,7 @@ class ItemResult(NamedTuple):
     values: Sequence[tuple[int, str]] = ()
 
     def as_record(self, images: Sequence[bytes]) -> Record:
-        return Record(json.loads(self.id), images, json.loads(self.fields))
+        return Record(json.loads(self.id), images, self.fields)
 
 
 def _parse(lines: Sequence[bytes]) -> list[ItemResult]:

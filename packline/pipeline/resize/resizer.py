@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from packline.core.errors import Excluded, Reason, Rejected, UnknownOrientation, UsageError
+from packline.core.fields_json import encode_fields
 from packline.core.findings import Finding
 from packline.core.pixel_settings import PartSettings, PixelSettings, parse_size
 from packline.core.recipe.model import ResolvedRecipe
@@ -195,7 +196,7 @@ class Resizer:
         each = transform_annotations(
             given, self._schema, (origin.width, origin.height), origin.orientation, self._settings
         )
-        return json.dumps(merge_sizes(each, self._schema, self._settings))
+        return encode_fields(merge_sizes(each, self._schema, self._settings), self._schema)
 
     @functools.cached_property
     def _render(self) -> "Callable[[bytes, PixelSettings, PartSettings], Rendered]":

@@ -1,10 +1,11 @@
 """One COCO annotation file, joined on disk with its images."""
 
+import json
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from packline.core.errors import DataError, Reason, Rejected, UsageError
 from packline.core.items import IgnoredFiles, Item, ItemWarning, ListingEntry, SkippedFile
@@ -16,12 +17,15 @@ from packline.sources.layouts.coco.files import KEYPOINTS, PANOPTIC, Annotations
 from packline.sources.layouts.coco.image_labels import SCHEMA as LABELS_SCHEMA
 from packline.sources.layouts.coco.image_labels import ImageLabels, is_image_label
 from packline.sources.layouts.coco.objects import SCHEMA as OBJECTS_SCHEMA
-from packline.sources.layouts.coco.objects import CocoOptions, Objects, as_number
+from packline.sources.layouts.coco.objects import CocoOptions, Objects, as_number, parse_annotations
 from packline.sources.layouts.coco.panoptic import is_panoptic, list_segments
 from packline.sources.names import id_from_json, id_from_text
 from packline.sources.unused_files import list_unused
 from packline.storage.scratch import from_blob, to_blob
 from packline.storage.trees.base import File, find
+
+if TYPE_CHECKING:
+    from packline.sources.json_sections import JsonSections
 
 SCHEMA = f"""
     CREATE TABLE images (id BLOB, is_text INTEGER, name BLOB, width REAL, height REAL);
@@ -69,6 +73,7 @@ class AnnotationFile:
         self._database = database
         self._clashing: set[bytes] = set()
         self._searches = False
+        self._opened: dict[Place, JsonSections] = {}
         self.files_read = {file.place}
 
     def find_images(self) -> Place | None:
@@ -135,6 +140,7 @@ class AnnotationFile:
                 "The instances of COCO are not read",
                 "set source.instances to true to pack them",
             )
+        self._opened.clear()
         self._database.executescript("""
             CREATE INDEX by_image ON captions (image);
             CREATE INDEX by_id ON images (id);
@@ -155,18 +161,22 @@ class AnnotationFile:
         if folder.path != "../":
             yield from self._unlisted(folder)
 
-    def _entries(self, section: str, file: Annotations | None = None) -> Iterator[Any]:
-        from packline.sources.json_stream import entries_of  # detecting a layout needs no NumPy
+    def _entries(
+        self, section: str, file: Annotations | None = None, parse: Callable[[bytes], Any] = json.loads
+    ) -> Iterator[Any]:
+        from packline.sources.json_sections import JsonSections  # detecting a layout needs no NumPy
 
         place, name = (file or self._file).place, (file or self._file).name
-        try:
-            with (
-                self._layout.tree(place.archive).open(place.path) as raw,
-                open_text(raw, name, self._settings.encoding) as text,
-            ):
-                yield from entries_of(text, name, section)
-        except Rejected as problem:
-            raise DataError(f"The annotations can't be read: {problem.detail}.") from None
+        if place not in self._opened:
+            try:
+                with (
+                    self._layout.tree(place.archive).open(place.path) as raw,
+                    open_text(raw, name, self._settings.encoding) as text,
+                ):
+                    self._opened[place] = JsonSections(text, name)
+            except Rejected as problem:
+                raise DataError(f"The annotations can't be read: {problem.detail}.") from None
+        return self._opened[place].list_entries(section, parse)
 
     def _has_boxes(self) -> bool:
         return any(
@@ -245,7 +255,10 @@ class AnnotationFile:
         self.files_read.add(file.place)
         masks = self._options.masks if self._settings.is_current else bool(self._options.masks)
         self._objects = Objects(self._dataset, self._database, file.name, masks=masks, keypoints=keypoints)
-        keyed = ((self._image_key(entry), entry) for entry in self._entries("annotations", file))
+        entries = self._entries(
+            "annotations", file, parse_annotations if self._settings.polygons else json.loads
+        )
+        keyed = ((self._image_key(entry), entry) for entry in entries)
         boxes = (
             pair for pair in keyed if file.kind or not (isinstance(pair[1], dict) and "caption" in pair[1])
         )

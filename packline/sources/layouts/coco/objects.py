@@ -2,12 +2,16 @@
 
 import json
 import math
+import pickle
+import re
 import sqlite3
 from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
 
 from packline.core.errors import Reason, Rejected
+from packline.core.fields_json import Unparsed
 from packline.core.items import Id
 from packline.core.recipe.values import Positive
 from packline.core.schema import FieldType, Skeletons, is_box
@@ -17,7 +21,8 @@ from packline.sources.builder import DatasetBuilder, LabelledObject
 from packline.sources.names import id_from_json, id_from_text
 from packline.sources.skeletons import infer_flip
 
-SCHEMA = "CREATE TABLE objects (image BLOB, number INTEGER, object TEXT);"
+SCHEMA = "CREATE TABLE objects (image BLOB, number INTEGER, object BLOB);"
+_POLYGONS = re.compile(rb"\[\s*\[\s*-?\d[-\d\s.,\[\]]*")
 
 
 class CocoOptions(ObjectOptions):
@@ -26,11 +31,34 @@ class CocoOptions(ObjectOptions):
     panoptic: bool | None = None
 
 
+class _Annotation(TypedDict, total=False):
+    image_id: Any
+    category_id: Any
+    bbox: Any
+    iscrowd: Any
+    area: Any
+    keypoints: Any
+    attributes: Any
+    caption: Any
+    segmentation: Unparsed
+
+
+_DECODER = msgspec.json.Decoder(list[_Annotation | list[Any] | str | float | bool | None], float_hook=float)
+
+
+def parse_annotations(array: bytes) -> list[Any]:
+    """Leave their outlines unparsed, which are nine tenths of the text."""
+    return list(_DECODER.decode(array))
+
+
 def as_number(value: Any) -> Any:
     """Some tools export numbers as text. Anything else is returned as it is."""
-    with suppress(ValueError):
-        return float(value) if isinstance(value, str) else value
-    return value
+    if not isinstance(value, str):
+        return value
+    try:
+        return float(value)
+    except ValueError:
+        return value
 
 
 def parse_label(value: Any) -> Id | None:
@@ -82,21 +110,19 @@ class Objects:
                 self._file_name, "Files have keypoints that are not read", "set source.keypoints to true"
             )
 
-    def _parse(self, entry: Any) -> str | None:
-        """Return the label, the box and the other values as JSON. A malformed annotation gives None, or the cause."""
+    def _parse(self, entry: Any) -> bytes | None:
+        """Return the label, the box and the other values, pickled. A malformed annotation gives None, or the cause."""
         if isinstance(entry, Rejected):
-            return json.dumps(entry.detail)
+            return pickle.dumps(entry.detail)
         if not (isinstance(entry, dict) and isinstance(entry.get("bbox"), list)):
             return None
         box, label = list(map(as_number, entry["bbox"])), parse_label(entry.get("category_id"))
         if label is None or not is_box(box) or min(box[2:]) < 0:
             return None
         values: dict[str, Any] = {"crowd": int(as_number(entry.get("iscrowd")) == 1)}
-        if self._masks is not False and (shape := entry.get("segmentation")) and shape != [[]]:
+        if self._masks is not False and (shape := _read_shape(entry.get("segmentation"))):
             self._masks = True
-            # Some tools write one polygon without the list around it.
-            is_flat = isinstance(shape, list) and not isinstance(shape[0], list)
-            values["masks" if isinstance(shape, dict) else "polygons"] = [shape] if is_flat else shape
+            values["masks" if isinstance(shape, dict) else "polygons"] = shape
         elif self._dataset.settings.is_current and (share := _read_area_share(entry, box)):
             values["area_share"] = share
         if degrees := _read_rotation(entry):
@@ -116,7 +142,7 @@ class Objects:
         self._extras.update(values.keys() & {"area_share", "is_thing", "attributes"})
         points = values["keypoints"] = (entry.get("keypoints") or []) if self._keypoints else []
         is_sound = isinstance(points, list) and not len(points) % 3 and {int, float} >= set(map(type, points))
-        return json.dumps([label, box, values]) if is_sound else None
+        return pickle.dumps((label, box, values)) if is_sound else None
 
     def without_image(self) -> list[int]:
         """The numbers of the first annotations that name no image."""
@@ -135,15 +161,28 @@ class Objects:
                     Reason.MALFORMED,
                     f"{where} needs {needs}{', and keypoints in threes' * bool(self._keypoints)}",
                 )
-            if isinstance(found := json.loads(parsed), str):
+            if isinstance(found := pickle.loads(parsed), str):
                 raise Rejected(Reason.MALFORMED, found)
             label, box, values = found
+            if isinstance(values.get("polygons"), bytes):
+                values["polygons"] = Unparsed(values["polygons"])
             if label not in self._names:
                 self._dataset.warn(
                     where, "Objects are of no listed category, and are named by its id", "add it to the file"
                 )
             objects.append(LabelledObject(label, self._names.get(label, str(label)), box, where, values))
         return objects
+
+
+def _read_shape(shape: Any) -> Any:
+    """Return a mask, polygons, or the JSON of polygons."""
+    if isinstance(shape, Unparsed):
+        if _POLYGONS.fullmatch(text := bytes(shape)):
+            return text
+        shape = json.loads(text)
+    # Some tools write one polygon without the list around it.
+    is_flat = shape and isinstance(shape, list) and not isinstance(shape[0], list)
+    return [shape] if is_flat else shape != [[]] and shape
 
 
 def _read_area_share(entry: dict[str, Any], box: list[float]) -> float | None:

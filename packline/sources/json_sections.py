@@ -1,0 +1,43 @@
+"""A large JSON object whose values are long arrays. It is checked once, and then any array can be read alone."""
+
+import json
+import mmap
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TextIO
+
+import msgspec
+
+from packline.sources.json_stream import LimitedReader, make_syntax_error
+
+_BATCH = 256
+
+
+class JsonSections:
+    """The text is copied to a temporary file and mapped, so memory holds only where each entry begins."""
+
+    def __init__(self, text: TextIO, name: str) -> None:
+        reader, self._name = LimitedReader(text, name), name
+        with tempfile.TemporaryFile() as file:
+            file.writelines(iter(lambda: reader.read(1), b""))
+            file.write(b"\n")  # an empty file cannot be mapped
+            file.flush()
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        try:
+            self._sections = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+        except msgspec.ValidationError:
+            self._sections = {}
+        except msgspec.DecodeError as error:
+            raise make_syntax_error(text, name, str(error).partition(" (byte")[0]) from None
+        self._entries: dict[str, list[msgspec.Raw]] = {}
+
+    def list_entries(self, section: str, parse: Callable[[bytes], Any] = json.loads) -> Iterator[Any]:
+        """`parse` is given some of them as an array. NaN and long numbers come as from `entries_of`."""
+        if section not in self._entries:
+            self._entries[section] = []
+            with suppress(KeyError, msgspec.ValidationError):
+                self._entries[section] = msgspec.json.decode(self._sections[section], type=list[msgspec.Raw])
+        entries = self._entries[section]
+        for start in range(0, len(entries), _BATCH):
+            yield from parse(b"[%s]" % b",".join(entries[start : start + _BATCH]))
