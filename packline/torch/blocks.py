@@ -72,10 +72,15 @@ class Block:
 
     def _as_array(self, value: Any) -> NDArray[Any] | None:
         """None for what is better sent as it is. A tensor that torch has stacked in a worker is shared already."""
-        if type(value) is torch.Tensor and value.dtype in _NUMPY_TYPES and value.is_cpu and not value.is_shared():
+        if (
+            type(value) is torch.Tensor
+            and value.dtype in _NUMPY_TYPES
+            and value.is_cpu
+            and not value.is_shared()
+        ):
             return np.asarray(value.detach().numpy()) if value.numel() else None
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            return value if value.nbytes >= _LEAST_BYTES or value.dtype == np.uint8 and value.size else None
+            return value if value.nbytes >= _LEAST_BYTES or (value.dtype == np.uint8 and value.size) else None
         return None
 
     def _place(self, value: Any) -> Any:

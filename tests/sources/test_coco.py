@@ -101,3 +101,13 @@ def test_a_cut_annotation_file_is_named(tmp_path):
     write(tmp_path, VALID | {"annotations/captions_val2017.json": annotations([5])[:-1]})
     with pytest.raises(DataError, match=r"^captions_val2017\.json is cut off[^\n]*$"):
         listed("coco", tmp_path)
+
+
+def test_half_an_emoji_is_marked_and_every_other_escape_is_kept(tmp_path):
+    captions = ["cut \ud83d", "\udc00 whole \U0001f600", "\\ud83d is text"]
+    write(
+        tmp_path,
+        TRAIN | {"annotations/captions_train2017.json": annotations([9], [(9, one) for one in captions])},
+    )
+    (fields,) = listed("coco", tmp_path).fields.values()
+    assert fields["captions"] == ["cut ?", "? whole \U0001f600", "\\ud83d is text"]
