@@ -1,4 +1,4 @@
-"""The middle of a pack or a repair: resize, serialize and verify each staged store."""
+"""The middle of a pack or a repair: download, resize, serialize and verify each staged store."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from prefect.utilities.annotations import opaque
 from packline.core.errors import DataError
 from packline.flows.ordered_submit import submit_in_order
 from packline.flows.shard_writes import ShardWrites
+from packline.pipeline.download.stage import has_urls
 from packline.pipeline.replan import needs_review
 from packline.pipeline.resize.chunk_file import ChunkLost, remove_chunk
 from packline.pipeline.resize.chunks import Chunk, cut_chunks, has_room
@@ -24,7 +25,7 @@ from packline.pipeline.staging import StagedStore, StagingDamaged
 from packline.tasks.policy import drop_unsafe_results, make_result_storage
 from packline.tasks.resize import resize
 from packline.tasks.serialize import serialize
-from packline.tasks.stages import deduplicate, review, verify
+from packline.tasks.stages import deduplicate, download, review, verify
 
 
 class _StoreBuild:
@@ -103,12 +104,16 @@ class _StoreBuild:
 
 def build(run: Run, plan: Plan) -> BuildResult:
     built, stores = BuildResult(plan, {store.name: store for store in plan.staged}), plan.staged
+    is_first = True
     while True:
+        if has_urls(built):
+            built, stores = download(run, built, stores, is_first)
+        is_first = False
         built = _build_with_retry(run, built, stores)
         stores = []
         if any(store.drops_duplicates for store in plan.planned):
             built, stores = deduplicate(run, built)
-        if not stores and needs_review(plan):
+        if not stores and needs_review(built.plan):
             built, stores = review(run, built)
         if not stores:
             return built

@@ -3,6 +3,7 @@
 from packline.commands.check import audit_output
 from packline.pipeline.deduplicate import restage_without_duplicates
 from packline.pipeline.discover import list_source
+from packline.pipeline.download.stage import download_urls
 from packline.pipeline.publish import publish_stores
 from packline.pipeline.repair import plan_repair
 from packline.pipeline.replan import review_plan
@@ -14,6 +15,7 @@ from packline.tasks.policy import make_task
 discover = make_task(list_source.discover, "discover")
 split = make_task(plan_pack, "split")
 diagnose = make_task(plan_repair, "diagnose")
+download = make_task(download_urls, "download")
 verify = make_task(verify_store, "verify {store.name}")
 # Not retried, since they start stores again.
 deduplicate = make_task(restage_without_duplicates, "deduplicate", retries=0)

@@ -5,17 +5,18 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from packline.core.progress import current_listener
 from packline.core.recipe.model import ResolvedRecipe
-from packline.dataset.index import EXCLUDED
+from packline.dataset.index import EXCLUDED, NO_REJECTS, UNAVAILABLE
 from packline.formats.sharded import ShardWriter
 from packline.pipeline.discover.list_source import announce_source, edit_listing, list_source
 from packline.pipeline.discover.source_defaults import fit_recipe_to_source
+from packline.pipeline.download.sample import download_sample
 from packline.pipeline.resize.resizer import Resizer, ResizeRequest
 from packline.pipeline.split.assign import split_listing
 from packline.pipeline.split.classes import number_classes
@@ -37,6 +38,7 @@ class Sample:
     bytes: list[int] = field(default_factory=list)
     short_edges: list[int] = field(default_factory=list)
     rejected: int = 0
+    unavailable: int = 0
     excluded: Counter[str] = field(default_factory=Counter)
 
     def scaled(self, values: Sequence[float], items: int) -> float:
@@ -76,6 +78,14 @@ def preview_source(recipe: ResolvedRecipe) -> Iterator[Preview]:
         listing_seconds = time.monotonic() - started
         check_transforms(worker, recipe)
         samples = {split: _sample(worker, store, counts[split]) for split, store in planned.items()}
+        if listing.metadata.has_urls:
+            failed, tried = (
+                sum(one.unavailable for one in samples.values()),
+                sum(len(one.seconds) for one in samples.values()),
+            )
+            warnings.append(
+                f"{failed:,} of {tried:,} sampled URLs are unavailable. The time leaves out the downloads."
+            )
         yield Preview(recipe, listing, listing_seconds, counts, samples, warnings)
 
 
@@ -85,14 +95,25 @@ def _sample(worker: Workers, store: PlannedStore, items: int) -> Sample:
     spread = (int(number * 0.6180339887 % 1 * items) for number in range(_MOST_ITEMS))
     places = range(items) if items <= _MOST_ITEMS else dict.fromkeys(spread)
     chosen = [list(store.listing.chosen(store.name, at * copies, (at + 1) * copies)) for at in places]
-    return worker.run(_try_out, ResizeRequest.of(store), chosen)
+    if not store.listing.metadata.has_urls:
+        return worker.run(_try_out, ResizeRequest.of(store), chosen, {})
+    return worker.run(_try_out, ResizeRequest.of(store), *download_sample(chosen, store.recipe.download))
 
 
-def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequence[PlannedItem]]) -> Sample:
+def _try_out(
+    marker: CrashMarker,
+    request: ResizeRequest,
+    items: Sequence[Sequence[PlannedItem]],
+    downloaded: Mapping[str, bytes],
+) -> Sample:
+    def make_resizer() -> Resizer:
+        (resizer := Resizer(marker, request)).reader.downloaded = downloaded
+        return resizer
+
     sample = Sample()
     for copies in items[:1]:  # the first also loads the codecs
-        Resizer(marker, request).process(copies[0])
-    resizer = Resizer(marker, request)
+        make_resizer().process(copies[0])
+    resizer = make_resizer()
     for copies in items:
         started = time.perf_counter()
         size = 0
@@ -104,7 +125,8 @@ def _try_out(marker: CrashMarker, request: ResizeRequest, items: Sequence[Sequen
                 break
         sample.seconds.append(time.perf_counter() - started)
         sample.bytes.append(size)
-        sample.rejected += result.reason not in (None, EXCLUDED)
+        sample.rejected += result.reason not in (None, *NO_REJECTS)
+        sample.unavailable += result.reason == UNAVAILABLE
         sample.excluded.update([json.loads(result.detail or "")] if result.reason == EXCLUDED else [])
         if result.origin.width:
             sample.short_edges.append(min(result.origin.width, result.origin.height))

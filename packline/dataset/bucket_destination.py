@@ -170,6 +170,11 @@ class BucketDestination(Destination):
     def write_file(self, name: str, data: bytes) -> None:
         objects.write(f"{self.name}/{name}", data)
 
+    def move_in(self, file: Path) -> str:
+        objects.upload(file, url := f"{self.name}/{file.name}")
+        file.unlink()
+        return url
+
     def remove_unused(self) -> None:
         self._confirm_lease()
         stores = self.output.manifest().stores

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from packline.dataset import publishing
 from packline.dataset.manifest import Manifest, StoreEntry
@@ -62,6 +63,10 @@ class Destination:
 
     def write_file(self, name: str, data: bytes) -> None:
         write_atomically(self.output.home / name, data)
+
+    def move_in(self, file: Path) -> str:
+        """Put a file of any size beside the manifest, and return where it is."""
+        return str(file.replace(self.output.home / file.name))
 
     def remove_unused(self) -> None:
         """Delete what the manifest and the remaining staged stores no longer need."""

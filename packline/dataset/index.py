@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from packline.core.errors import DataError
 from packline.core.items import Id, StoredRecord, Text
+from packline.core.links import LINKED, URL_FIELD
 from packline.core.schema import FOLD, Schema
 from packline.dataset.hashing import CHECKSUM_BYTES, checksum
 from packline.dataset.upgrade import upgrade_index
@@ -20,11 +21,14 @@ from packline.dataset.upgrade import upgrade_index
 DROPPED = "duplicate"
 # The reason of one that the recipe leaves out. Neither is a reject.
 EXCLUDED = "excluded"
+# Nor is one whose URL gave no picture. Its detail is a `Failure`.
+UNAVAILABLE = "unavailable"
+NO_REJECTS = (DROPPED, EXCLUDED, UNAVAILABLE)
 
 # Conditions that give one row for each item, however many augmented copies it has.
 _PACKED = "+position NOT NULL AND copy = 0"
 _DECODED = f"copy = 0 AND content_hash NOT NULL AND (reason IS NULL OR reason = '{DROPPED}')"
-_REJECTED = f"""position IS NULL AND reason NOT IN ('{DROPPED}', '{EXCLUDED}')
+_REJECTED = f"""position IS NULL AND reason NOT IN {NO_REJECTS}
     AND NOT EXISTS (SELECT 1 FROM records AS earlier
     WHERE earlier.rank BETWEEN records.rank - records.copy AND records.rank - 1 AND +earlier.position IS NULL)"""
 # What each filter goes by, and whether more of it is better.
@@ -286,6 +290,21 @@ class Index:
         """The id, fingerprint, stamp, size and content hash of each item whose bytes were read."""
         columns = "id, fingerprint, stamp, size, content_hash"
         return self._query(f"SELECT {columns} FROM records WHERE copy = 0 AND content_hash NOT NULL")
+
+    def has_links(self) -> bool:
+        return any(self._query(f"SELECT 1 FROM records WHERE fingerprint GLOB '{LINKED}*' LIMIT 1"))
+
+    def list_outcomes(self) -> Iterator[tuple[str, str, str | None, str | None, str | None]]:
+        """The id, fingerprint, reason, detail and content hash of each item."""
+        return self._query("SELECT id, fingerprint, reason, detail, content_hash FROM records WHERE copy = 0")
+
+    def list_urls(
+        self, reason: str | None = None
+    ) -> Iterator[tuple[str, str, int | None, str | None, str | None, int, int]]:
+        """The id, URL, position, reason, detail, width and height of each item, or of those with a reason."""
+        url = f"json_quote(json_extract(coalesce(listed_fields, fields), '$.{URL_FIELD}'))"
+        sql = f"SELECT id, {url}, position, reason, detail, width, height FROM records WHERE copy = 0"
+        return self._query(f"{sql} AND (?1 IS NULL OR reason = ?1) ORDER BY rank", reason)
 
     def keys_between(self, start: int, stop: int) -> list[str]:
         sql = "SELECT group_concat(keys) FROM records WHERE position >= ? AND position < ?"

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from packline.dataset.index import EXCLUDED
+from packline.dataset.index import EXCLUDED, UNAVAILABLE
 from packline.dataset.shared_files import write_shared_files
+from packline.pipeline.download.journal import remove_journal
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_page import PageWriter
 from packline.pipeline.scan.run_report import report_stop
@@ -23,6 +24,9 @@ def publish_stores(run: Run, built: BuildResult) -> PublishResult:
     excluded = {name: index.count_left_out(EXCLUDED) for name, index in indexes.items()}
     if plan.summary.get("found") and not any(entry.records for entry in entries.values()):
         how = "excluded or rejected" if any(excluded.values()) else "rejected"
+        if any(index.count_left_out(UNAVAILABLE) for index in indexes.values()):
+            how = f"unavailable or {how}"
+            remove_journal(run.output)
         raise report_stop(run, built, f"Every item was {how}, so nothing was published.")
     if not plan.overwrite:
         for name in staged.keys() & stores.keys():
@@ -39,6 +43,7 @@ def publish_stores(run: Run, built: BuildResult) -> PublishResult:
     _describe_current(run, [one for one in plan.planned if one.name not in staged])
     warnings += write_shared_files(run.destination, before)
     remove_stale_staging(run.output, set(plan.names))
+    remove_journal(run.output)
     run.destination.remove_unused()
     return PublishResult(built, warnings, changes)
 

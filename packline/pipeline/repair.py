@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from packline.core.errors import DataError, PacklineError, Rejected, UsageError
+from packline.core.links import is_linked
 from packline.core.messages import did_you_mean, escape_unprintable, format_count
 from packline.core.recipe.model import FilterSettings, ResolvedRecipe
 from packline.core.schema import Schema
@@ -248,6 +249,8 @@ class _Matcher:
         self.has_new_fingerprints |= fingerprint != row.fingerprint
         if fingerprint is None:
             self.lost.append(f"{name} is gone")
+            return
+        if is_linked(fingerprint):  # the download stage compares it
             return
         try:
             now = content_hash(self._source.read(json.loads(location), fingerprint))

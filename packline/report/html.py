@@ -15,6 +15,7 @@ from packline.report.changes import describe_changes
 from packline.report.model import Report, read_total
 from packline.report.reading import describe_reading
 from packline.report.thumbnails import shorten_text
+from packline.report.unavailable import describe_unavailable
 
 Summary = dict[str, Any]
 
@@ -110,6 +111,7 @@ def render_page(
         name=Path(report["output"]).name,
         summaries=summaries,
         changes=describe_changes(report),
+        unavailable=describe_unavailable(report),
         filtered={
             by: own
             for summary in reversed([*summaries.values()])

@@ -11,6 +11,7 @@ from packline.core.progress import WARNING
 from packline.report.changes import describe_changes
 from packline.report.model import Report, read_total
 from packline.report.reading import READ_AS, describe_reading
+from packline.report.unavailable import describe_unavailable
 
 _MOST_LINES = 10
 
@@ -46,7 +47,7 @@ def summarize(
             yield f"Left out {format_count(dropped, 'object')}: cropped away, outside the picture, or of no size."
         if report.get("excluded_by"):
             yield f"Excluded {_by_reason(report['excluded_by'])}."
-        yield from filter(None, [describe_changes(report)])
+        yield from filter(None, [describe_unavailable(report), describe_changes(report)])
         if (restored := report.get("restored")) and restored["total"] and report["ok"]:
             yield f"Restored {format_count(restored['total'], 'key')}, such as {', '.join(restored['examples'][:3])}."
         if groups := read_total(report, "duplicates"):

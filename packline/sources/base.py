@@ -10,9 +10,10 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from packline.core.bundles import join_bundle
-from packline.core.errors import UsageError
+from packline.core.errors import Reason, Rejected, UsageError
 from packline.core.items import ListingEntry
 from packline.core.lazy import Lazy
+from packline.core.links import is_linked
 from packline.core.recipe.source import SourceSettings
 from packline.sources.builder import DatasetBuilder
 from packline.sources.probe import SourceProbe
@@ -97,6 +98,8 @@ class Layout(ABC):
 
         Raise Rejected if the item is at fault, and OSError for a temporary failure. At a URL, many threads call this.
         """
+        if is_linked(fingerprint):  # only the download stage asks a host, and it keeps no original
+            raise Rejected(Reason.MISSING, "it has to be downloaded again")
         if not isinstance(location, dict):
             return self.tree().read(location, self.settings.max_bytes)
         parts = {name: self.tree().read(path, self.settings.max_bytes) for name, path in location.items()}

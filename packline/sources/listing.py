@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from packline.storage.scratch import LARGE_PAGES
 LISTED_BAD = "!"
 
 # Values are ASCII JSON, as in the index. `picture` is the id of the picture that a tile is cut from.
+# `failed` and `failure` are the reason and detail of a download. They are a place's, so that no split goes by them.
 TABLES = f"""
 {LARGE_PAGES}
 CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, stamp TEXT, size INTEGER,
@@ -24,12 +25,12 @@ CREATE TABLE items (split TEXT, id TEXT, location TEXT, fingerprint TEXT, stamp 
                     picture TEXT, fold INTEGER);
 CREATE TABLE texts (split TEXT, id TEXT, text TEXT, image_ids TEXT);
 CREATE TABLE places (store TEXT, rank INTEGER, copy INTEGER, item INTEGER, dropped_for TEXT,
-                     PRIMARY KEY (store, rank)) WITHOUT ROWID;
+                     failed TEXT, failure TEXT, PRIMARY KEY (store, rank)) WITHOUT ROWID;
 CREATE TABLE earlier (id TEXT PRIMARY KEY ON CONFLICT IGNORE, split TEXT, fold INTEGER) WITHOUT ROWID;
 CREATE VIEW chosen AS SELECT store, rank, copy, id, location, fingerprint, stamp, size,
     CASE WHEN fold IS NULL THEN fields ELSE json_set(fields, '$.{FOLD}', fold) END AS fields,
-    CASE WHEN dropped_for IS NULL THEN reason ELSE '{DROPPED}' END AS reason,
-    coalesce(dropped_for, detail) AS detail, content, former_id, pin, picture
+    CASE WHEN dropped_for IS NULL THEN coalesce(reason, failed) ELSE '{DROPPED}' END AS reason,
+    coalesce(dropped_for, detail, failure) AS detail, content, former_id, pin, picture
     FROM places CROSS JOIN items ON items.rowid = item;
 """
 # The split that an item is held in because of its copies, or null.
@@ -69,6 +70,7 @@ class SourceMetadata:
     skeletons: Skeletons = field(default_factory=dict)
     array_layout: dict[str, dict[str, Any]] | None = None
     has_captions: bool = False
+    has_urls: bool = False
     longest_fields: int = 0
     ignored: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -104,6 +106,25 @@ class Listing:
             f"SELECT {', '.join(PlannedItem._fields)} FROM chosen WHERE store = ? AND rank >= ? AND rank < ?"
         )
         return map(PlannedItem._make, self.query(f"{sql} ORDER BY rank", store, start, stop))
+
+    def chosen_at(self, store: str, ranks: Sequence[int]) -> list[PlannedItem]:
+        sql = f"""SELECT {", ".join(PlannedItem._fields)} FROM chosen
+            WHERE store = ? AND rank IN (SELECT value FROM json_each(?))"""
+        found = {row[0]: PlannedItem(*row) for row in self.query(sql, store, json.dumps(ranks))}
+        return [found[rank] for rank in ranks]
+
+    def set_downloads(
+        self, store: str, outcomes: Iterable[tuple[int, str | None, str | None, str | None]]
+    ) -> None:
+        """Each is a rank, the content hash of what its URL gave, and any reason and detail."""
+        place = "store = ?1 AND rank = ?2"
+        with self.connect() as db:
+            for rank, content, reason, detail in outcomes:
+                sql = f"UPDATE items SET content = ?3 WHERE rowid = (SELECT item FROM places WHERE {place})"
+                db.execute(sql, (store, rank, content))
+                if reason:
+                    sql = f"UPDATE places SET failed = ?3, failure = ?4 WHERE {place}"
+                    db.execute(sql, (store, rank, reason, detail))
 
     def drop(self, store: str, copies: Iterable[tuple[str, str, str | None]]) -> None:
         """Leave out just these. Each is the kept copy's id, its own, and any content hash that it must have."""
@@ -145,7 +166,7 @@ def insert_text(db: sqlite3.Connection, split: str, text: Text) -> None:
 
 def insert_chosen(db: sqlite3.Connection, rows: Iterable[tuple[Any, ...]]) -> None:
     """Each row is a store's name, a rank, the number of the copy, and the item's row."""
-    db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, NULL)", rows)
+    db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, NULL, NULL, NULL)", rows)
 
 
 def insert_unlisted(db: sqlite3.Connection, store: str, item: PlannedItem) -> None:

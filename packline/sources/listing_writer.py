@@ -22,6 +22,7 @@ from packline.core.items import (
     SourceWarning,
     Text,
 )
+from packline.core.links import is_linked
 from packline.core.schema import FRAME, FieldType, Frame, Schema, infer_types
 from packline.dataset.index import EXCLUDED
 from packline.sources.listing import LISTED_BAD, TABLES, Listing, SourceMetadata, insert_text
@@ -80,6 +81,7 @@ class _Collector:
                 continue
             split = one.split or "train"
             metadata.own_splits[split] = metadata.own_splits.get(split, 0) + 1
+            metadata.has_urls = metadata.has_urls or is_linked(one.fingerprint)
             # The items of one class may share their fields.
             if one.fields is not last or one.frame:
                 last, fields = one.fields, self._fields_of(one, split)

@@ -20,6 +20,7 @@ from pydantic import (
 
 from packline.core.pixel_settings import Alpha, Codec, Filter, Icc, Metadata, Mode, Orientation, parse_size
 from packline.core.recipe.classes import ClassSettings
+from packline.core.recipe.download import DownloadSettings
 from packline.core.recipe.keys import Affects, Section
 from packline.core.recipe.source import ResolvedSource, SourceSettings
 from packline.core.recipe.transforms import is_setting, normalize_transform
@@ -232,6 +233,7 @@ class ScheduleSettings(Section):
 
 class Recipe(Section):
     source: SourceSettings = SourceSettings()
+    download: DownloadSettings = DownloadSettings()
     classes: ClassSettings = ClassSettings()
     split: SplitSettings = SplitSettings()
     tile: TileSettings | None = None

@@ -7,6 +7,7 @@ from packline.core.progress import WARNING, ProgressListener
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import sort_by_label
 from packline.core.splits import display_sort_key
+from packline.download.hashes import add_expected_hashes
 from packline.pipeline.discover.exclusions import exclude_ids
 from packline.pipeline.discover.pooling import pool_splits
 from packline.pipeline.discover.source_defaults import fit_recipe_to_source
@@ -27,6 +28,8 @@ from packline.workers.pool import Workers
 def list_source(recipe: ResolvedRecipe, path: Path, own: Skip = frozenset()) -> Listing:
     """`own` is packline's output, which may lie within the source."""
     entries = open_source(source := recipe.source).list_items(own)
+    if column := recipe.download.hash_column:
+        entries = add_expected_hashes(entries, column)
     entries = edit_classes(entries, recipe.classes) if recipe.classes.edits_names else entries
     listing = write_listing(path, entries, source.max_bytes)
     if source.flip_idx:

@@ -41,6 +41,11 @@ def cut_into_tiles(
         raise UsageError(
             "Arrays, and texts that name images by their ids, cannot be cut into tiles: leave out tile."
         )
+    if metadata.has_urls:
+        raise UsageError(
+            "Tiles are planned from the pictures' sizes, which a list of URLs does not give: "
+            "pack it with no tile and no size, and then cut that output into tiles."
+        )
     if recipe.tile.keep_empty < 1 and metadata.own_splits and not schema.boxes:
         raise UsageError(
             "tile.keep_empty is for tiles with no object, and the source has no objects: leave it out."

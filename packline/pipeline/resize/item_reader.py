@@ -3,12 +3,13 @@
 import functools
 import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import groupby, islice
 
 from packline.core.errors import Reason, Rejected
 from packline.core.lazy import Lazy
+from packline.core.links import is_linked
 from packline.core.recipe.source import ResolvedSource
 from packline.core.threads import thread_map
 from packline.dataset.hashing import content_hash, hash_tile
@@ -35,6 +36,8 @@ class ItemReader:
         self._source = Lazy(functools.partial(_source, settings, token))
         # The tiles of a picture follow each other, and share its bytes.
         self._last: tuple[str, bytes | Rejected] = "", b""
+        # What has been downloaded, by location.
+        self.downloaded: Mapping[str, bytes] = {}
         self.expect(())
 
     def expect(self, items: Iterable[PlannedItem]) -> None:
@@ -59,6 +62,8 @@ class ItemReader:
         self._fetched.close()
 
     def _try(self, item: PlannedItem) -> bytes | Rejected:
+        if (data := self.downloaded.get(item.location)) is not None:
+            return data
         if (location := json.loads(item.location)) is None:
             return Rejected(Reason.MISSING, "the source no longer has it as it was")
         try:
@@ -80,7 +85,7 @@ class ItemReader:
             self._marker.end()  # opening the source is no item's doing
             source = self._source()
             for later in islice(self._coming, _BATCH, 2 * _BATCH):
-                if location := json.loads(later.location):
+                if not is_linked(later.fingerprint) and (location := json.loads(later.location)):
                     self._marker.begin(later.rank)  # even opening a file can block
                     source.prefetch(location)
         self._reads += 1

@@ -14,7 +14,7 @@ from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import ClassList, Fields, Schema
 from packline.dataset.digests import part_settings, pixel_settings
 from packline.dataset.hashing import content_hash
-from packline.dataset.index import DROPPED, EXCLUDED, SourceInfo
+from packline.dataset.index import DROPPED, EXCLUDED, UNAVAILABLE, SourceInfo
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.stores import IndexedStore
 from packline.formats import load_writer
@@ -99,6 +99,8 @@ class Resizer:
         known, reason, detail = self._known, item.reason, item.detail
         if reason in (DROPPED, EXCLUDED) and (row := self._reusable.find_row(item)):
             known.origin, known.sharpness = row.origin, row.sharpness
+        elif reason == UNAVAILABLE:  # by its hash, a placeholder is known when more URLs give it
+            known.origin = SourceInfo(item.content)
         try:
             if not reason:
                 reused = self._reuse(item)

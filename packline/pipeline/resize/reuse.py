@@ -9,7 +9,7 @@ from functools import cached_property
 from packline.core.errors import DataError
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.schema import AT_SIZE, FRAME, Schema
-from packline.dataset.index import DROPPED, EXCLUDED, Index, IndexRow
+from packline.dataset.index import DROPPED, EXCLUDED, UNAVAILABLE, Index, IndexRow
 from packline.dataset.manifest import StoreEntry
 from packline.dataset.records import Records
 from packline.dataset.stores import IndexedStore
@@ -79,7 +79,7 @@ class ReusableRecords:
     def _fits(self, row: IndexRow, item: PlannedItem) -> bool:
         if item.reason in (DROPPED, EXCLUDED):  # it wants only what decoding found out
             return row.content_hash is not None
-        if row.reason == DROPPED or is_retryable(row.reason, row.fingerprint):
+        if row.reason in (DROPPED, UNAVAILABLE) or is_retryable(row.reason, row.fingerprint):
             return False
         # Boxes can be a reason to reject an item, and can steer its augmentation.
         is_changed = (row.reason or self._augmented) and row.as_listed != item.fields

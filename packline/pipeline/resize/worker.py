@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from packline.core.errors import Excluded, Rejected
-from packline.dataset.index import DROPPED, EXCLUDED
+from packline.dataset.index import NO_REJECTS
 from packline.formats.containers.lmdb import expect_reads_in_order
 from packline.pipeline.rejects import READ_FAILURES, is_retryable
 from packline.pipeline.resize.chunk_file import open_chunk_writer
@@ -54,7 +54,13 @@ def resize_piece(
         if isinstance(given, list)
         else list(Listing(given.listing, SourceMetadata()).chosen(*given[1:]))
     )
-    resizer, started = Resizer(marker, request), time.monotonic()
+    return resize_items(marker, Resizer(marker, request), items, where, nonce)
+
+
+def resize_items(
+    marker: CrashMarker, resizer: Resizer, items: Sequence[PlannedItem], where: str, nonce: str
+) -> ResizeReceipt:
+    started = time.monotonic()
     with open_chunk_writer(where, nonce) as chunk, closing(resizer.reader):
         rest = items[len(chunk.results) :]
         resizer.reader.expect(filter(resizer.will_read, rest))
@@ -74,7 +80,7 @@ def resize_piece(
         checksum=chunk.checksum(),
         milliseconds=round(1000 * (time.monotonic() - started)),
         decoded=sum(result.decoded for result in own),
-        rejected=sum(result.reason not in (None, DROPPED, EXCLUDED) for result in own),
+        rejected=sum(result.reason not in (None, *NO_REJECTS) for result in own),
         retryable=sum(is_retryable(result.reason, result.fingerprint) for result in chunk.results),
     )
 

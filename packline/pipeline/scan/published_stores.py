@@ -7,6 +7,7 @@ from packline.pipeline.deduplicate import find_duplicates
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_page import PageWriter
 from packline.pipeline.scan.run_report import add_duplicates, build_run_report, save_report
+from packline.pipeline.scan.url_table import add_url_table
 from packline.pipeline.stage_results import PublishResult
 from packline.report.checks import build_check_report
 from packline.report.model import Report, make_failure
@@ -31,6 +32,7 @@ def scan_published(run: Run, published: PublishResult) -> Report:
     report = build_run_report(run, built, stores, checked)
     report |= {"changes": published.changes} if published.changes else {}
     run.progress.begin("report")
+    add_url_table(run, report, everything.values())
     # Also the stores that this run leaves alone, since a leak between splits needs both.
     duplicates = find_duplicates(run, [*stores, *(one for one in everything.values() if one not in stores)])
     add_duplicates(run, report, duplicates)

@@ -21,6 +21,7 @@ from packline.report.duplicates import leak_warnings, list_duplicates
 from packline.report.findings import count_finding, finding_warnings
 from packline.report.model import Report, add_verdict, make_failure, read_total, truncate_list
 from packline.report.rejects import list_rejects
+from packline.report.unavailable import count_unavailable
 
 
 def report_too_many_rejects(run: Run, built: BuildResult) -> DataError:
@@ -36,6 +37,7 @@ def report_stop(run: Run, built: BuildResult, reason: str) -> DataError:
     stores = [store for name, store in everything.items() if name in built.plan.names]
     report = build_run_report(run, built, stores, {"splits": {}, "problems": [reason], "warnings": []})
     looked_at = sum(report[key] for key in ("processed", "reused", "dropped", "excluded", "rejected_total"))
+    looked_at += report["unavailable"]["total"]
     if report["found"] > looked_at:
         report["unread"] = report["found"] - looked_at
         report["error"] += f" It stopped with {format_count(report['unread'], 'item')} never looked at."
@@ -78,6 +80,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         run, "rejected", partial(truncate_list, "rejected", list_rejects(indexes.values()))
     )
     rejected["rejected_total"] = rejects = read_total(rejected, "rejected")
+    unavailable = count_unavailable(stores)
     warnings = [*plan.warnings, *finding_warnings(list(indexes.values()), all_flags), *checked["warnings"]]
     warnings += [
         f"The {store.split} split is empty: each of its items is excluded, dropped or rejected."
@@ -93,7 +96,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "ok": True,
         "output": run.destination.name,
         "format": stores[0].format if stores else None,
-        "found": packed + dropped + excluded + rejects,
+        "found": packed + dropped + excluded + rejects + unavailable["total"],
         "ignored": 0,
         **plan.summary,
         "processed": processed,
@@ -103,6 +106,7 @@ def build_run_report(run: Run, built: BuildResult, stores: Sequence[IndexedStore
         "excluded_by": dict(
             sum((one.count_excluded() for one in indexes.values() if excluded), Counter[str]())
         ),
+        "unavailable": unavailable,
         "enlarged": count_finding(Finding.ENLARGED, all_flags),
         "padded": count_finding(Finding.PADDED, all_flags),
         "blended": count_finding(Finding.BLENDED, all_flags),

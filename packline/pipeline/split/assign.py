@@ -148,7 +148,7 @@ def _shuffle(db: sqlite3.Connection, store: str, seed: int) -> None:
         FROM places CROSS JOIN items ON items.rowid = item WHERE store = ?""",
         (store,),
     )
-    db.execute("REPLACE INTO places SELECT ?, rank, copy, item, NULL FROM shuffled", (store,))
+    db.execute("REPLACE INTO places SELECT ?, rank, copy, item, NULL, NULL, NULL FROM shuffled", (store,))
     db.execute("DROP TABLE shuffled")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from packline.core.errors import DataError
+from packline.core.links import LINKED
 from packline.core.recipe.model import ResolvedRecipe
 from packline.core.threads import thread_map
 from packline.dataset.stores import IndexedStore
@@ -24,16 +25,18 @@ _KNOWN = "CREATE TABLE known (store TEXT, id TEXT, fingerprint TEXT, stamp TEXT,
 _BY_STAMP = """UPDATE items SET content = known.content FROM known WHERE reason IS NULL AND known.id = items.id
     AND known.fingerprint = items.fingerprint AND coalesce(known.stamp, '') = items.stamp"""
 _UNMATCHED = "NOT EXISTS (SELECT 1 FROM items WHERE items.id = known.id AND items.content = known.content)"
+# A URL cannot be hashed without a download, so it is known by its id alone.
+_IS_FILE = f"fingerprint NOT GLOB '{LINKED}*'"
 # An upgraded index has no sizes.
 _TO_HASH = f"""CREATE TABLE to_hash AS WITH sizes AS MATERIALIZED (SELECT DISTINCT size FROM known WHERE {_UNMATCHED})
-    SELECT rowid AS item FROM items WHERE content IS NULL AND reason IS NULL
+    SELECT rowid AS item FROM items WHERE content IS NULL AND reason IS NULL AND {_IS_FILE}
     AND (size IN sizes OR EXISTS (SELECT 1 FROM sizes WHERE size IS NULL))"""
 # Where several files have the same bytes, the removed and the added ones are paired in order.
 _MOVES = f"""WITH
     removed AS MATERIALIZED (SELECT id, content, row_number() OVER (PARTITION BY content ORDER BY id) AS place
         FROM known WHERE store NOT NULL AND {_UNMATCHED} GROUP BY id, content),
     added AS MATERIALIZED (SELECT rowid AS item, content, row_number() OVER (PARTITION BY content ORDER BY id) AS place
-        FROM items WHERE content NOT NULL AND NOT EXISTS
+        FROM items WHERE content NOT NULL AND {_IS_FILE} AND NOT EXISTS
         (SELECT 1 FROM known WHERE known.id = items.id AND known.content = items.content AND store NOT NULL))
     UPDATE items SET former_id = removed.id FROM added JOIN removed USING (content, place) WHERE items.rowid = item"""
 

@@ -59,6 +59,8 @@ def _can_resume(output: OutputFolder, planned: PlannedStore, info: StagingInfo) 
     old, new = info.entry, planned.entry
     if info.name != planned.name or info.remake != list(planned.remake) or OutdatedRecords(old, new):
         return False
+    if planned.listing.metadata.has_urls:  # a link that has recovered would move every later record
+        return False
     if (old.version, old.inputs, old.listing) != (FORMAT_VERSION, new.inputs, new.listing):
         return False
     index = info.store_in(output).index

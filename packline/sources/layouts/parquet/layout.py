@@ -17,6 +17,7 @@ from packline.sources.builder import DatasetBuilder
 from packline.sources.layouts.parquet.splits import find_splits
 from packline.sources.layouts.table.object_lists import read_object_lists
 from packline.sources.layouts.table.options import TableOptions
+from packline.sources.layouts.table.url_lists import find_first_url_list
 from packline.sources.names import id_from_json
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
@@ -58,13 +59,15 @@ class ParquetLayout(Layout):
 
     @classmethod
     def detect(cls, probe: SourceProbe) -> Match | None:
-        """Beside images, a Parquet file only describes them."""
+        """Beside images, a Parquet file only describes them. One of URLs is a table."""
         paths = list(probe.paths("")) if probe.path.is_dir() else [probe.path.name]
         own = [
             path for path in paths if path.lower().endswith(_ENDING) and not path.endswith("metadata.parquet")
         ]
         is_found = len(own) >= max(1, sum(map(has_image_suffix, paths)))
-        return Match(Confidence.CONTENT, f"it has Parquet files, such as {own[0]}") if is_found else None
+        if not is_found or find_first_url_list(probe) in own:
+            return None
+        return Match(Confidence.CONTENT, f"it has Parquet files, such as {own[0]}")
 
     def scan(self, dataset: DatasetBuilder) -> Iterator[ListingEntry]:
         tree, is_folder = dataset.tree, self.path.is_dir()

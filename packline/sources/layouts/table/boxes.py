@@ -7,6 +7,7 @@ from typing import Any
 
 from packline.core.errors import Rejected
 from packline.core.items import Id, Item
+from packline.core.links import URL_FIELD, is_linked
 from packline.core.schema import FieldType, Frame, is_box
 from packline.sources.builder import DatasetBuilder, LabelledObject
 from packline.sources.layouts.table.csv_file import plain_name
@@ -103,7 +104,9 @@ class BoxColumns:
             except Rejected as problem:
                 item.problem = item.problem or problem
             item.problem = next((one.problem for _, one in rows if one.problem), None)
-            if ids_vary and item.location:
+            if ids_vary and is_linked(item.fingerprint):
+                item.id = item.fields[URL_FIELD]
+            elif ids_vary and item.location:
                 item.id = item.location["image"] if isinstance(item.location, dict) else item.location
             yield item
 

@@ -1,4 +1,4 @@
-"""A table with a column of paths. Its other columns are fields."""
+"""A table with a column of paths or URLs. Its other columns are fields."""
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 from packline.core.errors import Reason, UsageError
 from packline.core.items import FieldDeclaration, Item, ListingEntry, SourceWarning
+from packline.core.links import is_linked
 from packline.core.messages import did_you_mean
 from packline.core.splits import find_split_in_path, parse_plain_split
 from packline.sources.base import Confidence, Layout, Match
@@ -22,6 +23,7 @@ from packline.sources.layouts.table.rows import Table
 from packline.sources.layouts.table.search import find_named_tables, find_other_tables, is_json_table
 from packline.sources.layouts.table.tag_columns import TagColumns
 from packline.sources.layouts.table.unread_geometry import refuse_unread_geometry
+from packline.sources.layouts.table.url_lists import find_first_url_list, list_url_lists
 from packline.sources.lines import describe_line
 from packline.sources.probe import SourceProbe
 from packline.sources.sniffing import has_image_suffix
@@ -41,6 +43,8 @@ class TableLayout(Layout):
     def detect(cls, probe: SourceProbe) -> Match | None:
         if known := next(filter(None, (one.find_table(probe) for one in _DATASETS)), None):
             return Match(Confidence.DESCRIPTION, f"it has {known}")
+        if urls := find_first_url_list(probe):
+            return Match(Confidence.LIST, f"{urls} lists URLs")
         if not probe.is_tree:
             return Match(Confidence.LIST, "it reads like a table") if _is_table(probe) else None
         if tables := find_named_tables(probe):
@@ -82,7 +86,12 @@ class TableLayout(Layout):
             path = str(self.path) if self.options.root else self.path.name
             yield from self._scan_tables(dataset, {path: parse_plain_split(self.path.parent.name)})
             return
-        named = find_named_tables(probe := SourceProbe(self.path))
+        named = find_named_tables(probe := SourceProbe(self.path, self.settings.options))
+        if not named and (first := find_first_url_list(probe)):
+            lists = list_url_lists(dataset.tree, first)
+            yield from self._scan_tables(dataset, {path: find_split_in_path(path) for path in lists})
+            yield from dataset.files.list_unused()
+            return
         if len({posixpath.dirname(table) for table in named}) != len(named):
             raise UsageError(
                 f"{self.path} holds both metadata.csv and metadata.jsonl: give the table's own path."
@@ -93,7 +102,7 @@ class TableLayout(Layout):
             )
         splits = {table: find_split_in_path(table) for table in tables}
         for item in self._scan_tables(dataset, splits, is_found=not named):
-            if isinstance(item, Item) and item.location:
+            if isinstance(item, Item) and item.location and not is_linked(item.fingerprint):
                 for path in item.location.values() if isinstance(item.location, dict) else [item.location]:
                     dataset.files.use(posixpath.normpath(path))
             yield item

@@ -1,40 +1,85 @@
-"""A table with no header. Each line has a path, and then a label, a class or a text."""
+"""A table with no header. Each line has a path or a URL, and then a label, a class or a text."""
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from packline.core.errors import Rejected, UsageError
+from packline.core.links import URL_FIELD, is_web_url
 from packline.imaging.signatures import IMAGE_SUFFIXES
 from packline.sources.layouts.table.csv_file import find_header, plain_name
 from packline.sources.layouts.table.options import TextTableOptions
 from packline.sources.layouts.table.rows import Row, Table, list_key_columns
 from packline.sources.lines import TextFile, bad_line, long_line
 from packline.sources.names import plain_int
+from packline.storage.trees.base import suffix_of
 
 # Flickr numbers an image's captions, as in `1.jpg#0`.
 _LINE = re.compile(rf'(?is)"?([^\t]+?\.(?:{"|".join(IMAGE_SUFFIXES)}))(?:#\d+)?"?(?:( *[\t,;|]| )(.*))?')
 _NUMBERS = re.compile(r"-?[\d.]+([,;|\s]+-?[\d.]+(?=[,;|\s]|$))+($|[,;\t]|\s\S+$)")
+_URL_CELL = re.compile(r'(?i)(^|\t) *"?https?://')
 _LINES_TO_PROBE = 100
 
 # A line's path, its separator, the rest, and how often the separator is in that.
 _Cells = tuple[str, str, str, int]
 
 
+def _find_url_separator(file: TextFile) -> str | None:
+    """Return None for a list of paths, and "" for URLs alone. A URL may hold any sign, so all lines must agree."""
+    texts = ((line.text or "").strip() for line in islice(file.lines(), _LINES_TO_PROBE))
+    lines = [text for text in texts if text.strip(",;") and not text.startswith("#")]
+    urls = [text for text in lines if _URL_CELL.search(text)]
+    if not urls or 2 * len(urls) < len(lines):
+        return None
+    if any("\t" in text for text in urls):
+        return "\t"
+    if suffix_of(file.name) != "csv":
+        found = Counter((one[2] or "").strip(" ") for text in urls if (one := _LINE.fullmatch(text)))
+        if separator := next((one for one in ",;|" if found[one] == len(urls)), None):
+            return separator
+        return " " if 2 * sum(" " in text for text in urls) > len(urls) else ""
+    return next((one for one in ",;|" if all(len(_split_cells(text, one)) > 1 for text in urls)), "")
+
+
+def _split_cells(text: str, separator: str) -> list[str]:
+    if separator in ("", " "):
+        return [cell.strip().strip('"') for cell in text.split(" ", len(separator))]
+    with suppress(csv.Error):
+        return next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
+    return text.split(separator)
+
+
+def _split_url_line(text: str, separator: str) -> _Cells:
+    """Conceptual Captions has the text before the URL."""
+    cells = [cell.strip() for cell in _split_cells(text, separator)]
+    url = cells.pop(next((at for at, cell in enumerate(cells) if is_web_url(cell)), 0))
+    rest = list(filter(None, cells))
+    return url, separator, separator.join(rest), max(0, len(rest) - 1)
+
+
 def _split_lines(file: TextFile) -> Iterator[tuple[int, _Cells | Rejected]]:
+    url_separator = _find_url_separator(file)
     for line in file.lines():
         if line.is_garbled:
             raise UsageError(f"Line {line.number} of {file.name} {file.encoding_fault}.")
         if line.text is None:
             yield line.number, long_line(file.name, line.number)
-        elif found := _LINE.fullmatch(text := line.text.strip()):
+        elif not (text := line.text.strip()).strip(",;"):
+            continue
+        elif url_separator is not None:
+            if not text.startswith("#") or "\thttp" in text:
+                yield line.number, _split_url_line(text, url_separator)
+        elif found := _LINE.fullmatch(text):
             path, separator, rest = (one.strip(" ") for one in found.groups(""))
             if separator and re.fullmatch(r'"([^"]|"")*"', rest):
                 yield line.number, (path, separator, rest[1:-1].replace('""', '"'), 0)
             else:
                 rest = rest.strip().rstrip(separator)
                 yield line.number, (path, separator, rest, rest.count(separator) if separator else 0)
-        elif text.strip(",;") and not text.startswith("#"):
+        elif not text.startswith("#"):
             yield line.number, bad_line(file.name, line.number, "does not start with an image's path")
 
 
@@ -44,26 +89,28 @@ def is_list(file: TextFile, options: TextTableOptions) -> bool:
         return False
     first = [cells for _, cells in islice(_split_lines(file), _LINES_TO_PROBE)]
     # A first line that names no image is a header.
-    return bool(first) and not isinstance(first[0], Rejected)
+    if not first or isinstance(first[0], Rejected):
+        return False
+    return _find_url_separator(file) is None or ":" in first[0][0]
 
 
 def read_list(file: TextFile) -> Table:
-    column = _choose_column(file)
+    column, key = _choose_column(file), "path" if _find_url_separator(file) is None else URL_FIELD
 
     def rows() -> Iterator[Row]:
         for number, cells in _split_lines(file):
             if isinstance(cells, Rejected):
                 yield number, cells
             elif not column:
-                yield number, {"path": cells[0]}
+                yield number, {key: cells[0]}
             elif not cells[2]:
                 yield number, bad_line(file.name, number, "has nothing after its path")
             elif column == "label" and plain_int(cells[2]) is None:
                 yield number, bad_line(file.name, number, "has no whole number as its label")
             else:
-                yield number, {"path": cells[0], column: int(cells[2]) if column == "label" else cells[2]}
+                yield number, {key: cells[0], column: int(cells[2]) if column == "label" else cells[2]}
 
-    return Table("path", {"path", column} - {""}, rows, has_header=False)
+    return Table(key, {key, column} - {""}, rows, has_header=False)
 
 
 def _choose_column(file: TextFile) -> str:

@@ -20,9 +20,10 @@ from packline.sources.parts.patterns import Pattern
 CAPTION_COLUMNS = ("captions", "caption", "text")
 CONVERSATION_COLUMNS = ("conversations", "messages")
 # In order of preference, as `plain_name` spells them.
-_PATH_COLUMNS = ("filename", "path", "image", "filepath", "imagepath", "images")
+PATH_COLUMNS = ("filename", "path", "image", "filepath", "imagepath", "images")
 # These name a file without saying where it is.
 _NAME_COLUMNS = ("imagename", "imgname", "imageid", "imgid", "img", "file", "id")
+URL_COLUMNS = ("imageurl", "imgurl", "photourl", "url", "urls")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][+-]?[0-9]+)?|[eE][+-][0-9]+)")
 # `1,234` may be a thousand or so.
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
@@ -55,7 +56,7 @@ def list_key_columns(options: TextTableOptions) -> list[str]:
     """The columns by which the header is known, in order of preference."""
     in_patterns = [name for part in options.parts.values() for name in Pattern(part.path).names]
     given = [options.column] if options.column else in_patterns
-    return [*map(plain_name, given)] or [*_PATH_COLUMNS, *_NAME_COLUMNS]
+    return [*map(plain_name, given)] or [*PATH_COLUMNS, *_NAME_COLUMNS, *URL_COLUMNS]
 
 
 def _find_path_column(
@@ -74,7 +75,7 @@ def _find_path_column(
         )
         raise UsageError(f"{table} has no column '{options.column or wanted[0]}': {fix}.")
     raise UsageError(
-        f"{table} has no column file_name, path, image or id: set source.column to its column of paths, "
+        f"{table} has no column file_name, path, image, id or url: set source.column to its column of paths, "
         "or give its folder with source.kind set to folder to pack the images without it."
     )
 

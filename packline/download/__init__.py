@@ -1,0 +1,1 @@
+"""Fetch pictures from untrusted URLs, politely. It knows nothing of stores."""

@@ -1,0 +1,1 @@
+from tests.support.hosts import hosts  # noqa: F401 (a fixture)
