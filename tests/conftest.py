@@ -12,6 +12,7 @@ from pydantic import SecretStr
 
 from packline.server.connection import _private_server
 from packline.server.settings import override_settings
+from tests.support.hosts import hosts  # noqa: F401 (a fixture)
 from tests.support.s3 import s3  # noqa: F401 (a fixture)
 from tests.support.server import running_server
 from tests.support.spying import Spy

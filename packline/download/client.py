@@ -20,6 +20,7 @@ from packline.core.errors import Rejected
 from packline.core.links import MAY_RECOVER, Cause, Failure
 from packline.core.recipe.download import DownloadSettings
 from packline.download.addresses import PublicResolver, parse_url
+from packline.download.connections import ConnectionLimit
 from packline.download.errors import Unavailable, describe_error, describe_status
 from packline.download.hashes import ALGORITHMS
 from packline.download.hosts import FIRST_PAUSE, LONGEST_PAUSE, Host
@@ -52,7 +53,8 @@ class Client:
         """No request starts while `has_room` is clear."""
         self._settings, self._watch, self._has_room = settings, watch, has_room
         self._resolver = PublicResolver(aiohttp.ThreadedResolver(), settings.allow_hosts)
-        self._connections = asyncio.Semaphore(settings.connections)
+        self._connections = ConnectionLimit(settings.connections, settings.timeout)
+        self._adjusting = asyncio.create_task(self._connections.keep_adjusting())
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 resolver=self._resolver,
@@ -73,6 +75,7 @@ class Client:
         return self._hosts.setdefault(name, Host(self._settings.per_host))
 
     async def aclose(self) -> None:
+        self._adjusting.cancel()
         await self._session.close()
 
     async def fetch(self, text: str, expected_hash: str) -> IO[bytes] | Failure:
@@ -164,7 +167,8 @@ class Client:
                     return parse_url(target, url)
                 if answer.status not in (200, 203):
                     raise describe_status(answer)
-                return await read(answer)
+                with self._connections.receiving_body():
+                    return await read(answer)
         except TimeoutError:
             raise Unavailable(Cause.TIMEOUT, f"it took over {self._settings.timeout:g} s") from None
         except (aiohttp.ClientError, ValueError) as error:

@@ -5,15 +5,16 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from packline.core.links import MAY_RECOVER, Failure
+from packline.core.links import MAY_RECOVER, Cause, Failure
+from packline.download.connections import ConnectionLimit
 from packline.download.errors import Unavailable
 from packline.download.opt_outs import RobotsTxt
 
 # A host that wants a longer pause is left for the next pack.
 LONGEST_PAUSE = 120
 FIRST_PAUSE = 0.5
-# So is one that fails for so many URLs in a row.
-_MOST_FAILURES = 50
+# So is one that fails for so many URLs in a row. Buckets answer 403 for what is absent, so that takes more.
+_MOST_FAILURES, _MOST_REFUSALS = 50, 1000
 
 
 class Host:
@@ -28,7 +29,7 @@ class Host:
         self._given_up: Failure | None = None
 
     @asynccontextmanager
-    async def turn(self, connections: asyncio.Semaphore) -> AsyncIterator[None]:
+    async def turn(self, connections: ConnectionLimit) -> AsyncIterator[None]:
         """Wait until the host may be asked. Waiting takes none of the connections, so it holds up no other host."""
         async with self._line:
             while True:
@@ -82,8 +83,8 @@ class Host:
     def count_outcome(self, failure: Failure | None) -> None:
         if failure and failure.cause in MAY_RECOVER:
             self._failures += 1
-            if self._failures >= _MOST_FAILURES:
-                self.give_up(failure, f"failed {_MOST_FAILURES} times in a row ({failure.detail})")
+            if self._failures >= (_MOST_REFUSALS if failure.cause is Cause.FORBIDDEN else _MOST_FAILURES):
+                self.give_up(failure, f"failed {self._failures:,} times in a row ({failure.detail})")
         else:
             self._pauses = self._failures = 0
             self._limit = min(self._most, self._limit + 1 / self._limit)

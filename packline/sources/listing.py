@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from packline.core.items import Id, Text
 from packline.core.schema import FOLD, Skeletons
-from packline.dataset.index import DROPPED
+from packline.dataset.index import DROPPED, EXCLUDED
 from packline.storage.scratch import LARGE_PAGES
 
 # Starts the fingerprint of an item that the listing already shows to be bad, or leaves out.
@@ -56,6 +56,16 @@ class PlannedItem(NamedTuple):
     # The hash of its bytes, where an earlier record may have them; and that record's id, if the file has moved.
     content: str | None = None
     former_id: str | None = None
+
+
+class DownloadOutcome(NamedTuple):
+    """What became of an item that is a URL."""
+
+    content: str | None
+    reason: str | None
+    detail: str | None
+    # Of its stored images, which are all that the resize stage reads. Chunks are cut by it.
+    size: int = 0
 
 
 @dataclass(kw_only=True)
@@ -113,16 +123,14 @@ class Listing:
         found = {row[0]: PlannedItem(*row) for row in self.query(sql, store, json.dumps(ranks))}
         return [found[rank] for rank in ranks]
 
-    def set_downloads(
-        self, store: str, outcomes: Iterable[tuple[int, str | None, str | None, str | None]]
-    ) -> None:
-        """Each is a rank, the content hash of what its URL gave, and any reason and detail."""
+    def set_downloads(self, store: str, outcomes: Iterable[tuple[int, DownloadOutcome]]) -> None:
+        """Each comes with its item's rank."""
         place = "store = ?1 AND rank = ?2"
         with self.connect() as db:
-            for rank, content, reason, detail in outcomes:
-                sql = f"UPDATE items SET content = ?3 WHERE rowid = (SELECT item FROM places WHERE {place})"
-                db.execute(sql, (store, rank, content))
-                if reason:
+            for rank, (content, reason, detail, size) in outcomes:
+                sql = f"UPDATE items SET content = ?3, size = ?4 WHERE rowid = (SELECT item FROM places WHERE {place})"
+                db.execute(sql, (store, rank, content, size))
+                if reason not in (None, DROPPED, EXCLUDED):  # the resize stage finds those two out itself
                     sql = f"UPDATE places SET failed = ?3, failure = ?4 WHERE {place}"
                     db.execute(sql, (store, rank, reason, detail))
 

@@ -7,6 +7,7 @@ import itertools
 import ssl
 import threading
 import time
+from contextlib import ExitStack
 from email.utils import formatdate
 
 import pytest
@@ -14,6 +15,7 @@ import trustme
 
 from packline.core.links import Cause, Failure
 from packline.core.recipe.download import DownloadSettings
+from packline.download.connections import ConnectionLimit
 from packline.download.downloader import download_all
 from packline.download.errors import parse_retry_after
 from packline.download.hashes import parse_hash
@@ -184,6 +186,21 @@ def test_a_slow_host_gets_few_connections_and_holds_up_no_other(hosts):
     released.set()
     assert [outcome for _, outcome in results] == [PICTURE] * 40
     assert len({one.port for one in slow.seen}) <= 3
+
+
+def test_connections_rise_to_their_limit_and_fall_while_bodies_come_slowly():
+    def settle():
+        for _ in range(500):
+            connections.adjust()
+        return connections.limit
+
+    connections = ConnectionLimit(300, timeout=0)
+    assert (connections.limit, settle()) == (64, 300)
+    with ExitStack() as stack:
+        for _ in range(200):
+            stack.enter_context(connections.receiving_body())
+        assert settle() == 64
+    assert settle() == 300
 
 
 def test_credentials_go_to_their_own_host_alone(hosts):

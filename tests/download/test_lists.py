@@ -37,6 +37,7 @@ def links_in(path, **settings):
         ("a.tsv", lines("{URL}\t{TEXT}")),
         ("a.tsv", lines("{TEXT}\t{URL}")),
         ("a.txt", lines("{URL} {TEXT}")),
+        ("a.txt", lines('"{URL}";{TEXT}')),
         ("a.jsonl", json_lines(*ROWS)),
         ("a.json", json.dumps(ROWS)),
     ],
@@ -61,7 +62,8 @@ def test_a_text_file_of_urls(tmp_path, encoding, form, top):
 def test_parquet_files_alone_or_in_a_folder(tmp_path):
     for name, rows in {"train-0": ROWS[:1], "train-1": ROWS[1:2], "test-0": ROWS[2:]}.items():
         pq.write_table(pa.Table.from_pylist(rows), tmp_path / f"{name}.parquet")
-    write(tmp_path, {"README.md": "https://a.test/"})
+    output = {"out/manifest.json": '{"packline": 3}', "out/index/a.sqlite": "", "out/train/1.jpg": JPEG}
+    write(tmp_path, {"README.md": "https://a.test/", **output})
     assert list(links_in(tmp_path / "train-0.parquet").good) == URLS[:1]
     found = links_in(tmp_path)
     assert [found.good[url].split for url in URLS] == ["train", "train", "test"]

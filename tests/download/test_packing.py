@@ -189,6 +189,15 @@ def test_the_records_are_those_of_the_same_files_on_disk(hosts, tmp_path):
     assert found[0] == found[1]
 
 
+def test_a_dropped_duplicate_is_not_fetched_again_when_a_link_recovers(hosts, pack):
+    host = hosts()
+    urls = [*host.urls([0, 1]), host.url("copy", reply(200, photo(1))), host.url("2.jpg", reply(403))]
+    succeeds(*(arguments := pack(urls, "--set", "split.duplicates=drop")))
+    host.routes, _ = {}, host.take_paths()
+    report = succeeds(*arguments)
+    assert (report["dropped"], report["splits"]["train"]["records"], host.take_paths()) == (1, 3, ["/2.jpg"])
+
+
 def test_a_dry_run_and_a_limit_fetch_few(hosts, pack):
     host = hosts()
     report = succeeds(*pack(host.urls(range(100)), "--dry-run"))

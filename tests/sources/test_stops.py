@@ -178,7 +178,7 @@ def test_files_that_label_nothing_do_not_stop_it(tmp_path, other):
 def test_other_sources_that_would_be_misread(tmp_path):
     xml = "<annotation><object><name>a</name><polygon><pt><x>1</x></pt></polygon></object></annotation>"
     assert "LabelMe" in stop_of(write(tmp_path / "xml", {"Images/a.png": JPEG, "Annotations/a.xml": xml}))
-    table = {"metadata.csv": "file_name\nhttp://127.0.0.1:1/a.jpg\n", "old/a.jpg": JPEG}
+    table = {"metadata.csv": "file_name\nftp://127.0.0.1:1/a.jpg\n", "old/a.jpg": JPEG}
     assert "has a URL" in stop_of(write(tmp_path / "urls", table))
     write(tmp_path, {"elsewhere/images/b.jpg": JPEG})
     files = {

@@ -14,14 +14,14 @@ from dataclasses import dataclass, field, replace
 from typing import IO, BinaryIO
 
 from packline.formats.base import size_names
-from packline.pipeline.download.worker import Outcome, read_outcome, resize_downloads
+from packline.pipeline.download.worker import read_outcome, resize_downloads
 from packline.pipeline.resize.chunk_file import read_results, remove_chunk
 from packline.pipeline.resize.resizer import ResizeRequest
 from packline.pipeline.resize.worker import ResizeReceipt
 from packline.pipeline.run import Run
 from packline.pipeline.serialize.writer import add_chunk, first_receipt
 from packline.pipeline.staging import PlannedStore, StagedStore, list_unfinished
-from packline.sources.listing import PlannedItem
+from packline.sources.listing import DownloadOutcome, PlannedItem
 from packline.storage import location
 
 # In place of a digest of its items, so that no run goes on with it.
@@ -126,12 +126,15 @@ class _DownloadStore:
         finally:
             location.remove(piece.originals)
 
-    def write(self, piece: _Piece, resizing: Future[ResizeReceipt]) -> tuple[ResizeReceipt, list[Outcome]]:
+    def write(
+        self, piece: _Piece, resizing: Future[ResizeReceipt]
+    ) -> tuple[ResizeReceipt, list[DownloadOutcome]]:
         checksum = (resized := resizing.result())["checksum"]
         self._receipt = self._run.writer.run(
             add_chunk, self.store.target, [(piece.where, checksum)], self._receipt
         )
-        outcomes = [read_outcome(one) for one in read_results(piece.where, checksum) if not one.copy]
+        firsts = (one for one in read_results(piece.where, checksum) if not one.copy)
+        outcomes = [read_outcome(one, sum(length for length, _ in one.values)) for one in firsts]
         remove_chunk(piece.where)
         return resized, outcomes
 
@@ -143,9 +146,9 @@ class DownloadStores:
         self._run, self._planned = run, {store.name: store for store in planned}
         self._stores: dict[str, _DownloadStore] = {}
         self._resizers, self._writer = ThreadPoolExecutor(run.width + 1), ThreadPoolExecutor(1)
-        self._backlog: deque[tuple[StagedStore, _Piece, Future[tuple[ResizeReceipt, list[Outcome]]]]] = (
-            deque()
-        )
+        self._backlog: deque[
+            tuple[StagedStore, _Piece, Future[tuple[ResizeReceipt, list[DownloadOutcome]]]]
+        ] = deque()
         self._most_bytes = min(_BACKLOG_BYTES, shutil.disk_usage(run.output.work).free // 4)
         self._started, self._written = time.monotonic(), 0
         self._waiting_items = self._waiting_bytes = 0
@@ -157,7 +160,7 @@ class DownloadStores:
 
     def collect(
         self, *, is_last: bool = False
-    ) -> Iterator[tuple[StagedStore, ResizeReceipt, dict[int, Outcome]]]:
+    ) -> Iterator[tuple[StagedStore, ResizeReceipt, dict[int, DownloadOutcome]]]:
         """Yield each piece that is on disk, with its outcomes by key. It waits while the workers are too far behind."""
         for store in self._stores.values():
             if (piece := store.filling) and (is_last or store.is_due()):

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,13 +29,14 @@ from packline.download.requests import Request
 from packline.pipeline.download.journal import Entry
 from packline.pipeline.rejects import is_retryable
 from packline.pipeline.staging import PlannedStore
+from packline.sources.listing import DownloadOutcome
 from packline.storage.scratch import open_scratch
 
 # A link is `open` until it is known whether it has to be fetched. `listed` ones had their reason in the listing.
 # `earlier` is its row in `published`, which has `final` set where asking again would give the same.
 _SCHEMA = """
 CREATE TABLE links (key INTEGER PRIMARY KEY, store, rank, id, fingerprint, location, host, state,
-                    content, reason, detail, earlier);
+                    content, reason, detail, earlier, size);
 CREATE TABLE published (store, id, fingerprint, reason, detail, content, final);
 CREATE TABLE journal (fingerprint PRIMARY KEY ON CONFLICT REPLACE, failure, content) WITHOUT ROWID;
 """
@@ -62,7 +63,7 @@ class LinkTable:
             for item in store.listing.chosen(store.name)
             if not item.copy and is_linked(item.fingerprint)
         )
-        self._db.executemany("INSERT INTO links VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", rows)
+        self._db.executemany("INSERT INTO links VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, 0)", rows)
 
     def add_published(self, store: IndexedStore) -> None:
         before = Recipe.model_validate(store.entry.recipe).download
@@ -133,12 +134,9 @@ class LinkTable:
         found: tuple[str, int, str] = self._db.execute(sql, (key,)).fetchone()
         return found
 
-    def settle(
-        self, outcomes: Iterable[tuple[int, str | None, str | None, str | None]], state: str = "settled"
-    ) -> None:
-        """Each is a key, a content hash, a reason and its detail."""
-        sql = "UPDATE links SET content = ?2, reason = ?3, detail = ?4, state = ?5 WHERE key = ?1"
-        self._db.executemany(sql, ((*one, state) for one in outcomes))
+    def settle(self, outcomes: Mapping[int, DownloadOutcome], state: str = "settled") -> None:
+        sql = "UPDATE links SET content = ?2, reason = ?3, detail = ?4, size = ?5, state = ?6 WHERE key = ?1"
+        self._db.executemany(sql, ((key, *one, state) for key, one in outcomes.items()))
 
     def mark_placeholders(self) -> None:
         """Make a picture unavailable that one host gives for many URLs."""
@@ -203,10 +201,10 @@ class LinkTable:
             AND (links.reason, links.detail) IS NOT (old.reason, old.detail)"""
         return any(_classify(*row[:2]) != _classify(*row[2:]) for row in self._db.execute(sql, (store,)))
 
-    def list_outcomes(self, store: str) -> Iterator[tuple[int, str | None, str | None, str | None]]:
-        """Yield the rank, content hash, reason and detail of each link that the listing does not know about."""
-        sql = "SELECT rank, content, reason, detail FROM links WHERE store = ? AND state != 'listed'"
-        return self._db.execute(sql, (store,))
+    def list_outcomes(self, store: str) -> Iterator[tuple[int, DownloadOutcome]]:
+        """Yield the rank and outcome of each link that the listing does not know about."""
+        sql = "SELECT rank, content, reason, detail, size FROM links WHERE store = ? AND state != 'listed'"
+        return ((rank, DownloadOutcome(*rest)) for rank, *rest in self._db.execute(sql, (store,)))
 
 
 def _classify(reason: str | None, detail: str | None) -> str | None:

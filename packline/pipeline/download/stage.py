@@ -8,7 +8,7 @@ from dataclasses import replace
 from packline.core.errors import DataError
 from packline.core.links import Failure, is_linked
 from packline.core.threads import thread_map
-from packline.dataset.index import DROPPED, EXCLUDED, UNAVAILABLE
+from packline.dataset.index import UNAVAILABLE
 from packline.download.requests import PROBED_HOSTS, NetworkDown, Result
 from packline.pipeline.deduplicate import drop_known_duplicates
 from packline.pipeline.download import guards
@@ -20,13 +20,14 @@ from packline.pipeline.download.download_store import (
 )
 from packline.pipeline.download.journal import Journal, open_journal
 from packline.pipeline.download.link_table import LinkTable, open_link_table
-from packline.pipeline.download.worker import Outcome, find_reusable
+from packline.pipeline.download.worker import find_reusable
 from packline.pipeline.resize.resizer import ResizeRequest
 from packline.pipeline.run import Run
 from packline.pipeline.scan.run_report import report_stop, report_too_many_rejects
 from packline.pipeline.split.resume import stage_stores
 from packline.pipeline.stage_results import BuildResult
 from packline.pipeline.staging import PlannedStore, StagedStore
+from packline.sources.listing import DownloadOutcome
 
 _BATCH_ITEMS = 1000
 _SAVE_SECONDS = 2
@@ -51,6 +52,8 @@ def download_urls(
         stage.check(is_first)
         built, ready = stage.built, [stage.hand_over(store) for store in staged]
         outdated = [store for store in current if links.has_news(store.name)]
+        for one in outdated:
+            one.listing.set_downloads(one.name, links.list_outcomes(one.name))
     for store in ready:
         built = built.with_store(store)
     if not outdated:
@@ -88,7 +91,7 @@ class _Stage:
         request = ResizeRequest.of(as_download_store(store))
         request = replace(request, reusable_stores=store.reusable_stores, remake=frozenset(store.remake))
 
-        def find(batch: list[tuple[int, int]]) -> dict[int, Outcome]:
+        def find(batch: list[tuple[int, int]]) -> dict[int, DownloadOutcome]:
             found = self._run.workers.run(
                 find_reusable, request, list_copies(store, [rank for _, rank in batch])
             )
@@ -97,7 +100,7 @@ class _Stage:
         for found in thread_map(
             find, self._links.list_open(store.name, _BATCH_ITEMS), self._run.workers.size
         ):
-            self._links.settle((key, *outcome) for key, outcome in found.items())
+            self._links.settle(found)
 
     def fetch(self) -> None:
         if not (count := self._links.count_open()):
@@ -132,7 +135,9 @@ class _Stage:
         """Returns whether it is a picture."""
         store, rank, fingerprint = self._links.find(result.key)
         if isinstance(result.outcome, Failure):
-            self._links.settle([(result.key, None, UNAVAILABLE, detail := result.outcome.as_json())])
+            self._links.settle(
+                {result.key: DownloadOutcome(None, UNAVAILABLE, detail := result.outcome.as_json())}
+            )
             self._journal.add([(fingerprint, detail, None)])
             return False
         with result.outcome as original:
@@ -141,7 +146,7 @@ class _Stage:
 
     def _collect(self, downloads: DownloadStores, *, is_last: bool = False) -> None:
         for store, resized, outcomes in downloads.collect(is_last=is_last):
-            self._links.settle(((key, *outcome) for key, outcome in outcomes.items()), "fetched")
+            self._links.settle(outcomes, "fetched")
             self._run.progress.advance(len(outcomes))
             self.built.decoded[store.name] += resized["decoded"]
             rejected = self._downloaded.rejected.get(store.name, 0) + resized["rejected"]
@@ -163,22 +168,11 @@ class _Stage:
             raise self._stop(reason)
 
     def _stop(self, reason: str) -> DataError:
-        return report_stop(self._run, BuildResult(self.built.plan, {}), reason)
+        return report_stop(self._run, BuildResult(self.built.plan, {}), reason, counts_unread=False)
 
     def hand_over(self, store: StagedStore) -> StagedStore:
         """Tell the listing what the resize stage cannot find in the download stores."""
-        store.listing.set_downloads(
-            store.name,
-            (
-                (rank, content, None, None)
-                if reason in (DROPPED, EXCLUDED)
-                else (rank, content, reason, detail)
-                for rank, content, reason, detail in self._links.list_outcomes(store.name)
-            ),
-        )
-        files = (
-            item
-            for item in store.listing.chosen_at(store.name, store.remake)
-            if not is_linked(item.fingerprint)
-        )
-        return replace(add_download_stores(self._run, store), remake=[item.rank for item in files])
+        store.listing.set_downloads(store.name, self._links.list_outcomes(store.name))
+        remade = store.listing.chosen_at(store.name, store.remake)
+        files = [item.rank for item in remade if not is_linked(item.fingerprint)]
+        return replace(add_download_stores(self._run, store), remake=files)

@@ -7,32 +7,29 @@ from packline.core.errors import Reason
 from packline.pipeline.resize.chunk_file import ItemResult
 from packline.pipeline.resize.resizer import Resizer, ResizeRequest
 from packline.pipeline.resize.worker import ResizeReceipt, resize_items
-from packline.sources.listing import PlannedItem
+from packline.sources.listing import DownloadOutcome, PlannedItem
 from packline.storage import location
 from packline.workers.crash_marker import CrashMarker
 
-# A content hash, and any reason with its detail.
-Outcome = tuple[str | None, str | None, str | None]
 
-
-def read_outcome(result: ItemResult) -> Outcome:
-    return result.origin.content_hash, result.reason, result.detail
+def read_outcome(result: ItemResult, size: int) -> DownloadOutcome:
+    return DownloadOutcome(result.origin.content_hash, result.reason, result.detail, size)
 
 
 def find_reusable(
     marker: CrashMarker, request: ResizeRequest, items: Sequence[PlannedItem]
-) -> dict[int, Outcome]:
+) -> dict[int, DownloadOutcome]:
     """Return, by rank, what the resize stage will make of each item that it needs no bytes for."""
-    resizer, found = Resizer(marker, request), dict[int, Outcome]()
+    resizer, found = Resizer(marker, request), dict[int, DownloadOutcome]()
     for item in items:
-        if item.copy and found.get(item.rank - item.copy, (None, Reason.MISSING))[1]:
+        if item.copy and ((first := found.get(item.rank - item.copy)) is None or first.reason):
             continue
-        result, _ = resizer.process(item)
+        result, values = resizer.process(item)
         marker.end()
         if result.reason == Reason.MISSING:
             found.pop(item.rank - item.copy, None)
         elif not item.copy:
-            found[item.rank] = read_outcome(result)
+            found[item.rank] = read_outcome(result, sum(map(len, values)))
     return found
 
 

@@ -31,14 +31,14 @@ def report_too_many_rejects(run: Run, built: BuildResult) -> DataError:
     )
 
 
-def report_stop(run: Run, built: BuildResult, reason: str) -> DataError:
+def report_stop(run: Run, built: BuildResult, reason: str, *, counts_unread: bool = True) -> DataError:
     """The error for a run that publishes nothing, with its report so far."""
     everything = run.published() | {name: store.target for name, store in built.stores.items()}
     stores = [store for name, store in everything.items() if name in built.plan.names]
     report = build_run_report(run, built, stores, {"splits": {}, "problems": [reason], "warnings": []})
     looked_at = sum(report[key] for key in ("processed", "reused", "dropped", "excluded", "rejected_total"))
     looked_at += report["unavailable"]["total"]
-    if report["found"] > looked_at:
+    if counts_unread and report["found"] > looked_at:
         report["unread"] = report["found"] - looked_at
         report["error"] += f" It stopped with {format_count(report['unread'], 'item')} never looked at."
     if report["rejected"]:

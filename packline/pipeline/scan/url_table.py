@@ -14,3 +14,5 @@ def add_url_table(run: Run, report: Report, published: Iterable[IndexedStore]) -
         draft = run.output.work / URL_TABLE
         write_url_table(stores, draft)
         report["unavailable"]["table"] = run.destination.move_in(draft)
+    else:
+        (run.output.home / URL_TABLE).unlink(missing_ok=True)

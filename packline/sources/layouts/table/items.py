@@ -66,18 +66,18 @@ class RowReader:
         return list(filter(None, (_as_path(row.get(column or "")) for row in rows)))
 
     def _find_url_column(self) -> str | None:
-        """URLs count only if the table's ids or names are those of no file. Otherwise they are credits."""
+        """Where most of the table's ids or names are those of files, its URLs are only credits."""
         table = self._table
         named = (name for one in URL_COLUMNS for name in sorted(table.filled) if plain_name(name) == one)
         column = next((name for name in named if are_mostly_urls(self._list_first_cells(name))), None)
         if not column or table.path_column in (None, column):
             return None
         paths = self._list_first_cells(table.path_column)
-        has_files = any(
-            is_web_url(path) or self._at(path).fingerprint or self._catalog().closest(path.strip())
+        found = sum(
+            bool(is_web_url(path) or self._at(path).fingerprint or self._catalog().closest(path.strip()))
             for path in paths
         )
-        return None if has_files else column
+        return None if 2 * found >= len(paths) > 0 else column
 
     @cached_property
     def _lists_urls(self) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -15,6 +14,7 @@ from packline.sources.layouts.table.options import TextTableOptions
 from packline.sources.layouts.table.rows import Row, Table, list_key_columns
 from packline.sources.lines import TextFile, bad_line, long_line
 from packline.sources.names import plain_int
+from packline.sources.sniffing import has_image_suffix
 from packline.storage.trees.base import suffix_of
 
 # Flickr numbers an image's captions, as in `1.jpg#0`.
@@ -36,12 +36,16 @@ def _find_url_separator(file: TextFile) -> str | None:
         return None
     if any("\t" in text for text in urls):
         return "\t"
-    if suffix_of(file.name) != "csv":
-        found = Counter((one[2] or "").strip(" ") for text in urls if (one := _LINE.fullmatch(text)))
-        if separator := next((one for one in ",;|" if found[one] == len(urls)), None):
-            return separator
-        return " " if 2 * sum(" " in text for text in urls) > len(urls) else ""
-    return next((one for one in ",;|" if all(len(_split_cells(text, one)) > 1 for text in urls)), "")
+    has_spaces = 2 * sum(" " in text for text in urls) > len(urls)
+
+    def count_images(separator: str) -> int:
+        return sum(has_image_suffix(_split_cells(text, separator)[0]) for text in urls)
+
+    for sign in (one for one in ",;|" if all(len(_split_cells(text, one)) > 1 for text in urls)):
+        is_likely = has_spaces or suffix_of(file.name) in ("csv", "tsv") or count_images(sign) == len(urls)
+        if is_likely and count_images(sign) >= count_images(" "):
+            return sign
+    return " " if has_spaces else ""
 
 
 def _split_cells(text: str, separator: str) -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from packline.core.errors import Rejected
 from packline.core.items import SkippedFile
 from packline.core.links import is_web_url
+from packline.core.own_files import MANIFEST
 from packline.sources.layouts.table.csv_file import plain_name
 from packline.sources.layouts.table.rows import PATH_COLUMNS, URL_COLUMNS
 from packline.sources.probe import SourceProbe, read_head
@@ -60,9 +61,11 @@ def find_first_url_list(probe: SourceProbe) -> str | None:
         return (
             probe.path.name if _is_url_list(open_tree(probe.path.parent), probe.path.name, column) else None
         )
-    if probe.is_output or any(map(has_image_suffix, probe.paths(""))):
+    outputs = tuple(folder for folder, names in probe.files.items() if MANIFEST in names and folder)
+    own = [path for path in probe.paths("") if not path.startswith(outputs)]
+    if probe.is_output or any(map(has_image_suffix, own)):
         return None
-    paths = _select_candidates(probe.paths(""))[:_FILES_TO_PROBE]
+    paths = _select_candidates(own)[:_FILES_TO_PROBE]
     first = next((path for path in paths if _is_url_list(probe.tree, path, column)), None)
     return None if not first or any(has_image_suffix(file.path) for file in probe.walk()) else first
 

@@ -1,1 +1,0 @@
-from tests.support.hosts import hosts  # noqa: F401 (a fixture)
