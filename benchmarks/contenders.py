@@ -87,7 +87,11 @@ def img2dataset(work: Work) -> Contender:
     """It is given its list of files for free, and makes no hash and reads no EXIF. It shrinks by area."""
     photos, urls = photos_in(work.photos), work.out.with_name("urls.txt")
     urls.write_text("".join(f"{path.as_uri()}\n" for path in photos))
-    options = {
+    return img2dataset_from(urls, len(photos), work, {"thread_count": 8})
+
+
+def img2dataset_from(urls: Path, count: int, work: Work, own: dict[str, int]) -> Contender:
+    options: dict[str, object] = {
         "url_list": urls,
         "output_folder": work.out,
         "output_format": "parquet",
@@ -96,22 +100,22 @@ def img2dataset(work: Work) -> Contender:
         "encode_format": work.codec.replace("jpeg", "jpg"),
         "encode_quality": _PNG_LEVEL if work.codec == "png" else QUALITY[work.codec],
         "processes_count": usable_cores(),
-        "thread_count": 8,
+        **own,
         # One shard each, since it replaces a process after five.
-        "number_sample_per_shard": math.ceil(len(photos) / usable_cores()),
+        "number_sample_per_shard": math.ceil(count / usable_cores()),
         "extract_exif": False,
         "compute_hash": None,
         "disallowed_header_directives": [],
     }
 
-    def count() -> int:
+    def count_written() -> int:
         return sum(json.loads(path.read_text())["successes"] for path in work.out.glob("*_stats.json"))
 
     command: Command = [
         programs_of("img2dataset") / "img2dataset",
         *(f"--{key}={value}" for key, value in options.items()),
     ]
-    return Contender(command, dict(os.environ) | QUIET, count)
+    return Contender(command, dict(os.environ) | QUIET, count_written)
 
 
 PEERS = {"plain script": plain_script, "img2dataset": img2dataset, "LitData": litdata}
