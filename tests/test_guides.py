@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from packline.cli import main
@@ -23,17 +25,25 @@ SAYS = {
     "Cross-validate on balanced batches": "Fold 4 has",
     "Fine-tune a diffusion model": "A drawing",
     "Publish to the Hub": "['circle', 'square', 'triangle']",
+    "Pack a list of URLs": "'reason': 'not_found', 'url_count': 1",
     "Keep a growing set packed": "1 added (circle/new.jpg)",
 }
 
 
 @pytest.mark.parametrize("title", GUIDES)
-def test_it_works_as_typed(title, server, hugging_face, tmp_path, monkeypatch, capfd):
+def test_it_works_as_typed(title, server, hugging_face, hosts, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write_all(Path("datasets"))
     Path("examples").symlink_to(ROOT / "examples")
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", GUIDES[title], re.DOTALL):
+    urls = [*(host := hosts()).urls(range(9)), host.url("gone")]
+    pq.write_table(
+        pa.table({"url": urls, "caption": [f"Picture {at}" for at in range(10)]}), "captions.parquet"
+    )
+    text = GUIDES[title].replace(
+        "pack captions.parquet", "pack captions.parquet --set download.allow_hosts=127.0.0.1"
+    )
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, {})
             continue
