@@ -16,6 +16,7 @@ from packline.report.changes import describe_changes
 from packline.report.filters import THRESHOLDS
 from packline.report.model import Report, read_total
 from packline.report.reading import describe_reading
+from packline.report.unavailable import describe_unavailable
 
 Summary = dict[str, Any]
 
@@ -133,28 +134,26 @@ def render_page(
         if report["ok"]
         else state.format_incomplete(report["error"])
     )
-    text = (
-        load_templates()
-        .get_template("report.html")
-        .render(
-            report=report,
-            state=earlier or found,
-            now=state.now(),
-            reading="reading" in report and describe_reading(report["reading"]),
-            name=Path(report["output"]).name,
-            summaries=summaries,
-            changes=describe_changes(report),
-            filtered=_filters(summaries),
-            keys={title: _join_keys(summary["sheet"]) for title, summary in summaries.items()},
-            findings={
-                name: shown[:_MOST_FINDINGS]
-                for name in EXPOSURE_FINDINGS
-                if (shown := [one for summary in summaries.values() for one in summary["findings"][name]])
-            },
-            charts=_charts(summaries),
-            duplicates=duplicates,
-            rejects=_rejects(report, reasons),
-            times=_bars({"": seconds}, seconds),
-        )
+    template = load_templates().get_template("report.html")
+    text = template.render(
+        report=report,
+        state=earlier or found,
+        now=state.now(),
+        reading="reading" in report and describe_reading(report["reading"]),
+        name=Path(report["output"]).name,
+        summaries=summaries,
+        changes=describe_changes(report),
+        unavailable=describe_unavailable(report),
+        filtered=_filters(summaries),
+        keys={title: _join_keys(summary["sheet"]) for title, summary in summaries.items()},
+        findings={
+            name: shown[:_MOST_FINDINGS]
+            for name in EXPOSURE_FINDINGS
+            if (shown := [one for summary in summaries.values() for one in summary["findings"][name]])
+        },
+        charts=_charts(summaries),
+        duplicates=duplicates,
+        rejects=_rejects(report, reasons),
+        times=_bars({"": seconds}, seconds),
     )
     return text.encode("utf-8", "backslashreplace")

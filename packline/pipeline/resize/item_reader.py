@@ -3,12 +3,13 @@
 import functools
 import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from itertools import groupby, islice
 
 from packline.core.errors import Reason, Rejected
 from packline.core.lazy import Lazy
+from packline.core.links import hide_credentials, is_linked, read_url
 from packline.core.recipe.source import ResolvedSource
 from packline.core.threads import thread_map
 from packline.dataset.hashing import content_hash, hash_tile
@@ -36,6 +37,8 @@ class ItemReader:
         self._source = Lazy(functools.partial(_source, settings, token))
         # The tiles of a picture follow each other, and share its bytes.
         self._last: tuple[str, bytes | Rejected] = "", b""
+        # What has been downloaded, by location.
+        self.downloaded: Mapping[str, bytes] = {}
         self.expect(())
 
     def expect(self, items: Iterable[PlannedItem]) -> None:
@@ -58,13 +61,20 @@ class ItemReader:
 
     def name_source_file(self, item: PlannedItem) -> str | None:
         """As JSON, and only where it is not the id."""
-        name = item.location != item.id and self._layout.name_source_file(json.loads(item.location or "null"))
+        if item.location == item.id:
+            return None
+        if is_linked(item.fingerprint):
+            name: str | None = hide_credentials(read_url(item.location))
+        else:
+            name = self._layout.name_source_file(json.loads(item.location))
         return json.dumps(name) if name else None
 
     def close(self) -> None:
         self._fetched.close()
 
     def _try(self, item: PlannedItem) -> bytes | Rejected:
+        if (data := self.downloaded.get(item.location)) is not None:
+            return data
         if (location := json.loads(item.location)) is None:
             return Rejected(Reason.MISSING, "the source no longer has it as it was")
         try:
@@ -86,7 +96,7 @@ class ItemReader:
             self._marker.end()  # opening the source is no item's doing
             source = self._source()
             for later in islice(self._coming, _BATCH, 2 * _BATCH):
-                if location := json.loads(later.location):
+                if not is_linked(later.fingerprint) and (location := json.loads(later.location)):
                     self._marker.begin(later.rank)  # even opening a file can block
                     source.prefetch(location)
         self._reads += 1
