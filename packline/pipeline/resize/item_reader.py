@@ -61,7 +61,7 @@ class ItemReader:
 
     def name_source_file(self, item: PlannedItem) -> str | None:
         """As JSON, and only where it is not the id."""
-        if item.location == item.id:
+        if item.location in (item.id, "null"):
             return None
         if is_linked(item.fingerprint):
             name: str | None = hide_credentials(read_url(item.location))
