@@ -19,8 +19,12 @@ def corners(x: float, y: float, width: float, height: float) -> list[float]:
 def clip_box(x1: float, y1: float, x2: float, y2: float, edges: Edges) -> list[float]:
     """Return the box between two opposite corners, cut at the edges and rounded to two decimals."""
     left, top, right, bottom = edges
-    x1, x2 = sorted((round(100 * min(max(x1, left), right)), round(100 * min(max(x2, left), right))))
-    y1, y2 = sorted((round(100 * min(max(y1, top), bottom)), round(100 * min(max(y2, top), bottom))))
+    x1, x2 = (x1, x2) if x1 < x2 else (x2, x1)
+    y1, y2 = (y1, y2) if y1 < y2 else (y2, y1)
+    if not (left <= x1 and x2 <= right and top <= y1 and y2 <= bottom):
+        x1, x2 = min(max(x1, left), right), min(max(x2, left), right)
+        y1, y2 = min(max(y1, top), bottom), min(max(y2, top), bottom)
+    x1, y1, x2, y2 = round(100 * x1), round(100 * y1), round(100 * x2), round(100 * y2)
     return [x1 / 100, y1 / 100, (x2 - x1) / 100, (y2 - y1) / 100]
 
 
@@ -35,12 +39,17 @@ def signed_area(points: Array) -> float:
     return float(points[:, 0] @ following[:, 1] - points[:, 1] @ following[:, 0]) / 2
 
 
+def lie_within(points: Array, edges: Edges) -> Array:
+    """For each coordinate. Give them rounded, or a point on an edge would often lie a hair past it."""
+    return np.asarray((points >= edges[:2]) & (points <= edges[2:]))
+
+
 def clip_paths(paths: Sequence[Sequence[float]], points: Array, edges: Edges, *, closed: bool) -> _Path:
     """Divide moved points among the paths that they came from, and return the pieces within the edges."""
     clipped, start = [], 0
     for path in paths:
         own, start = points[start : start + len(path) // 2], start + len(path) // 2
-        if ((own >= edges[:2]) & (own <= edges[2:])).all():
+        if lie_within(own.round(2), edges).all():
             pieces = [own]
         else:
             pieces = list(map(np.array, _clip(own[~np.isnan(own[:, 0])].tolist(), edges, closed)))

@@ -60,6 +60,8 @@ class Layout(ABC):
     takes_a_file: ClassVar[bool] = True
     # Whether it reads only from a local disk. A source at a URL is then downloaded first.
     needs_local_copy: ClassVar[bool] = False
+    # Whether listing takes far longer than a look at each file's size and time, and reads nothing outside its folder.
+    caches_listing: ClassVar[bool] = False
 
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         self.path, self.settings = path, settings

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from packline.annotations.base import AnnotationType, View
-from packline.annotations.geometry import Array, clip_paths
+from packline.annotations.geometry import Array, clip_paths, lie_within
 
 
 class Polygons(AnnotationType):
@@ -22,10 +22,12 @@ class Polygons(AnnotationType):
         paths = [path for entry in entries for path in entry or ()]
         if not paths or any(len(path) % 2 or len(path) < 6 for path in paths):
             return super().transform_all(entries, matrix, views)
-        points = np.array(list(itertools.chain.from_iterable(paths)), np.float64).reshape(-1, 2)
-        points, edges = points @ matrix[:2, :2].T + matrix[:2, 2], views[0].edges
-        outside = np.flatnonzero(~((points >= edges[:2]) & (points <= edges[2:]))).tolist()
-        values, moved, stop = points.round(2).ravel().tolist(), list[Any](), 0
+        points = np.fromiter(itertools.chain.from_iterable(paths), np.float64, sum(map(len, paths))).reshape(
+            -1, 2
+        )
+        points = points @ matrix[:2, :2].T + matrix[:2, 2]
+        outside = np.flatnonzero(~lie_within(rounded := points.round(2), views[0].edges)).tolist()
+        values, moved, stop = rounded.ravel().tolist(), list[Any](), 0
         for entry, view in zip(entries, views, strict=True):
             ends = list(itertools.accumulate(map(len, entry or ()), initial=stop))
             start, stop = stop, ends[-1]

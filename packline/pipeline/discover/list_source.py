@@ -9,6 +9,7 @@ from packline.core.schema import sort_by_label
 from packline.core.splits import display_sort_key
 from packline.download.hashes import add_expected_hashes
 from packline.pipeline.discover.exclusions import exclude_ids
+from packline.pipeline.discover.listing_cache import load_or_list
 from packline.pipeline.discover.pooling import pool_splits
 from packline.pipeline.discover.source_defaults import fit_recipe_to_source
 from packline.pipeline.discover.tiling import cut_into_tiles
@@ -45,7 +46,9 @@ def list_for_run(run: Run, recipe: ResolvedRecipe, name: str) -> Listing:
         *(output.home / one for one in ("index", MANIFEST, REPORT, PAGE)),
     ]
     own: list[Path | str] = [output.path, output.home, *parts, run.destination.name]
-    return list_source(recipe, output.listings / f"{name}.sqlite", frozenset(own))
+    path = output.listings / f"{name}.sqlite"
+    skip = {str(one) for one in own} - {recipe.source.path} | {str(output.work)}
+    return load_or_list(output, recipe, path, skip, lambda: list_source(recipe, path, frozenset(own)))
 
 
 def discover(run: Run, recipe: ResolvedRecipe) -> tuple[ResolvedRecipe, Listing]:

@@ -25,6 +25,7 @@ _SETTING_FOR = {"instances": "instances", KEYPOINTS: "keypoints", PANOPTIC: "pan
 class CocoLayout(Layout):
     Options = CocoOptions
     fills_folder = False
+    caches_listing = True
 
     def __init__(self, path: Location, settings: SourceSettings) -> None:
         super().__init__(path, settings)
