@@ -45,6 +45,11 @@ def python(server, site, tmp_path):
 
 
 def test_the_wheel_installs_one_package_that_works_outside_the_checkout(python, site, tmp_path):
+    assert {path.name for path in site.glob("packline/*/templates/*")} >= {
+        "report.html",
+        "viewer.js",
+        "viewer.css",
+    }
     packages = sorted(path.name for path in site.iterdir() if path.suffix != ".dist-info")
     assert packages == ["bin", "packline", "packline_example"]
     write_coco(tmp_path / "data")

@@ -284,7 +284,7 @@ def test_a_work_pool_packs_on_a_dask_cluster_into_a_bucket(serve, s3, tmp_path):
 
 def test_serve_offers_every_recipe_stops_cleanly_and_keeps_schedules_over_a_restart(serve):
     served = {deployment["name"] for deployment in serve.call("POST", "/deployments/filter")}
-    assert served == {f"pack-{name}" for name in [*shipped_recipes(), "nightly"]} | {"pack", "check"}
+    assert served == {f"pack-{name}" for name in [*shipped_recipes(), "nightly"]} | {"pack", "check", "audit"}
     nightly = serve.deployment("pack/pack-nightly")
     assert [each["schedule"]["timezone"] for each in nightly["schedules"]] == ["Europe/Paris"]
     path = f"/deployments/{nightly['id']}"
@@ -320,7 +320,7 @@ def test_a_taken_port_is_refused(tmp_path):
 def test_every_shipped_recipe_is_served_unless_the_user_has_one_of_that_name(tmp_path):
     own = write_recipe(tmp_path / "coco.yaml")
     plan = {planned.name: planned for planned in plan_deployments([own, own])}
-    assert plan.keys() == {f"pack-{name}" for name in shipped_recipes()} | {"pack", "check"}
+    assert plan.keys() == {f"pack-{name}" for name in shipped_recipes()} | {"pack", "check", "audit"}
     assert plan["pack-coco"] == PlannedDeployment("pack", "pack-coco", str(own))
 
 
