@@ -129,7 +129,7 @@ def main() -> None:
     parser.add_argument("--photos", type=Path)
     parser.add_argument("--classes", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--trials", type=int, default=5, help="of changed labels, each with its own seed")
+    parser.add_argument("--trials", type=int, default=10, help="of changed labels, each with its own seed")
     args = parser.parse_args()
     if args.photos:
         with tempfile.TemporaryDirectory(prefix="packline-audit-") as scratch:

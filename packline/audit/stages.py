@@ -141,7 +141,7 @@ def rank_pictures(audit: Audit, top: int) -> Report:
             raise DataError(f"{audit.output} has no picture that can be read: `packline verify` says why.")
         near = neighbours.find_neighbours(vectors)
         classes, names = _number(embeddings.list_column("class_name"))
-        suspects = labels.rank_labels(vectors, classes, top)
+        suspects = labels.rank_labels(vectors, near, classes, top)
     wholes, _ = _number(embeddings.list_column("whole"))
     wholes = np.where(wholes < 0, -1 - np.arange(len(wholes)), wholes)
 

@@ -47,8 +47,9 @@ def test_changed_labels_come_first_and_a_rare_class_is_no_suspect(monkeypatch):
     vectors, truth = clustered([500, 300, 12, 2, 5])
     given = truth.copy()
     given[:5], given[500:505], given[-5:] = 1, 0, -1
-    suspects = rank_labels(unit(vectors), given, 100)
+    near = neighbours.find_neighbours(unit(vectors))
+    suspects = rank_labels(unit(vectors), near, given, 100)
     assert {one.number: one.suggested for one in suspects} == {
         n: truth[n] for n in (*range(5), *range(500, 505))
     }
-    assert rank_labels(unit(vectors), np.zeros_like(given), 100) == []
+    assert rank_labels(unit(vectors), near, np.zeros_like(given), 100) == []

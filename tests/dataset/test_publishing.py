@@ -115,7 +115,7 @@ def test_a_kill_at_each_step_leaves_old_or_new_stores_and_is_finished(
                 rerun.add(state)
                 assert succeeds(*case.command)["processed"] == 0
                 assert not any(output.stages.iterdir())
-                assert len(os.listdir(case.output / "index")) == 2
+                assert len(os.listdir(case.output / "index")) == 2 + 2 * is_repack
             elif case.is_pending():
                 # The first thing that the command does, and far quicker than all of it.
                 publishing.finish_pending(output, workers)

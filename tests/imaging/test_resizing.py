@@ -40,7 +40,7 @@ def test_geometry(mode, original, scaled, offset, size, enlarged, padded, exact)
     (placement,) = result.placements
     assert (placement.scaled, placement.offset, placement.size) == (scaled, offset, size)
     assert (result.width, result.height) == original
-    assert result.findings == enlarged * Finding.ENLARGED | padded * Finding.PADDED
+    assert result.findings == Finding.BLANK | enlarged * Finding.ENLARGED | padded * Finding.PADDED
     expected = Image.new("RGB", size)
     expected.paste("white", (*offset, offset[0] + scaled[0], offset[1] + scaled[1]))
     assert np.array_equal(opened(result.values[0]), expected)
