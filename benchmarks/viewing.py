@@ -10,9 +10,10 @@ import re
 import shutil
 import statistics
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -83,12 +84,20 @@ def _time_screen(page: Page, address: str) -> float:
     return time.perf_counter() - started
 
 
-def _describe_memory(server: psutil.Process) -> str:
-    """Without the pages of mapped files, which the system takes back when it needs them."""
-    each = [own_memory(one.pid) for one in (server, *server.children(recursive=True))]
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
-    assert peak
-    return f"{sum(each) / 1e6:,.0f} MB with its workers; the server's peak with mappings: {int(peak[1]) / 1e3:,.0f} MB"
+@contextmanager
+def _report_memory(server: psutil.Process) -> Iterator[None]:
+    """The peak, without the pages of mapped files, which the system takes back when it needs them."""
+    peaks, ended = [0], threading.Event()
+
+    def sample() -> None:
+        while not ended.wait(0.25):
+            with suppress(OSError, psutil.Error):
+                peaks.append(sum(own_memory(one.pid) for one in (server, *server.children(recursive=True))))
+
+    threading.Thread(target=sample, daemon=True).start()
+    yield
+    ended.set()
+    print(f"Memory: {max(peaks) / 1e6:,.0f} MB for the server and its workers")
 
 
 def _wait_until_final(address: str, version: str | None, path: str) -> float:
@@ -103,7 +112,7 @@ def measure_viewer(output: Path, runs: int) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_FLAGS)
         page, started = browser.new_page(viewport={"width": 1400, "height": 900}), time.perf_counter()
-        with _run_viewer(output) as (address, server):
+        with _run_viewer(output) as (address, server), _report_memory(server):
             print(f"The server starts in {time.perf_counter() - started:.1f} s")
             print(f"The first screen, with nothing prepared: {_time_screen(page, address):.2f} s")
             version = page.get_attribute("body", "data-version")
@@ -120,7 +129,6 @@ def measure_viewer(output: Path, runs: int) -> None:
                 seconds = [_time_screen(page, f"{address}?{query}") for _ in range(runs)]
                 times = f"{statistics.median(seconds):.2f} s, at most {max(seconds):.2f}"
                 print(f"{query or 'no filter'}: {times} ({page.inner_text('#status')})", flush=True)
-            print(f"Memory: {_describe_memory(server)}")
         browser.close()
 
 

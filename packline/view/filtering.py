@@ -14,7 +14,7 @@ from packline.core.errors import UsageError
 from packline.core.messages import did_you_mean
 from packline.core.threads import thread_map
 from packline.view.catalog import fold_text, to_text
-from packline.view.findings import FINDINGS, Found, Numbers, find_records
+from packline.view.findings import FINDINGS, Numbers, find_records
 from packline.view.marks import MarkedIds
 from packline.view.snapshot import Snapshot
 from packline.workers.cores import usable_cores
@@ -54,9 +54,7 @@ class Matches(NamedTuple):
 def select_records(snapshot: Snapshot, wanted: Filter, marked: MarkedIds) -> Matches:
     if wanted.finding and wanted.finding not in FINDINGS:
         raise UsageError(did_you_mean("finding", wanted.finding, FINDINGS))
-    found = (
-        find_records(snapshot, wanted.finding, marked) if wanted.finding else Found(np.arange(snapshot.count))
-    )
+    found = find_records(snapshot, wanted.finding, marked) if wanted.finding else None
     by_sharpness = (wanted.min_sharpness, wanted.max_sharpness) != (None, None)
     is_measured = by_sharpness or bool(wanted.class_name and snapshot.has_label_maps)
     measures = snapshot.list_measures() if is_measured else None
@@ -66,16 +64,16 @@ def select_records(snapshot: Snapshot, wanted: Filter, marked: MarkedIds) -> Mat
             measures["sharpness"].to_numpy(), (0, snapshot.count - len(measures)), constant_values=np.nan
         )
         passes &= _lie_between(sharpness, wanted.min_sharpness, wanted.max_sharpness)
-    places = np.flatnonzero(passes[found.numbers])
-    if by_sharpness and not wanted.finding:
+    places = np.flatnonzero(passes[found.numbers] if found else passes)
+    if by_sharpness and not found:
         places = places[np.argsort(sharpness[places], kind="stable")]
-    numbers = found.numbers[places]
+    numbers = found.numbers[places] if found else places
 
     def explain(place: int) -> str:
         measured = f"sharpness {sharpness[numbers[place]]:,.1f}" if by_sharpness else ""
-        return ", ".join(filter(None, (found.explain(int(places[place])), measured)))
+        return ", ".join(filter(None, (found and found.explain(int(places[place])), measured)))
 
-    remarks, done = [found.remark], snapshot.count if measures is None else len(measures)
+    remarks, done = [found.remark if found else ""], snapshot.count if measures is None else len(measures)
     if done < snapshot.count:
         remarks.append(f"So far {done:,} of {snapshot.count:,} pictures are measured, which is done once.")
     return Matches(numbers, explain, list(filter(None, remarks)), done == snapshot.count)

@@ -5,7 +5,7 @@ import os
 import threading
 import webbrowser
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -17,7 +17,6 @@ from packline.view.app import make_app
 from packline.view.viewer import Viewers
 from packline.workers.cores import usable_cores
 from packline.workers.fork_server import ForkServer
-from packline.workers.pool import Pool
 
 # A browser asks for six pictures at a time, and each worker takes memory.
 _MOST_WORKERS = 3
@@ -26,10 +25,11 @@ _PRELOADED = ("packline.view.drawing", "packline.report.overlays", "packline.ima
 
 @contextmanager
 def open_viewers(output: str, exclude: Path | None) -> Iterator[Viewers]:
-    with ExitStack() as stack:
-        forks, size = stack.enter_context(closing(ForkServer(_PRELOADED))), min(usable_cores(), _MOST_WORKERS)
-        workers, background = (stack.enter_context(closing(Pool(size, forks=forks))) for _ in range(2))
-        viewers = Viewers(full_path(output), workers, background, exclude and exclude.expanduser())
+    size = min(usable_cores(), _MOST_WORKERS)
+    with (
+        closing(ForkServer(_PRELOADED)) as forks,
+        closing(Viewers(full_path(output), forks, size, exclude and exclude.expanduser())) as viewers,
+    ):
         viewers.get().marks.read()  # a file that cannot be read is refused now
         yield viewers
 

@@ -6,7 +6,7 @@ import secrets
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,10 +39,10 @@ class Split(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, found: FoundStores, workers: Workers, background: Workers) -> None:
-        """`background` does the long work, so that pictures never wait for it."""
+    def __init__(self, found: FoundStores, workers: Workers, start_pool: Callable[[], Workers]) -> None:
+        """Each long job has a pool of its own, so that no picture waits for it, and its memory goes when it ends."""
         found.require_whole_indexes()
-        self.found, self._background, stores = found, background, found.by_split()
+        self.found, self._start_pool, stores = found, start_pool, found.by_split()
         # Nothing tells whether another tool's store has changed, so it is listed anew each time.
         entries = [
             (one.entry.token, one.entry.classes) if isinstance(one, IndexedStore) else secrets.token_hex()
@@ -82,18 +82,19 @@ class Snapshot:
             raise self._failure
         return pa.concat_tables([catalog.MEASURES.empty_table(), *self._measured])
 
-    def _load(self, name: str, write: Callable[..., None], *arguments: Any) -> pa.Table:
+    def _load(self, pool: Workers, name: str, write: Callable[..., None], *arguments: Any) -> pa.Table:
         path = self._folder / f"{name}.arrow"
         with suppress(OSError, pa.ArrowInvalid):
             return catalog.read_columns(path)
-        self._background.run(write, *arguments, path)
+        pool.run(write, *arguments, path)
         return catalog.read_columns(path)
 
     def _load_records(self) -> pa.Table:
-        each = (
-            self._load(f"records-{at}", catalog.write_records, split.store, self.version)
-            for at, split in enumerate(self.splits)
-        )
+        with closing(self._start_pool()) as pool:
+            each = [
+                self._load(pool, f"records-{at}", catalog.write_records, split.store, self.version)
+                for at, split in enumerate(self.splits)
+            ]
         return pa.concat_tables([catalog.RECORDS.empty_table(), *each])
 
     def _load_copies(self) -> pa.Table:
@@ -101,9 +102,10 @@ class Snapshot:
         of_pack: Path | None = None
         if isinstance(self.found, PublishedStores):
             of_pack = self.found.output.kept / name_duplicates_file(stores)
-        return self._load("copies", catalog.write_copies, stores, of_pack)
+        with closing(self._start_pool()) as pool:
+            return self._load(pool, "copies", catalog.write_copies, stores, of_pack)
 
-    def _list_measuring_steps(self) -> Iterator[Callable[[], pa.Table]]:
+    def _list_measuring_steps(self, pool: Workers) -> Iterator[Callable[[], pa.Table]]:
         for at, split in enumerate(self.splits):
             for start in itertools.takewhile(
                 lambda _: not self.is_replaced, range(0, len(split.numbers), _MEASURED_AT_ONCE)
@@ -120,10 +122,8 @@ class Snapshot:
 
     def _measure(self) -> None:
         try:
-            with translate_os_errors():
-                for table in thread_map(
-                    lambda step: step(), self._list_measuring_steps(), self._background.size
-                ):
+            with translate_os_errors(), closing(self._start_pool()) as pool:
+                for table in thread_map(lambda step: step(), self._list_measuring_steps(pool), pool.size):
                     self._measured.append(table)
         except PacklineError as error:
             self._failure = error

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ from packline.view.findings import find_records
 from packline.view.marks import MarkFile
 from packline.view.repack import write_commands
 from packline.view.snapshot import Snapshot
-from packline.workers.pool import Workers
+from packline.workers.fork_server import ForkServer
+from packline.workers.pool import Pool, Workers
 
 SCREEN = 60
 
@@ -139,9 +140,10 @@ class Viewer:
 class Viewers:
     """Gives the viewer of what is published now."""
 
-    def __init__(self, output: str, workers: Workers, background: Workers, exclude: Path | None) -> None:
+    def __init__(self, output: str, forks: ForkServer, size: int, exclude: Path | None) -> None:
         self._output, self._path = output, os.fspath(on_disk(output))
-        self._workers, self._background, self._exclude = workers, background, exclude
+        self._forks, self._exclude, self._start_pool = forks, exclude, partial(Pool, size, forks=forks)
+        self._workers = self._start_pool()
         self._lock = threading.Lock()
         self._stamp = (0, 0)
         self._viewer = self._open()
@@ -151,7 +153,7 @@ class Viewers:
         output = self._output
         if isinstance(found, PublishedStores) and not is_url(output):
             output = str(found.output.path)  # the path may name one of its stores
-        return Viewer(output, Snapshot(found, self._workers, self._background), self._workers, self._exclude)
+        return Viewer(output, Snapshot(found, self._workers, self._start_pool), self._workers, self._exclude)
 
     def get(self, version: str | None = None) -> Viewer:
         with self._lock:
@@ -165,7 +167,7 @@ class Viewers:
 
     def close(self) -> None:
         self._workers.close()
-        self._background.close()
+        self._forks.close()
 
     def _has_changed(self, found: PublishedStores) -> bool:
         status = (found.output.home / MANIFEST).stat()

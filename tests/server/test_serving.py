@@ -278,7 +278,7 @@ def test_a_work_pool_packs_on_a_dask_cluster_into_a_bucket(serve, s3, tmp_path):
             "coco/report.html"
         )
     finally:
-        for name in ("pack/pool-coco", "check/pool-check"):
+        for name in ("pack/pool-coco", "check/pool-check", "audit/pool-audit"):
             serve.call("DELETE", f"/deployments/{serve.deployment(name)['id']}")
 
 

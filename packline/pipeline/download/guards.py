@@ -17,7 +17,6 @@ _ANSWERS = (None, Cause.ROBOTS_TXT, Cause.OPTED_OUT, Cause.PLACEHOLDER)
 _NONE_DEAD = "Nothing was published, and no URL is recorded as dead"
 _IF_DEAD = "If they really are dead, add --set download.max_unavailable=1."
 _ADVICE = {
-    Cause.PRIVATE_ADDRESS: "If you trust that host, add --set download.allow_hosts={host}.",
     Cause.TOO_LARGE: "Raise download.max_bytes.",
     Cause.WRONG_HASH: "Check download.hash_column.",
     Cause.INVALID_URL: "Check the list, or set source.column to its column of URLs.",
@@ -39,12 +38,13 @@ def explain_mass_failure(links: LinkTable, settings: DownloadSettings) -> str | 
         return None
     cause = next(cause for cause, _ in counts.most_common() if cause)
     host, failure = links.find_example(cause)
-    advice = _ADVICE.get(
+    trust = {Cause.PRIVATE_ADDRESS: f"If you trust that host, add --set download.allow_hosts={host}."}
+    advice = (_ADVICE | trust).get(
         cause, f"The network may be down: check it, and run the same command again. {_IF_DEAD}"
     )
     return (
         f"{total - counts[None]:,} of {format_count(total, 'new URL')} failed, most of them as {cause} "
-        f"({host and f'{host}: '}{failure.detail}). {_NONE_DEAD}. {advice.format(host=host)}"
+        f"({host and f'{host}: '}{failure.detail}). {_NONE_DEAD}. {advice}"
     )
 
 
