@@ -113,6 +113,7 @@ class Snapshot:
                 span = range(start, min(start + _MEASURED_AT_ONCE, len(split.numbers)))
                 yield partial(
                     self._load,
+                    pool,
                     f"measures-{at}-{start}",
                     catalog.write_measures,
                     split.store,
