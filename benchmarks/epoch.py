@@ -70,15 +70,14 @@ def _make_crops(library: str) -> list[Any]:
 
 
 def _read_with_dali(folder: str) -> Iterator[dict[str, Any]]:
-    """It decodes only the part that is kept, and flips as it makes planes."""
-    from nvidia.dali import fn, pipeline_def, types
+    """It decodes only the part that is kept, and resizes and flips in one step, which is its quickest."""
+    from nvidia.dali import fn, pipeline_def
 
     @pipeline_def(batch_size=_BATCH, num_threads=_WORKERS, device_id=None)  # type: ignore[untyped-decorator]
     def define() -> Any:
         files, labels = fn.readers.file(file_root=folder, shuffle_after_epoch=True, name="files")
         crops = fn.decoders.image_random_crop(files, device="cpu", random_area=[0.08, 1])
-        resized, flips = fn.resize(crops, size=[_CROP, _CROP]), fn.random.coin_flip()
-        return fn.crop_mirror_normalize(resized, mirror=flips, dtype=types.UINT8, output_layout="CHW"), labels
+        return fn.resize_crop_mirror(crops, size=[_CROP, _CROP], mirror=fn.random.coin_flip()), labels
 
     (pipeline := define()).build()
     for _ in range(pipeline.epoch_size("files") // _BATCH):
