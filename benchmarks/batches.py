@@ -2,11 +2,18 @@
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.commands import SIZE, output_of, packline
 from benchmarks.prefect_server import prefect_environment
 from benchmarks.reading import race, unpack_jpegs
+
+
+def _read_files(folder: Path) -> None:
+    """So that no reader pays for a cold disk."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        path.read_bytes()
 
 
 def main() -> None:
@@ -26,7 +33,7 @@ def main() -> None:
         readers = {"packline loader, square": square, "packline loader, mixed": mixed}
         readers |= {f"packline loader, {library}": square for library in ("albumentations", "torchvision")}
         readers |= dict.fromkeys(("DALI", "ImageFolder"), files)
-        race({name: [str(path)] for name, path in readers.items()}, args.runs)
+        race({name: [str(path)] for name, path in readers.items()}, args.runs, partial(_read_files, folder))
 
 
 if __name__ == "__main__":
