@@ -1,4 +1,4 @@
-"""Write a record's fields as JSON. Polygons are most of the text, and Python's own encoder is slow at numbers."""
+"""Read and write a record's fields as JSON. Polygons are most of the text, and Python's own JSON is slow at numbers."""
 
 import json
 
@@ -10,6 +10,13 @@ from packline.core.schema import Fields, Schema
 Unparsed = msgspec.Raw
 
 _encode = json.JSONEncoder(check_circular=False).encode
+
+
+def decode_fields(text: str) -> Fields:
+    try:
+        return msgspec.json.decode(text, type=dict)
+    except msgspec.DecodeError:  # NaN and half an emoji, which Python writes and JSON lacks
+        return dict(json.loads(text))
 
 
 def encode_fields(fields: Fields, schema: Schema) -> str:

@@ -1,6 +1,5 @@
 """A large JSON object whose values are long arrays. It is checked once, and then any array can be read alone."""
 
-import json
 import mmap
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,7 +10,8 @@ import msgspec
 
 from packline.sources.json_stream import LimitedReader, make_syntax_error
 
-_BATCH = 256
+# With the hook, a number that is too large is infinite, and no error.
+_parse_entry = msgspec.json.Decoder(float_hook=float).decode
 
 
 class JsonSections:
@@ -32,12 +32,10 @@ class JsonSections:
             raise make_syntax_error(text, name, str(error).partition(" (byte")[0]) from None
         self._entries: dict[str, list[msgspec.Raw]] = {}
 
-    def list_entries(self, section: str, parse: Callable[[bytes], Any] = json.loads) -> Iterator[Any]:
-        """`parse` is given some of them as an array. NaN and long numbers come as from `entries_of`."""
+    def list_entries(self, section: str, parse: Callable[[msgspec.Raw], Any] | None = None) -> Iterator[Any]:
+        """NaN and long numbers come as from `entries_of`."""
         if section not in self._entries:
             self._entries[section] = []
             with suppress(KeyError, msgspec.ValidationError):
                 self._entries[section] = msgspec.json.decode(self._sections[section], type=list[msgspec.Raw])
-        entries = self._entries[section]
-        for start in range(0, len(entries), _BATCH):
-            yield from parse(b"[%s]" % b",".join(entries[start : start + _BATCH]))
+        return map(parse or _parse_entry, self._entries[section])

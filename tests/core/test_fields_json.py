@@ -1,9 +1,10 @@
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from packline.core.fields_json import Unparsed, encode_fields
+from packline.core.fields_json import Unparsed, decode_fields, encode_fields
 from packline.core.schema import Schema
 
 SCHEMA = Schema({"boxes": "boxes", "outline": "polygons"})
@@ -23,3 +24,9 @@ def test_the_text_is_pythons_own_also_from_unparsed_polygons(before, outlines, a
         == encode_fields(fields | {"outline": unparsed}, SCHEMA)
         == json.dumps(fields)
     )
+
+
+@pytest.mark.parametrize("value", [0.1, 2**70, float("inf"), float("nan"), "half \ud83d", [1.0, {"a": None}]])
+def test_fields_are_read_as_python_wrote_them(value):
+    text = json.dumps({"value": value})
+    assert json.dumps(decode_fields(text)) == text

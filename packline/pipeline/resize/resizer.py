@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from packline.core.errors import Excluded, Reason, Rejected, UnknownOrientation, UsageError
-from packline.core.fields_json import encode_fields
+from packline.core.fields_json import decode_fields, encode_fields
 from packline.core.findings import Finding
 from packline.core.pixel_settings import PartSettings, PixelSettings, parse_size
 from packline.core.recipe.model import ResolvedRecipe
@@ -194,7 +194,7 @@ class Resizer:
             return fields
         from packline.imaging.annotations import merge_sizes, transform_annotations
 
-        given, origin = self._add_bucket(json.loads(fields)), self._known.origin
+        given, origin = self._add_bucket(decode_fields(fields)), self._known.origin
         each = transform_annotations(
             given, self._schema, (origin.width, origin.height), origin.orientation, self._settings
         )

@@ -1,6 +1,5 @@
 """One COCO annotation file, joined on disk with its images."""
 
-import json
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from packline.sources.layouts.coco.files import KEYPOINTS, PANOPTIC, Annotations
 from packline.sources.layouts.coco.image_labels import SCHEMA as LABELS_SCHEMA
 from packline.sources.layouts.coco.image_labels import ImageLabels, is_image_label
 from packline.sources.layouts.coco.objects import SCHEMA as OBJECTS_SCHEMA
-from packline.sources.layouts.coco.objects import CocoOptions, Objects, as_number, parse_annotations
+from packline.sources.layouts.coco.objects import CocoOptions, Objects, as_number, parse_annotation
 from packline.sources.layouts.coco.panoptic import is_panoptic, list_segments
 from packline.sources.names import id_from_json, id_from_text
 from packline.sources.unused_files import list_unused
@@ -162,7 +161,7 @@ class AnnotationFile:
             yield from self._unlisted(folder)
 
     def _entries(
-        self, section: str, file: Annotations | None = None, parse: Callable[[bytes], Any] = json.loads
+        self, section: str, file: Annotations | None = None, parse: Callable[[Any], Any] | None = None
     ) -> Iterator[Any]:
         from packline.sources.json_sections import JsonSections  # detecting a layout needs no NumPy
 
@@ -255,9 +254,7 @@ class AnnotationFile:
         self.files_read.add(file.place)
         masks = self._options.masks if self._settings.is_current else bool(self._options.masks)
         self._objects = Objects(self._dataset, self._database, file.name, masks=masks, keypoints=keypoints)
-        entries = self._entries(
-            "annotations", file, parse_annotations if self._settings.polygons else json.loads
-        )
+        entries = self._entries("annotations", file, parse_annotation if self._settings.polygons else None)
         keyed = ((self._image_key(entry), entry) for entry in entries)
         boxes = (
             pair for pair in keyed if file.kind or not (isinstance(pair[1], dict) and "caption" in pair[1])

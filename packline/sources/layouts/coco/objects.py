@@ -22,7 +22,7 @@ from packline.sources.names import id_from_json, id_from_text
 from packline.sources.skeletons import infer_flip
 
 SCHEMA = "CREATE TABLE objects (image BLOB, number INTEGER, object BLOB);"
-_POLYGONS = re.compile(rb"\[\s*\[\s*-?\d[-\d\s.,\[\]]*")
+_POLYGONS = re.compile(rb"\[\s*\[\s*-?\d[-0-9 \t\r\n.,\[\]]*")
 
 
 class CocoOptions(ObjectOptions):
@@ -43,12 +43,10 @@ class _Annotation(TypedDict, total=False):
     segmentation: Unparsed
 
 
-_DECODER = msgspec.json.Decoder(list[_Annotation | list[Any] | str | float | bool | None], float_hook=float)
-
-
-def parse_annotations(array: bytes) -> list[Any]:
-    """Leave their outlines unparsed, which are nine tenths of the text."""
-    return list(_DECODER.decode(array))
+# It leaves the outlines unparsed, which are nine tenths of the text.
+parse_annotation = msgspec.json.Decoder(
+    _Annotation | list[Any] | str | float | bool | None, float_hook=float
+).decode
 
 
 def as_number(value: Any) -> Any:
@@ -83,13 +81,16 @@ class Objects:
         self._extras, self._is_thing = set[str](), dict[Any, int]()
         self._names: dict[Any, str] = {}
         self._skeletons: Skeletons = {}
+        self._is_current = dataset.settings.is_current
+        # By the annotation's number. They stay in the mapped file, and out of the database.
+        self._outlines: dict[int, Unparsed] = {}
 
     def load(self, categories: Iterable[Any], annotations: Iterable[tuple[bytes | None, Any]]) -> None:
         """Each annotation comes with its image's key."""
         for category in categories:
             if isinstance(category, dict) and (label := parse_label(category.get("id"))) is not None:
                 self._names[label] = str(category.get("name") or label)
-                if "isthing" in category and self._dataset.settings.is_current:
+                if "isthing" in category and self._is_current:
                     self._is_thing[label] = int(as_number(category["isthing"]) == 1)
                 if isinstance(points := category.get("keypoints"), list) and points:
                     names = list(map(str, points))
@@ -97,9 +98,12 @@ class Objects:
                     self._skeletons[self._names[label]] = skeleton | {"edges": category.get("skeleton") or []}
         if self._keypoints is None:
             self._keypoints = bool(self._skeletons)
-        rows = ((key, number, self._parse(entry)) for number, (key, entry) in enumerate(annotations, 1))
+        rows = (
+            (key, number, self._parse(number, entry)) for number, (key, entry) in enumerate(annotations, 1)
+        )
         self._database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
-        self._database.execute("CREATE INDEX objects_by_image ON objects (image)")
+        # An image's objects lie all over the file, and together in this index.
+        self._database.execute("CREATE INDEX objects_by_image ON objects (image, number, object)")
         kinds = ["masks", "polygons"] * bool(self._masks) + ["rotated_boxes"] * self._has_rotations
         kinds += ["keypoints"] * self._keypoints
         types = {"crowd": FieldType.OBJECT_VALUES, **{name: name for name in kinds}}
@@ -110,7 +114,7 @@ class Objects:
                 self._file_name, "Files have keypoints that are not read", "set source.keypoints to true"
             )
 
-    def _parse(self, entry: Any) -> bytes | None:
+    def _parse(self, number: int, entry: Any) -> bytes | None:
         """Return the label, the box and the other values, pickled. A malformed annotation gives None, or the cause."""
         if isinstance(entry, Rejected):
             return pickle.dumps(entry.detail)
@@ -122,8 +126,11 @@ class Objects:
         values: dict[str, Any] = {"crowd": int(as_number(entry.get("iscrowd")) == 1)}
         if self._masks is not False and (shape := _read_shape(entry.get("segmentation"))):
             self._masks = True
-            values["masks" if isinstance(shape, dict) else "polygons"] = shape
-        elif self._dataset.settings.is_current and (share := _read_area_share(entry, box)):
+            if isinstance(shape, Unparsed):
+                self._outlines[number] = shape
+            else:
+                values["masks" if isinstance(shape, dict) else "polygons"] = shape
+        elif self._is_current and (share := _read_area_share(entry, box)):
             values["area_share"] = share
         if degrees := _read_rotation(entry):
             rotated = shapes.make_box([*box[:2], box[0] + box[2], box[1] + box[3]], degrees)
@@ -134,7 +141,7 @@ class Objects:
             )
         if label in self._is_thing:
             values["is_thing"] = self._is_thing[label]
-        if self._dataset.settings.is_current and isinstance(given := entry.get("attributes"), dict):
+        if self._is_current and isinstance(given := entry.get("attributes"), dict):
             # CVAT marks every mask as a crowd, since COCO has run lengths for crowds alone.
             if "occluded" in given and "masks" in values:
                 values["crowd"] = int(given.get("is_crowd") is True)
@@ -152,7 +159,7 @@ class Objects:
     def of_image(self, key: bytes) -> list[LabelledObject]:
         """Raises Rejected if one of the image's annotations is bad, since training would take it for background."""
         objects = []
-        sql = "SELECT number, object FROM objects WHERE image = ? ORDER BY rowid"
+        sql = "SELECT number, object FROM objects WHERE image = ? ORDER BY number"
         for number, parsed in self._database.execute(sql, (key,)):
             where = f"annotation {number} of {self._file_name}"
             if parsed is None:
@@ -164,8 +171,8 @@ class Objects:
             if isinstance(found := pickle.loads(parsed), str):
                 raise Rejected(Reason.MALFORMED, found)
             label, box, values = found
-            if isinstance(values.get("polygons"), bytes):
-                values["polygons"] = Unparsed(values["polygons"])
+            if outline := self._outlines.get(number):
+                values["polygons"] = outline
             if label not in self._names:
                 self._dataset.warn(
                     where, "Objects are of no listed category, and are named by its id", "add it to the file"
@@ -177,9 +184,9 @@ class Objects:
 def _read_shape(shape: Any) -> Any:
     """Return a mask, polygons, or the JSON of polygons."""
     if isinstance(shape, Unparsed):
-        if _POLYGONS.fullmatch(text := bytes(shape)):
-            return text
-        shape = json.loads(text)
+        if _POLYGONS.fullmatch(shape):
+            return shape
+        shape = json.loads(bytes(shape))
     # Some tools write one polygon without the list around it.
     is_flat = shape and isinstance(shape, list) and not isinstance(shape[0], list)
     return [shape] if is_flat else shape != [[]] and shape
