@@ -18,7 +18,7 @@ class JsonSections:
     """The text is copied to a temporary file and mapped, so memory holds only where each entry begins."""
 
     def __init__(self, text: TextIO, name: str) -> None:
-        reader, self._name = LimitedReader(text, name), name
+        reader = LimitedReader(text, name)
         with tempfile.TemporaryFile() as file:
             file.writelines(iter(lambda: reader.read(1), b""))
             file.write(b"\n")  # an empty file cannot be mapped
